@@ -1,0 +1,28 @@
+package cpu
+
+// Binding is the CPU's schedule for one kernel.Call: what to pass to the kernel's code, and how its
+// work divides. The code is one function, named after the kernel:
+//
+//	void kernel(i64 *block, i64 phase, i64 begin, i64 end, i8 *workspace, i8 *scratch)
+//
+// It performs the tasks [begin, end) of one phase. Phases run in order, and within one the tasks may
+// run in any order, in any ranges and on any threads, with the same result bit for bit.
+type Binding struct {
+	// Block is the argument block. Word i is the address of operand i's first element, which the
+	// runtime fills in before each run; for an operand with no buffer it is the offset itself.
+	// The words after those are the kernel's own: sizes, strides and tiling.
+	Block []int64
+
+	// Phases has the same length for all calls of one kernel.
+	Phases []Phase
+
+	// Workspace is the bytes that all of the call's tasks share, and Scratch those that each thread
+	// has to itself during one range of tasks. Both are aligned to 64 and arrive holding anything.
+	Workspace, Scratch int
+}
+
+// Phase is a set of independent tasks. It may have none.
+type Phase struct {
+	Tasks int
+	Cost  float64 // roughly the nanoseconds that one task takes, to decide whether to wake threads
+}

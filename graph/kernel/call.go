@@ -1,0 +1,45 @@
+package kernel
+
+// Call is a kernel with the sizes and the memory of one use. Every dimension is at least 1.
+type Call struct {
+	Kernel *Kernel
+	Dims   []int
+	Args   []Access // one for each of the kernel's operands
+}
+
+// Access places an operand in a buffer. Offset and Strides count elements.
+type Access struct {
+	Buffer  BufferID
+	Offset  int
+	Strides []int // one for each dimension
+}
+
+// BufferID is a position in a program's table of buffers.
+type BufferID int
+
+// NoBuffer is the buffer of an operand that only a graph.Iota instruction uses.
+const NoBuffer BufferID = -1
+
+// NewCall binds k to dims and args. It fills in k's Rank and its operands' Steps from them.
+func NewCall(k *Kernel, dims []int, args []Access) Call {
+	k.Rank = len(dims)
+	pointwise := k.Kind == Loop && k.Reduced == 0
+	steps := make([]Step, len(args)*k.Rank)
+	for i, arg := range args {
+		own := steps[i*k.Rank : (i+1)*k.Rank]
+		for d, stride := range arg.Strides {
+			switch {
+			case stride == 0:
+				own[d] = Zero
+			case stride == 1:
+				own[d] = Unit
+			case stride == 2 && pointwise && d == k.Rank-1:
+				own[d] = Double
+			default:
+				own[d] = Any
+			}
+		}
+		k.Operands[i].Steps = own
+	}
+	return Call{Kernel: k, Dims: dims, Args: args}
+}

@@ -1,0 +1,142 @@
+// Package kernel is the compiler's second IR: kernels over strided memory, and the program that
+// launches them. It is the compiler's own, and not part of the users' API.
+//
+// A [Kernel] is an iteration space, operands that are affine in its indices, and a scalar body. It
+// holds no size, stride or address; a [Call] supplies those. So one kernel serves every shape, every
+// layer of a model and every tensor of a foreach launch. How the space is tiled, vectorised and
+// shared among threads is left to each target.
+package kernel
+
+import "github.com/gocompile/gocompile/graph"
+
+// Kind says how a kernel walks its iteration space.
+type Kind uint8
+
+const (
+	// Loop evaluates Body at every point and performs Stores. Its last Reduced dimensions form a row:
+	// a reduction in Body folds its argument over the row, and later instructions may use the result,
+	// so a kernel may need several passes over each row. A store whose operand does not move along
+	// the row happens once per row. With Reduced == 0, an output may be the very same elements as an
+	// input: all of a point's loads come before its stores.
+	Loop Kind = iota
+
+	// GEMM has the space [batch..., M, N, K]. Body holds one graph.MatMul instruction, the sum over K
+	// of the product of its two arguments. The first depends on no operand that moves along N, and
+	// the second on none that moves along M; they are usually loads, and otherwise prologues. The
+	// instructions after it are the epilogue, which with Stores is evaluated once per [batch..., M, N].
+	GEMM
+
+	// GroupedGEMM is a GEMM over [G, M, N, K] whose dimension Ragged is cut into G consecutive
+	// groups. Operand 0, i64, moves along G alone and holds their sizes; a negative one counts as 0,
+	// and groups are cut off at the dimension's end. Indices along Ragged are absolute.
+	//
+	// If M is ragged, each row is computed once, in its own group; rows past the last group have a
+	// product of zero and count as in group G-1. If K is ragged, each group sums over its own range,
+	// and an empty one has a product of zero.
+	GroupedGEMM
+
+	// Attention has the space [batch, key heads, queries per key head, Sq, Sk, HeadDim] and begins
+	// with the operands [Q] to [LSE]. At each [batch, ..., Sk], Body computes Mask and Score, the latter
+	// from a graph.Score instruction that stands for scale·(q·k). Out is softmax(Score)·V over the
+	// positions where Mask holds, and LSE the logarithm of the softmax's denominator. Other positions
+	// contribute nothing, whatever they hold. A row with no position, or with every score at -Inf,
+	// gives zeros and an LSE of -Inf.
+	Attention
+
+	// AttentionGrad is Attention's backward pass. It reads [Q] to [DOut] and writes [DQ], [DK] and
+	// [DV]. Slope is the derivative of Score by the graph.Score instruction.
+	AttentionGrad
+
+	// Gather has the space [N, W, V] and the operands index, table and out:
+	// out[n, w] = table[w, clamp(index[n], 0, V-1)]. The index is i32 or i64.
+	Gather
+
+	// ScatterAdd has the space [N, W, V] and the operands index, rows and out. For each n in order,
+	// out[w, clamp(index[n], 0, V-1)] += rows[n, w].
+	ScatterAdd
+
+	// Sort has the space [R, N] and the operands keys and out. Each row of out, i64, gets the stable
+	// ascending order of its keys, with NaN last.
+	Sort
+)
+
+var kindNames = [...]string{"loop", "gemm", "grouped_gemm", "attention", "attention_grad", "gather", "scatter_add", "sort"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// The leading operands of Attention and AttentionGrad. Those with a head dimension have a unit
+// stride along it. Scale is a single f32.
+const (
+	Q = iota
+	K
+	V
+	Scale
+	Out
+	LSE
+	DOut
+	DQ
+	DK
+	DV
+)
+
+// The dimensions of a GroupedGEMM that can be ragged.
+const (
+	RaggedM = 1
+	RaggedK = 3
+)
+
+// Kernel is everything that generated code depends on.
+type Kernel struct {
+	Kind     Kind
+	Rank     int // dimensions of the iteration space
+	Operands []Operand
+	Body     []Instr
+	Stores   []Store
+
+	Reduced int // Loop
+	Ragged  int // GroupedGEMM
+
+	HeadDim            int   // Attention and AttentionGrad: the one size that code may assume
+	Mask, Score, Slope Value // Attention and AttentionGrad
+}
+
+// Operand is an affine walk over memory: at each point, the element offset + Σ index·stride.
+type Operand struct {
+	DType graph.DType
+	Steps []Step // what code may assume of the stride along each dimension
+}
+
+// Step is a class of strides.
+type Step uint8
+
+// The classes of strides.
+const (
+	Zero   Step = iota // the operand does not move along this dimension
+	Unit               // 1
+	Double             // 2; only in the last dimension of a Loop with no reduction
+	Any                // any other, negative ones included
+)
+
+// Value is the position of an instruction in a kernel's Body.
+type Value int
+
+// Instr is one step of a kernel's body. Beside elementwise operations and reductions, Op may be:
+//
+//	graph.Input   the element of Operand
+//	graph.Iota    the offset that Operand has reached, as i64; such an operand has no memory
+//	graph.Const   Bits
+//	graph.MatMul  see GEMM
+//	graph.Score   see Attention
+type Instr struct {
+	Op      graph.Op
+	DType   graph.DType
+	Args    []Value // earlier instructions
+	Operand int
+	Bits    graph.Bits
+}
+
+// Store writes a value to an operand of the same dtype.
+type Store struct {
+	Operand int
+	Value   Value
+}
