@@ -1,0 +1,183 @@
+package codegen
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Dims is a set of a kernel's dimensions.
+type Dims uint64
+
+// Has reports whether dim is in the set.
+func (s Dims) Has(dim int) bool { return s>>dim&1 != 0 }
+
+// Moves returns the dimensions along which o moves.
+func Moves(o kernel.Operand) Dims {
+	var dims Dims
+	for d, step := range o.Steps {
+		if step != kernel.Zero {
+			dims |= 1 << d
+		}
+	}
+	return dims
+}
+
+// Varies returns, for each instruction of k, the dimensions along which an operand that it depends
+// on moves. It looks through reductions and products, and counts nothing for graph.Score.
+func Varies(k *kernel.Kernel) []Dims {
+	varies := make([]Dims, len(k.Body))
+	for v, in := range k.Body {
+		if in.Op == graph.Input || in.Op == graph.Iota {
+			varies[v] = Moves(k.Operands[in.Operand])
+		}
+		for _, arg := range in.Args {
+			varies[v] |= varies[arg]
+		}
+	}
+	return varies
+}
+
+// Body emits a kernel's instructions on demand, at one place in a nest of loops. A generator starts
+// with no index fixed, and derives a Body for each loop that it enters:
+//
+//	row := body.At(0, i)
+//	row.Hoist(result)
+//	f.ForVectors(zero, n, 8, func(j, mask Value) {
+//		row.Across(j, Span{Dim: 1, Lanes: 8, Mask: mask}).Store(k.Stores...)
+//	})
+//
+// A Body remembers what it has emitted and hands that down to those derived from it, so it must be
+// used only where its earlier code dominates. An index that was never fixed is 0. A value that is
+// the same in all lanes is a scalar.
+type Body struct {
+	Operands []Operand // moved to this place
+
+	f      *Func
+	k      *kernel.Kernel
+	fixed  Dims
+	span   Span
+	values []Value
+}
+
+// NewBody returns k's body with no index fixed.
+func NewBody(f *Func, k *kernel.Kernel, operands []Operand) *Body {
+	return &Body{Operands: operands, f: f, k: k, span: Point, values: make([]Value, len(k.Body))}
+}
+
+// Fork returns a copy of b, for use in a branch or with other supplied values.
+func (b *Body) Fork() *Body {
+	inner := *b
+	inner.values = slices.Clone(b.values)
+	return &inner
+}
+
+// Move returns b with its operands moved by count steps along dim, whose index stays open.
+func (b *Body) Move(dim int, count Value) *Body {
+	inner := b.Fork()
+	inner.Operands = make([]Operand, len(b.Operands))
+	for i, o := range b.Operands {
+		inner.Operands[i] = o.Move(dim, count)
+	}
+	return inner
+}
+
+// At returns b with the index along dim fixed.
+func (b *Body) At(dim int, index Value) *Body {
+	inner := b.Move(dim, index)
+	inner.fixed |= 1 << dim
+	return inner
+}
+
+// Across returns b at the points of s, which starts at the index first.
+func (b *Body) Across(first Value, s Span) *Body {
+	inner := b.At(s.Dim, first)
+	inner.span = s
+	return inner
+}
+
+// Supply gives the value of an instruction that the generator computes itself: a reduction,
+// graph.MatMul or graph.Score.
+func (b *Body) Supply(v kernel.Value, x Value) { b.values[v] = x }
+
+// Value returns the value of instruction v.
+func (b *Body) Value(v kernel.Value) Value {
+	if !b.values[v].Valid() {
+		b.values[v] = b.emit(b.k.Body[v])
+	}
+	return b.values[v]
+}
+
+// Vector is Value, broadcast to the lanes of b's span.
+func (b *Body) Vector(v kernel.Value) Value { return b.Value(v).Splat(b.span.Lanes) }
+
+func (b *Body) emit(in kernel.Instr) Value {
+	switch in.Op {
+	case graph.Input:
+		return b.Operands[in.Operand].Load(b.span)
+	case graph.Iota:
+		return b.Operands[in.Operand].Offsets(b.span)
+	case graph.Const:
+		return b.f.FromBits(ElemOf(in.DType).Scalar(), uint64(in.Bits))
+	}
+	if !in.Op.IsElementwise() {
+		panic("codegen: a generator did not supply the value of " + in.Op.String())
+	}
+	args := make([]Value, len(in.Args))
+	for i, arg := range in.Args {
+		args[i] = b.Value(arg)
+	}
+	return Apply(in.Op, ElemOf(in.DType), args...)
+}
+
+// Store performs stores, after all the loads that they need.
+func (b *Body) Store(stores ...kernel.Store) {
+	for _, s := range stores {
+		b.Value(s.Value)
+	}
+	for _, s := range stores {
+		b.Operands[s.Operand].Store(b.span, b.Value(s.Value))
+	}
+}
+
+// Hoist emits here each part of the roots that needs neither an open index nor a value yet to be
+// supplied, so that inner loops do not repeat it.
+func (b *Body) Hoist(roots ...kernel.Value) {
+	needed := make([]bool, len(b.k.Body))
+	for _, v := range roots {
+		needed[v] = true
+	}
+	for v, in := range slices.Backward(b.k.Body) {
+		if needed[v] && !b.values[v].Valid() && in.Op.IsElementwise() {
+			for _, arg := range in.Args {
+				needed[arg] = true
+			}
+		}
+	}
+	for v, in := range b.k.Body {
+		if needed[v] && b.ready(in) {
+			b.Value(kernel.Value(v))
+		}
+	}
+}
+
+// ready reports whether in can be emitted here from values that have been.
+func (b *Body) ready(in kernel.Instr) bool {
+	switch {
+	case in.Op == graph.Input, in.Op == graph.Iota:
+		return Moves(b.k.Operands[in.Operand])&^b.fixed == 0
+	case in.Op.IsElementwise():
+		return !slices.ContainsFunc(in.Args, func(arg kernel.Value) bool { return !b.values[arg].Valid() })
+	}
+	return in.Op == graph.Const
+}
+
+// Stored returns the values that stores write.
+func Stored(stores []kernel.Store) []kernel.Value {
+	values := make([]kernel.Value, len(stores))
+	for i, s := range stores {
+		values[i] = s.Value
+	}
+	return values
+}

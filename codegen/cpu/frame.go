@@ -1,0 +1,130 @@
+package cpu
+
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+type value = codegen.Value
+
+// newBlock returns the argument block of c. Every kind of kernel lays it out alike:
+//
+//	a word for each operand | the sizes | each operand's strides of class Any | own
+func newBlock(c kernel.Call, own ...int) []int64 {
+	block := make([]int64, len(c.Args), 2*len(c.Args)+len(c.Dims)+len(own))
+	for _, size := range c.Dims {
+		block = append(block, int64(size))
+	}
+	for i, arg := range c.Args {
+		if arg.Buffer == kernel.NoBuffer {
+			block[i] = int64(arg.Offset)
+		}
+		for d, step := range c.Kernel.Operands[i].Steps {
+			if step == kernel.Any {
+				block = append(block, int64(arg.Strides[d]))
+			}
+		}
+	}
+	for _, word := range own {
+		block = append(block, int64(word))
+	}
+	return block
+}
+
+// frame is a function of a kernel, with the kernel's parameters and its argument block unpacked.
+type frame struct {
+	*codegen.Func
+	k *kernel.Kernel
+
+	block, phase, begin, end value
+	workspace, scratch       value // pointers to bytes
+
+	dims     []value
+	operands []codegen.Operand
+	firstOwn int
+}
+
+// define returns the module whose exported function, k's, is emitted by body.
+func define(k *kernel.Kernel, body func(f *frame)) string {
+	word, bytes := codegen.I64.Scalar(), codegen.I8.Pointer()
+	m := codegen.NewModule()
+	m.Export(k.Name(), []codegen.Type{codegen.I64.Pointer(), word, word, word, bytes, bytes}, func(f *codegen.Func) {
+		body(newFrame(f, k))
+	})
+	return m.String()
+}
+
+// outline emits body as a helper called name, once, and calls it. The helper has a frame of its own,
+// and args are the only other values of the caller that it may use.
+func (f *frame) outline(name string, args []value, body func(f *frame, args []value)) {
+	shared := []value{f.block, f.phase, f.begin, f.end, f.workspace, f.scratch}
+	f.Outline(name, append(shared, args...), func(helper *codegen.Func) {
+		body(newFrame(helper, f.k), helper.Params[len(shared):])
+	})
+}
+
+func newFrame(fn *codegen.Func, k *kernel.Kernel) *frame {
+	p := fn.Params
+	f := &frame{Func: fn, k: k, block: p[0], phase: p[1], begin: p[2], end: p[3], workspace: p[4], scratch: p[5]}
+	next := func() value {
+		f.firstOwn++
+		return f.own(-1)
+	}
+	f.operands = make([]codegen.Operand, len(k.Operands))
+	for i, inMemory := range hasMemory(k) {
+		start := next()
+		if inMemory {
+			start = start.PointerTo(codegen.ElemOf(k.Operands[i].DType))
+		}
+		f.operands[i] = codegen.Operand{Start: start, Steps: k.Operands[i].Steps, Strides: make([]value, k.Rank)}
+	}
+	for range k.Rank {
+		f.dims = append(f.dims, next())
+	}
+	for _, o := range f.operands {
+		for d, step := range o.Steps {
+			if step == kernel.Any {
+				o.Strides[d] = next()
+			} else {
+				o.Strides[d] = f.Int(int(step))
+			}
+		}
+	}
+	return f
+}
+
+// hasMemory reports for each operand of k whether it is more than an offset for graph.Iota.
+func hasMemory(k *kernel.Kernel) []bool {
+	inMemory := make([]bool, len(k.Operands))
+	for i := range inMemory {
+		inMemory[i] = true
+	}
+	for _, in := range k.Body {
+		if in.Op == graph.Iota {
+			inMemory[in.Operand] = false
+		}
+	}
+	return inMemory
+}
+
+// own loads word i of those that the binder passed to newBlock.
+func (f *frame) own(i int) value { return f.block.Skip(f.firstOwn + i).Load() }
+
+// body returns the kernel's body with no index fixed.
+func (f *frame) body() *codegen.Body { return codegen.NewBody(f.Func, f.k, f.operands) }
+
+// forTasks runs body for each task of the range that the function was called with.
+func (f *frame) forTasks(body func(task value)) { f.For(f.begin, f.end, 1, body) }
+
+// unravel returns the row-major indices of position in a space of the given sizes.
+func unravel(position value, sizes ...value) []value {
+	indices := make([]value, len(sizes))
+	for d := len(sizes) - 1; d > 0; d-- {
+		position, indices[d] = position.DivMod(sizes[d])
+	}
+	if len(sizes) > 0 {
+		indices[0] = position
+	}
+	return indices
+}

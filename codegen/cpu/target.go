@@ -1,0 +1,66 @@
+// Package cpu generates LLVM IR for kernels that run on the host, and divides each call of one into
+// tasks. It is the compiler's own, and not part of the users' API.
+//
+// Each kind of kernel has a generator, which sees only the kernel, and a binder, which sees the sizes
+// and chooses the tiling. They meet in the argument block: see [Binding].
+package cpu
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Target is what generated code assumes of the processor.
+type Target struct {
+	Name          string // of its vectors: "avx512", "avx2" or "128"
+	Features      string // the features that LLVM must compile the code with
+	Lanes         int    // f32 lanes in a vector register
+	Registers     int    // vector registers
+	MaskRegisters bool   // whether a masked operation costs no more than a plain one
+	L1, L2        int    // bytes of data cache that a core can count on
+}
+
+// NewTarget returns the target for a processor with the given LLVM features, such as "+avx2,+fma".
+// It has the widest vectors, unless GOCOMPILE_VECTORS names narrower ones.
+func NewTarget(features string) Target {
+	targets := Targets(features)
+	forced := os.Getenv("GOCOMPILE_VECTORS")
+	return targets[max(0, slices.IndexFunc(targets, func(t Target) bool { return t.Name == forced }))]
+}
+
+// Targets returns every target that a processor with the given features can run, widest first.
+func Targets(features string) []Target {
+	list := strings.Split(features, ",")
+	has := func(feature string) bool { return slices.Contains(list, "+"+feature) }
+
+	var targets []Target
+	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
+		targets = append(targets, Target{Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20})
+	}
+	if has("avx512f") {
+		features += ",-avx512f" // and with it every feature that implies it
+	}
+	if has("avx2") && has("fma") {
+		targets = append(targets, Target{Name: "avx2", Features: features, Lanes: 8, Registers: 16, L1: 32 << 10, L2: 512 << 10})
+	}
+	narrow := Target{Name: "128", Features: features, Lanes: 4, Registers: 32, L1: 32 << 10, L2: 512 << 10}
+	if has("sse2") {
+		narrow.Registers = 16
+	}
+	return append(targets, narrow)
+}
+
+// schedules says how each kind of kernel runs on the CPU.
+var schedules = map[kernel.Kind]struct {
+	generate func(Target, *kernel.Kernel) string
+	bind     func(Target, kernel.Call) Binding
+}{}
+
+// Generate returns a module of LLVM IR that exports one function, named k.Name().
+func (t Target) Generate(k *kernel.Kernel) string { return schedules[k.Kind].generate(t, k) }
+
+// Bind returns the schedule of c for the code that Generate makes from c.Kernel.
+func (t Target) Bind(c kernel.Call) Binding { return schedules[c.Kernel.Kind].bind(t, c) }

@@ -1,0 +1,103 @@
+package codegen
+
+import "github.com/llir/llvm/ir/constant"
+
+// Splat returns the scalar x in every lane. A vector that has those lanes already is returned as is.
+func (x Value) Splat(lanes int) Value {
+	if x.Lanes == lanes {
+		return x
+	}
+	mustMatch(x.Elem.Scalar(), x.Type)
+	t := x.Elem.Vector(lanes)
+	if l, ok := x.ir.(*literal); ok {
+		return x.f.FromBits(t, l.bits[0])
+	}
+	undefined := constant.NewUndef(t.llvm())
+	first := x.f.block.NewInsertElement(undefined, x.ir, x.f.Int(0).ir)
+	return Value{t, x.f, x.f.block.NewShuffleVector(first, undefined, x.f.Const(I32.Vector(lanes), 0).ir)}
+}
+
+// Lane returns lane i of x. A scalar is the same in every lane.
+func (x Value) Lane(i int) Value {
+	if x.Lanes == 1 {
+		return x
+	}
+	return Value{x.Elem.Scalar(), x.f, x.f.block.NewExtractElement(x.ir, x.f.Int(i).ir)}
+}
+
+// WithLane returns the vector x with the scalar y in lane i.
+func (x Value) WithLane(i int, y Value) Value {
+	return x.with(x.f.block.NewInsertElement(x.ir, y.ir, x.f.Int(i).ir))
+}
+
+// Shuffle returns a vector whose lane i is lane from(i) of the vector x followed by y.
+func (x Value) Shuffle(y Value, lanes int, from func(i int) int) Value {
+	x, y = unify(x, y)
+	indices := make([]int, lanes)
+	for i := range indices {
+		indices[i] = from(i)
+	}
+	return Value{x.Elem.Vector(lanes), x.f, x.f.block.NewShuffleVector(x.ir, y.ir, x.f.Ints(I32, indices).ir)}
+}
+
+// Slice returns the given number of x's lanes, from first on.
+func (x Value) Slice(first, lanes int) Value {
+	if lanes == 1 {
+		return x.Lane(first)
+	}
+	return x.Shuffle(x, lanes, func(i int) int { return first + i })
+}
+
+// Fold combines x's lanes into a scalar, the lower half with the upper half until one is left.
+func (x Value) Fold(combine func(x, y Value) Value) Value {
+	for x.Lanes > 1 {
+		half := x.Lanes / 2
+		x = combine(x.Slice(0, half), x.Slice(half, half))
+	}
+	return x
+}
+
+// Any reports whether a lane of the boolean x holds.
+func (x Value) Any() Value { return x.reduce("vector.reduce.or") }
+
+// All reports whether every lane of the boolean x holds.
+func (x Value) All() Value { return x.reduce("vector.reduce.and") }
+
+func (x Value) reduce(intrinsic string) Value {
+	if x.Lanes == 1 {
+		return x
+	}
+	return x.f.Intrinsic(overload(intrinsic, x.Type), x.Elem.Scalar(), x)
+}
+
+// LaneNumbers returns the vector 0, 1, 2, ...
+func (f *Func) LaneNumbers(e Elem, lanes int) Value {
+	numbers := make([]int, lanes)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return f.Ints(e, numbers)
+}
+
+// FirstLanes returns the mask of the first x lanes. x is an i64 of any size or sign.
+func (x Value) FirstLanes(lanes int) Value {
+	count := x.Clamp(x.f.Int(0), x.f.Int(lanes)).Convert(I32)
+	return x.f.LaneNumbers(I32, lanes).Lt(count)
+}
+
+// Transpose returns the columns of the matrix with the given rows, of which there are a power of
+// two, and no more than a row has lanes. The result, read vector after vector, is the matrix in
+// column-major order; so if the matrix is square, each vector is one column.
+func Transpose(rows []Value) []Value {
+	lanes, half := rows[0].Lanes, len(rows)/2
+	for done := 1; done < len(rows); done *= 2 {
+		next := make([]Value, 0, len(rows))
+		for r := range half {
+			for _, first := range []int{0, lanes / 2} {
+				next = append(next, rows[r].Shuffle(rows[r+half], lanes, func(i int) int { return first + i/2 + i%2*lanes }))
+			}
+		}
+		rows = next
+	}
+	return rows
+}
