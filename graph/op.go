@@ -13,33 +13,33 @@ const (
 	Const  // Value, at every position
 	Iota   // each position's row-major index, as i64
 
-	Cast    // float to integer truncates and saturates, and NaN gives 0; to bool is x != 0
-	Neg     //
-	Abs     //
-	Floor   // float only, as are the others down to Sigmoid
-	Sqrt    //
-	Exp     //
-	Log     //
-	Log1p   //
-	Sin     //
-	Cos     //
-	Tanh    //
-	Sigmoid //
-	Add     // integers wrap
-	Sub     //
-	Mul     //
-	Div     // integers truncate; x/0 is 0 and the lowest value over -1 wraps
-	Pow     // float only, with C's special cases
-	Max     // NaN if either operand is
-	Min     // NaN if either operand is
-	Eq      // comparisons give bool, false for NaN
-	Lt      //
-	Le      //
-	And     // bitwise, on bool and integers
-	Or      //
-	Xor     //
-	Shr     // logical shift, on integers, by the low 5 or 6 bits of the second operand
-	Where   // (cond bool, x, y)
+	Cast // float to integer truncates and saturates, and NaN gives 0; to bool is x != 0
+	Neg
+	Abs
+	Floor // float only, as are the others down to Sigmoid
+	Sqrt
+	Exp
+	Log
+	Log1p
+	Sin
+	Cos
+	Tanh
+	Sigmoid
+	Add // integers wrap
+	Sub
+	Mul
+	Div // integers truncate; x/0 is 0 and the lowest value over -1 wraps
+	Pow // float only, with C's special cases
+	Max // NaN if either operand is
+	Min // NaN if either operand is
+	Eq  // comparisons give bool, false for NaN
+	Lt
+	Le
+	And // bitwise, on bool and integers
+	Or
+	Xor
+	Shr   // logical shift, on integers, by the low 5 or 6 bits of the second operand
+	Where // (cond bool, x, y)
 
 	Sum       // over Axes, which stay with size 1
 	ReduceMax // NaN if any element is
@@ -57,8 +57,8 @@ const (
 	ScatterAdd // (base [V, W], index [N], rows [N, W]): adds each row, in order; clamped likewise
 	ArgSort    // the stable ascending order of each row of [R, N], NaN last, as i64
 
-	Attention     // see ops_attention.go
-	AttentionGrad //
+	Attention // see ops_attention.go
+	AttentionGrad
 
 	Check  // (ok [] bool, culprit [] i64): fails the run with Text unless ok
 	Result // element Index of a tuple
@@ -69,23 +69,48 @@ const (
 	Gradient // (y, seed, variables...): a tuple with the gradient of y for each variable
 	Call     // a tuple of the outputs of Sub, applied to the operands
 
-	Score          // composites, which are defined by decomposition: see their ops_*.go files
-	FlexAttention  //
-	CheckIndex     //
-	Rsqrt          //
-	SiLU           //
-	Lerp           //
-	Softmax        //
-	LogSoftmax     //
-	RMSNorm        //
-	Uniform        //
-	CrossEntropy   //
-	LinearLoss     //
-	LinearLossGrad //
-	Piece          //
-	Join           //
+	// The composites are defined by decomposition, and described where that is.
+	Score
+	FlexAttention
+	CheckIndex
+	Rsqrt
+	SiLU
+	Lerp
+	Softmax
+	LogSoftmax
+	RMSNorm
+	Uniform
+	CrossEntropy
+	LinearLoss
+	LinearLossGrad
+	Piece
+	Trim
+	Join
 	numOps
 )
+
+// definition is all that the compiler knows of an operation.
+type definition struct {
+	name  string
+	arity int // the number of operands; with variadic, the least
+	// variadic operations take further operands.
+	variadic bool
+	// infer is the shape rule. Where the operands do not settle the type, it reads the node's own.
+	infer func(n *Node) (Type, error)
+	// results gives the elements of a tuple.
+	results func(n *Node) []Type
+	// gradient returns the gradient of each operand, or nil for none, given that of the result.
+	// A tuple is given that of its first element.
+	gradient func(b *Builder, n, g *Node) []*Node
+	// expand decomposes a composite. One with no gradient is expanded before differentiation.
+	expand func(b *Builder, n *Node) *Node
+	// cheap operations cost less to compute again in a backward pass than to keep.
+	cheap bool
+	// effect operations are kept though nothing uses them.
+	effect bool
+}
+
+var table [numOps]definition
 
 // String returns the name that the operation has in the text form.
 func (op Op) String() string { return table[op].name }
@@ -96,4 +121,14 @@ func (op Op) IsElementwise() bool { return op >= Cast && op <= Where }
 // IsReduction reports whether op folds its operand over Axes.
 func (op Op) IsReduction() bool { return op >= Sum && op <= ReduceMin }
 
-var table [numOps]struct{ name string }
+// IsComposite reports whether op has a decomposition, which [Builder.Expand] applies.
+func (op Op) IsComposite() bool { return table[op].expand != nil }
+
+// HasGradient reports whether op has a gradient rule of its own.
+func (op Op) HasGradient() bool { return table[op].gradient != nil }
+
+// IsCheap reports whether a backward pass should compute op again rather than keep its result.
+func (op Op) IsCheap() bool { return table[op].cheap }
+
+// IsEffect reports whether op must run even if nothing uses it.
+func (op Op) IsEffect() bool { return table[op].effect }

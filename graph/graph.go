@@ -1,0 +1,167 @@
+// Package graph is the compiler's first IR: a list of tensor operations in single-assignment form,
+// with one table of operations, a verifier, differentiation, a printer and its parser. It is the
+// compiler's own, and not part of the users' API.
+//
+// A value has a dtype and a shape but no address: its elements are in row-major order by convention,
+// and [View] reads them in another. Writes in place do not exist here. They are new values, and
+// [Graph.Writes] says which of those replace an input when the graph has run.
+package graph
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Graph is a function from input tensors and run-time numbers to outputs and writes.
+type Graph struct {
+	Nodes   []*Node // operands come first, effects are in program order, and Nodes[i].ID == i
+	Outputs []*Node
+	Writes  []Write
+}
+
+// Write replaces the elements of an input, once every check has passed.
+type Write struct {
+	Input int
+	Value *Node
+}
+
+// Node is an operation and the value that it makes.
+type Node struct {
+	ID int
+	Op Op
+	Type
+	Args []*Node
+	Attr
+	// Region is the recompute tag. It is r > 0 inside the r-th checkpointed region, -r on the copy of
+	// that region which the backward pass computes, and otherwise 0. No pass merges across tags.
+	Region int
+	Pos    *Pos // the user's line, or nil
+}
+
+// Attr holds what an operation takes beside its operands. Each operation says which fields it uses.
+type Attr struct {
+	Index   int
+	Axes    Axes
+	Strides []int
+	Offset  int
+	Value   Bits
+	Text    string
+	Sub     *Graph
+}
+
+// Type is the dtype and shape of a value. Shapes are shared, and never changed.
+type Type struct {
+	DType DType
+	Shape []int
+}
+
+// Pos is a line of the user's source.
+type Pos struct {
+	File string
+	Line int
+}
+
+// Axes is a set of dimensions.
+type Axes uint64
+
+// MaxRank is the most dimensions that a tensor can have.
+const MaxRank = 32
+
+// Axis returns the set that holds dimension d alone.
+func Axis(d int) Axes { return 1 << d }
+
+// AllAxes returns the set of all dimensions of a value of the given rank.
+func AllAxes(rank int) Axes { return 1<<rank - 1 }
+
+// Has reports whether dimension d is in the set.
+func (a Axes) Has(d int) bool { return a&Axis(d) != 0 }
+
+// Len returns the number of elements.
+func (t Type) Len() int { return Len(t.Shape) }
+
+// Rank returns the number of dimensions.
+func (t Type) Rank() int { return len(t.Shape) }
+
+// Bytes returns the size of the value in memory.
+func (t Type) Bytes() int { return t.Len() * t.DType.Size() }
+
+// Is reports whether t and u are the same type.
+func (t Type) Is(u Type) bool { return t.DType == u.DType && slices.Equal(t.Shape, u.Shape) }
+
+// Layout returns how a View reads its operand, or how an Update writes its base.
+func (n *Node) Layout() Layout {
+	if n.Op == Update {
+		return Layout{n.Args[1].Shape, n.Strides, n.Offset}
+	}
+	return Layout{n.Shape, n.Strides, n.Offset}
+}
+
+// IsReshape reports whether n is a View of all its operand's elements, in their order.
+func (n *Node) IsReshape() bool { return n.Op == View && n.Layout().Covers(n.Args[0].Len()) }
+
+// Unshaped returns the value of which n is a reshape, or else n.
+func (n *Node) Unshaped() *Node {
+	for n.IsReshape() {
+		n = n.Args[0]
+	}
+	return n
+}
+
+// Infer applies the operation's shape rule, and sets the node's type.
+func (n *Node) Infer() error {
+	def := &table[n.Op]
+	if len(n.Args) < def.arity || len(n.Args) > def.arity && !def.variadic {
+		return fmt.Errorf("%d operands, where it takes %d", len(n.Args), def.arity)
+	}
+	t, err := def.infer(n)
+	if err == nil {
+		n.Type = t
+	}
+	return err
+}
+
+// Results returns the types of a tuple's elements, or nil if n is not one.
+func (n *Node) Results() []Type {
+	if results := table[n.Op].results; results != nil {
+		return results(n)
+	}
+	return nil
+}
+
+// Live reports, by ID, which nodes an output, a write or an effect depends on.
+func (g *Graph) Live() []bool {
+	live := make([]bool, len(g.Nodes))
+	for _, n := range g.Outputs {
+		live[n.ID] = true
+	}
+	for _, w := range g.Writes {
+		live[w.Value.ID] = true
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		if live[n.ID] = live[n.ID] || n.Op.IsEffect(); live[n.ID] {
+			for _, arg := range n.Args {
+				live[arg.ID] = true
+			}
+		}
+	}
+	return live
+}
+
+// Uses counts, by ID, the live operands, outputs and writes that each node is.
+func (g *Graph) Uses() []int {
+	uses := make([]int, len(g.Nodes))
+	for id, live := range g.Live() {
+		if live {
+			for _, arg := range g.Nodes[id].Args {
+				uses[arg.ID]++
+			}
+		}
+	}
+	for _, n := range g.Outputs {
+		uses[n.ID]++
+	}
+	for _, w := range g.Writes {
+		uses[w.Value.ID]++
+	}
+	return uses
+}

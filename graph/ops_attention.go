@@ -1,0 +1,194 @@
+package graph
+
+import (
+	"math"
+	"slices"
+)
+
+// This file defines attention. Its operands begin with
+//
+//	q [B, Sq, H, D];  k, v [B, Sk, Hkv, D];  scale [];  mask [B, H, Sq, Sk] bool
+//
+// where H is a multiple of Hkv, and head h uses the keys of head h / (H/Hkv). Positions where the mask
+// is false contribute nothing, whatever they hold. A row with none left gives zeros.
+
+// The positions of the operands that the attention operations share.
+const (
+	AttentionQ = iota
+	AttentionK
+	AttentionV
+	AttentionScale
+	AttentionMask
+	AttentionExtras // the first of the further operands
+)
+
+func init() {
+	// attention(q, k, v, scale, mask, extras...) is the tuple (out [B, Sq, H, D], lse [B, H, Sq]).
+	// Sub, if set, changes the scores. It is elementwise over the mask's shape, and maps scale·(q·k)
+	// and the extras to the new score and its derivative by the old. The extras get no gradient.
+	table[Attention] = definition{
+		name: "attention", arity: AttentionExtras, variadic: true,
+		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
+		results: func(n *Node) []Type {
+			q := n.Args[AttentionQ]
+			return []Type{q.Type, {F32, n.Args[AttentionMask].Shape[:3]}}
+		},
+		gradient: func(b *Builder, n, g *Node) []*Node {
+			args := slices.Concat(n.Args, []*Node{b.Result(n, 0), b.Result(n, 1), g})
+			all := b.Emit(Node{Op: AttentionGrad, Args: args, Attr: n.Attr})
+			return []*Node{b.Result(all, 0), b.Result(all, 1), b.Result(all, 2)}
+		},
+	}
+
+	// attention_grad(attention's operands..., out, lse, dout) is the tuple (dq, dk, dv).
+	table[AttentionGrad] = definition{
+		name: "attention_grad", arity: AttentionExtras + 3, variadic: true,
+		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
+		results: func(n *Node) []Type {
+			return []Type{n.Args[AttentionQ].Type, n.Args[AttentionK].Type, n.Args[AttentionV].Type}
+		},
+	}
+
+	// score stands for scale·(q·k) while a function of it is traced. It has no value of its own.
+	table[Score] = definition{name: "score", infer: declared}
+
+	// flex_attention(q, k, v, scale, mask) is attention's output. With two more operands, a score and
+	// a value computed from it, that value takes the score's place in the softmax.
+	table[FlexAttention] = definition{
+		name: "flex_attention", arity: AttentionExtras, variadic: true,
+		infer: func(n *Node) (Type, error) { return n.Args[AttentionQ].Type, checkAttention(n) },
+		expand: func(b *Builder, n *Node) *Node {
+			fused := Node{Op: Attention, Args: n.Args}
+			if len(n.Args) > AttentionExtras {
+				change := newScoreChange(n.Args[AttentionExtras], n.Args[AttentionExtras+1])
+				if !change.fusable() {
+					return explicitAttention(b, n, change)
+				}
+				fused.Sub = change.outline()
+				fused.Args = slices.Concat(n.Args[:AttentionExtras], change.extras)
+			}
+			return b.Result(b.Emit(fused), 0)
+		},
+	}
+}
+
+func checkAttention(n *Node) error {
+	q, k, v := n.Args[AttentionQ], n.Args[AttentionK], n.Args[AttentionV]
+	return need(q.Rank() == 4 && k.Rank() == 4 && q.DType.IsFloat() && k.DType == q.DType && v.Is(k.Type) &&
+		k.Shape[0] == q.Shape[0] && k.Shape[3] == q.Shape[3] && k.Shape[2] > 0 && q.Shape[2]%k.Shape[2] == 0 &&
+		n.Args[AttentionScale].Is(Type{DType: F32}) &&
+		n.Args[AttentionMask].Is(Type{Bool, []int{q.Shape[0], q.Shape[2], q.Shape[1], k.Shape[1]}}),
+		"the operands' types do not fit together")
+}
+
+// scoreChange is the part of a graph that leads from a score to the value that replaces it.
+type scoreChange struct {
+	score, changed *Node
+	steps          []*Node // the nodes that depend on the score, operands first
+	extras         []*Node // what else they use
+}
+
+func newScoreChange(score, changed *Node) scoreChange {
+	c := scoreChange{score: score, changed: changed}
+	depends := map[*Node]bool{score: true}
+	var visit func(n *Node) bool
+	visit = func(n *Node) bool {
+		if known, seen := depends[n]; seen || n.ID < score.ID {
+			return known
+		}
+		depends[n] = false
+		for _, arg := range n.Args {
+			depends[n] = visit(arg) || depends[n]
+		}
+		if depends[n] {
+			c.steps = append(c.steps, n)
+		}
+		return depends[n]
+	}
+	if !visit(changed) {
+		c.extras = []*Node{changed}
+	}
+	for _, n := range c.steps {
+		for _, arg := range n.Args {
+			if !depends[arg] && !slices.Contains(c.extras, arg) {
+				c.extras = append(c.extras, arg)
+			}
+		}
+	}
+	return c
+}
+
+// fusable reports whether the change is elementwise, and learns nothing.
+func (c scoreChange) fusable() bool {
+	for _, n := range c.steps {
+		if !n.Op.IsElementwise() && n.Op != SiLU && n.Op != Rsqrt && n.Op != Lerp {
+			return false
+		}
+	}
+	seen := map[*Node]bool{}
+	var learned func(n *Node) bool
+	learned = func(n *Node) bool {
+		if seen[n] || !n.passesGradient() {
+			return false
+		}
+		seen[n] = true
+		return n.Op == Variable || slices.ContainsFunc(n.Args, learned)
+	}
+	return !slices.ContainsFunc(c.extras, learned)
+}
+
+// apply repeats the change on other operands.
+func (c scoreChange) apply(b *Builder, score *Node, extras []*Node) *Node {
+	copies := map[*Node]*Node{c.score: score}
+	for i, extra := range c.extras {
+		copies[extra] = extras[i]
+	}
+	for _, n := range c.steps {
+		args := make([]*Node, len(n.Args))
+		for i, arg := range n.Args {
+			args[i] = copies[arg]
+		}
+		copies[n] = b.Like(n, args...)
+	}
+	return copies[c.changed]
+}
+
+// outline returns the change as attention's Sub.
+func (c scoreChange) outline() *Graph {
+	var b Builder
+	score := b.Input(0, c.score.Type)
+	extras := make([]*Node, len(c.extras))
+	for i, extra := range c.extras {
+		extras[i] = b.Input(1+i, extra.Type)
+	}
+	changed := c.apply(&b, score, extras)
+	slope := b.Gradients([]*Node{changed}, []*Node{b.Const(changed.Type, 1)}, []*Node{score})[0]
+	if slope == nil {
+		slope = b.Const(score.Type, 0)
+	}
+	b.Graph.Outputs = []*Node{changed, slope}
+	return Rewrite(&b.Graph, func(r *Rewriter, old *Node) *Node {
+		if old.Op.IsComposite() {
+			return r.Expand(r.Moved(old))
+		}
+		return r.Copy(old)
+	})
+}
+
+// explicitAttention spells attention out, score matrix and all, for a change that no kernel can hold.
+func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
+	mask := n.Args[AttentionMask]
+	batch, heads := mask.Shape[0], mask.Shape[1]
+	byHead := func(x *Node) *Node {
+		length, own, width := x.Shape[1], x.Shape[2], x.Shape[3]
+		x = b.Reshape(b.Permute(x, 0, 2, 1, 3), batch, own, 1, length, width)
+		return b.Reshape(b.Broadcast(x, []int{batch, own, heads / own, length, width}), batch, heads, length, width)
+	}
+	scores := b.Apply(MatMul, byHead(n.Args[AttentionQ]), b.T(byHead(n.Args[AttentionK])))
+	scores = b.Keep(mask, b.Mul(scores, b.Broadcast(n.Args[AttentionScale], scores.Shape)))
+	never := b.Const(scores.Type, math.Inf(-1))
+	scores = b.Apply(Where, mask, change.apply(b, scores, change.extras), never)
+	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
+	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
+	return b.Permute(b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV])), 0, 2, 1, 3)
+}

@@ -1,0 +1,53 @@
+package graph
+
+import "fmt"
+
+// This file defines the operations that direct differentiation, and tuples.
+
+func init() {
+	// A variable's Index tells the tracer whose gradient it is.
+	table[Variable] = definition{name: "variable", arity: 1, infer: alike(floats), cheap: true}
+	table[Detach] = definition{name: "detach", arity: 1, infer: alike(Valid), cheap: true}
+	table[Attach] = definition{
+		name: "attach", arity: 2, infer: alike(floats), cheap: true,
+		gradient: func(_ *Builder, _, g *Node) []*Node { return []*Node{nil, g} },
+	}
+
+	table[Gradient] = definition{
+		name: "gradient", arity: 2, variadic: true,
+		infer: func(n *Node) (Type, error) {
+			_, err := sameType(floats, n.Args[:2])
+			return Type{}, err
+		},
+		results: func(n *Node) []Type { return typesOf(n.Args[2:]) },
+	}
+
+	// An operand of call may have any shape with as many elements as the input that it is bound to.
+	table[Call] = definition{
+		name: "call", variadic: true,
+		infer:   func(n *Node) (Type, error) { return Type{}, need(n.Sub != nil, "no graph to call") },
+		results: func(n *Node) []Type { return typesOf(n.Sub.Outputs) },
+	}
+
+	table[Result] = definition{name: "result", arity: 1, infer: func(n *Node) (Type, error) {
+		// These two tuples can have hundreds of elements, and are taken apart on every call.
+		switch tuple := n.Args[0]; {
+		case n.Index < 0:
+		case tuple.Op == Gradient && 2+n.Index < len(tuple.Args):
+			return tuple.Args[2+n.Index].Type, nil
+		case tuple.Op == Call && n.Index < len(tuple.Sub.Outputs):
+			return tuple.Sub.Outputs[n.Index].Type, nil
+		case n.Index < len(tuple.Results()):
+			return tuple.Results()[n.Index], nil
+		}
+		return Type{}, fmt.Errorf("%s has no element %d", n.Args[0].Op, n.Index)
+	}}
+}
+
+func typesOf(nodes []*Node) []Type {
+	types := make([]Type, len(nodes))
+	for i, n := range nodes {
+		types[i] = n.Type
+	}
+	return types
+}

@@ -1,0 +1,104 @@
+package graph
+
+import "slices"
+
+// This file defines reductions, and the normalisations that are built on them.
+
+func init() {
+	table[Sum] = definition{name: "sum", arity: 1, infer: reduction(numbers), gradient: func(b *Builder, n, g *Node) []*Node {
+		return []*Node{b.Broadcast(g, n.Args[0].Shape)}
+	}}
+	table[ReduceMax] = definition{name: "reduce_max", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
+	table[ReduceMin] = definition{name: "reduce_min", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
+
+	// softmax(x) and log_softmax(x) normalise over Axes.
+	table[Softmax] = definition{
+		name: "softmax", arity: 1, infer: alike(floats),
+		gradient: func(b *Builder, y, g *Node) []*Node {
+			return []*Node{b.Mul(y, b.Sub(g, b.across(Sum, b.Mul(g, y), y.Axes)))}
+		},
+		expand: func(b *Builder, n *Node) *Node {
+			e := b.Apply(Exp, b.belowMax(n.Args[0], n.Axes))
+			return b.Div(e, b.across(Sum, e, n.Axes))
+		},
+	}
+	table[LogSoftmax] = definition{
+		name: "log_softmax", arity: 1, infer: alike(floats),
+		gradient: func(b *Builder, y, g *Node) []*Node {
+			return []*Node{b.Sub(g, b.Mul(b.Apply(Exp, y), b.across(Sum, g, y.Axes)))}
+		},
+		expand: func(b *Builder, n *Node) *Node {
+			x := b.belowMax(n.Args[0], n.Axes)
+			total := b.Reduce(Sum, b.Apply(Exp, x), n.Axes)
+			return b.Sub(x, b.Broadcast(b.Apply(Log, total), n.Shape))
+		},
+	}
+
+	// rms_norm(x, eps []) is x / sqrt(mean(x²) + eps), over Axes.
+	table[RMSNorm] = definition{
+		name: "rms_norm", arity: 2, cheap: true,
+		infer: func(n *Node) (Type, error) {
+			x := n.Args[0]
+			return x.Type, need(x.DType.IsFloat() && n.Args[1].Is(Type{DType: x.DType}), "takes floats and one epsilon")
+		},
+		gradient: func(b *Builder, n, g *Node) []*Node {
+			scale := inverseRMS(b, n)
+			y := b.Mul(n.Args[0], scale)
+			along := b.Broadcast(b.mean(b.Mul(g, y), n.Axes), n.Shape)
+			return []*Node{b.Mul(b.Sub(g, b.Mul(y, along)), scale), nil}
+		},
+		expand: func(b *Builder, n *Node) *Node { return b.Mul(n.Args[0], inverseRMS(b, n)) },
+	}
+}
+
+// reduction is the shape rule of a fold over Axes. Over no elements it gives the fold's identity.
+func reduction(accepts domain) func(*Node) (Type, error) {
+	return func(n *Node) (Type, error) {
+		t, err := sameType(accepts, n.Args)
+		if err != nil {
+			return t, err
+		}
+		t.Shape = slices.Clone(t.Shape)
+		for d := range t.Shape {
+			if n.Axes.Has(d) {
+				t.Shape[d] = 1
+			}
+		}
+		return t, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range")
+	}
+}
+
+// amongExtremes shares the gradient equally among the elements that attain a maximum or minimum.
+func amongExtremes(b *Builder, n, g *Node) []*Node {
+	x := n.Args[0]
+	attains := b.Cast(b.Apply(Eq, x, b.Broadcast(n, x.Shape)), x.DType)
+	return []*Node{b.Mul(attains, b.Broadcast(b.Div(g, b.Reduce(Sum, attains, n.Axes)), x.Shape))}
+}
+
+func inverseRMS(b *Builder, n *Node) *Node {
+	x := n.Args[0]
+	mean := b.mean(b.Mul(x, x), n.Axes)
+	root := b.Apply(Sqrt, b.Add(mean, b.Broadcast(n.Args[1], mean.Shape)))
+	return b.Broadcast(b.Div(b.Const(root.Type, 1), root), x.Shape)
+}
+
+// across folds x over axes, and repeats the result over x's shape.
+func (b *Builder) across(op Op, x *Node, axes Axes) *Node {
+	return b.Broadcast(b.Reduce(op, x, axes), x.Shape)
+}
+
+// belowMax shifts x so that its maximum over axes is 0.
+func (b *Builder) belowMax(x *Node, axes Axes) *Node { return b.Sub(x, b.across(ReduceMax, x, axes)) }
+
+// mean averages x over axes.
+func (b *Builder) mean(x *Node, axes Axes) *Node {
+	sum := b.Reduce(Sum, x, axes)
+	return b.Div(sum, b.Cast(b.Size(sum.Shape, x.Len()/max(sum.Len(), 1)), x.DType))
+}
+
+// Size returns an i64 that is n everywhere. Unlike a constant it reaches a kernel as an argument, so
+// it is the way to use a size as a value.
+func (b *Builder) Size(shape []int, n int) *Node {
+	line := b.Emit(Node{Op: Iota, Type: Type{I64, []int{n + 1}}})
+	return b.View(line, Layout{Shape: shape, Strides: make([]int, len(shape)), Offset: n})
+}
