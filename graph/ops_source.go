@@ -59,9 +59,6 @@ func init() {
 	}
 }
 
-// Culprit marks where a failed Check's message shows the offending value.
-const Culprit = "{}"
-
 // declared is the shape rule of an operation that is given its type.
 func declared(n *Node) (Type, error) { return n.Type, need(Valid(n.DType), "no dtype") }
 

@@ -1,0 +1,22 @@
+package graph
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Culprit marks where a failed Check's message shows the offending value.
+const Culprit = "{}"
+
+// Failure is the error of a Check that did not hold.
+type Failure struct {
+	Message string
+	Pos     *Pos // or nil
+}
+
+// NewFailure returns the error of a Check with the given text.
+func NewFailure(text string, culprit int64, pos *Pos) *Failure {
+	return &Failure{strings.Replace(text, Culprit, strconv.FormatInt(culprit, 10), 1), pos}
+}
+
+func (f *Failure) Error() string { return f.Message }
