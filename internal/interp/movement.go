@@ -1,0 +1,90 @@
+package interp
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+func view(n *graph.Node, args []value) value {
+	return value{dtype: n.DType, layout: n.Layout(), data: args[0].elements()}
+}
+
+func update(n *graph.Node, args []value) value {
+	base, x := slices.Clone(args[0].elements()), args[1].elements()
+	for i, at := range walk(n.Layout()) {
+		base[at] = x[i]
+	}
+	return dense(n.Type, base)
+}
+
+func concat(n *graph.Node, args []value) value {
+	joined, start := make([]graph.Bits, n.Len()), 0
+	for _, part := range args {
+		elements, length := part.elements(), part.layout.Shape[n.Index]
+		for i, at := range walk(graph.RowMajor(n.Shape).Narrow(n.Index, start, length)) {
+			joined[at] = elements[i]
+		}
+		start += length
+	}
+	return dense(n.Type, joined)
+}
+
+// clampedRows returns the row that each index picks from a table, or none if the table has none.
+func clampedRows(table, index value) []int {
+	height := table.layout.Shape[0]
+	if height == 0 {
+		return nil
+	}
+	var picked []int
+	for _, i := range index.ints() {
+		picked = append(picked, int(max(0, min(i, int64(height-1)))))
+	}
+	return picked
+}
+
+func gather(n *graph.Node, args []value) value {
+	table, rows, width := args[0].elements(), make([]graph.Bits, n.Len()), n.Shape[1]
+	for i, from := range clampedRows(args[0], args[1]) {
+		copy(row(rows, i, width), row(table, from, width))
+	}
+	return dense(n.Type, rows)
+}
+
+func scatterAdd(n *graph.Node, args []value) value {
+	targets, width := clampedRows(args[0], args[1]), n.Shape[1]
+	if n.DType.IsFloat() {
+		return fromFloats(n.Type, addRows(args[0].floats(), args[2].floats(), targets, width))
+	}
+	return fromInts(n.Type, addRows(args[0].ints(), args[2].ints(), targets, width))
+}
+
+func addRows[T number](base, rows []T, targets []int, width int) []T {
+	for i, to := range targets {
+		addScaled(row(base, to, width), 1, row(rows, i, width))
+	}
+	return base
+}
+
+func argSort(n *graph.Node, args []value) value {
+	keys, d, width := args[0].elements(), args[0].dtype, n.Shape[1]
+	order := tabulate(n.Type, func(i int) graph.Bits { return graph.Bits(i % width) })
+	for r := range n.Shape[0] {
+		lane := row(keys, r, width)
+		slices.SortStableFunc(row(order.data, r, width), func(i, j graph.Bits) int { return compareKeys(d, lane[i], lane[j]) })
+	}
+	return order
+}
+
+func compareKeys(d graph.DType, a, b graph.Bits) int {
+	if !d.IsFloat() {
+		return cmp.Compare(a.Int(d), b.Int(d))
+	}
+	x, y := a.Float(d), b.Float(d)
+	if math.IsNaN(x) || math.IsNaN(y) {
+		return cmp.Compare(y, x) // which would put NaN first
+	}
+	return cmp.Compare(x, y)
+}
