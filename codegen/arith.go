@@ -84,7 +84,7 @@ func (x Value) Div(y Value) Value {
 	switch {
 	case x.Elem.IsFloat():
 		return x.with(x.f.block.NewFDiv(x.ir, y.ir))
-	case y.is(1):
+	case y.is(1), x.is(0):
 		return x
 	}
 	return x.with(x.f.block.NewSDiv(x.ir, y.ir))
@@ -123,6 +123,9 @@ func (x Value) Abs() Value {
 
 // Floor rounds the float x down.
 func (x Value) Floor() Value { return x.unary("floor") }
+
+// Round rounds the float x to the nearest integer, and ties to the even one.
+func (x Value) Round() Value { return x.unary("rint") }
 
 // Sqrt returns the correctly rounded square root of the float x.
 func (x Value) Sqrt() Value { return x.unary("sqrt") }

@@ -97,6 +97,9 @@ func (b *Body) Across(first Value, s Span) *Body {
 	return inner
 }
 
+// Span returns the points that b is evaluated at.
+func (b *Body) Span() Span { return b.span }
+
 // Supply gives the value of an instruction that the generator computes itself: a reduction,
 // graph.MatMul or graph.Score.
 func (b *Body) Supply(v kernel.Value, x Value) { b.values[v] = x }

@@ -7,10 +7,17 @@ import (
 )
 
 var unaryOps = map[graph.Op]func(x Value) Value{
-	graph.Neg:   Value.Neg,
-	graph.Abs:   Value.Abs,
-	graph.Floor: Value.Floor,
-	graph.Sqrt:  Value.Sqrt,
+	graph.Neg:     Value.Neg,
+	graph.Abs:     Value.Abs,
+	graph.Floor:   Value.Floor,
+	graph.Sqrt:    Value.Sqrt,
+	graph.Exp:     Exp,
+	graph.Log:     Log,
+	graph.Log1p:   Log1p,
+	graph.Sin:     Sin,
+	graph.Cos:     Cos,
+	graph.Tanh:    Tanh,
+	graph.Sigmoid: Sigmoid,
 }
 
 var binaryOps = map[graph.Op]func(x, y Value) Value{
@@ -18,6 +25,7 @@ var binaryOps = map[graph.Op]func(x, y Value) Value{
 	graph.Sub: Value.Sub,
 	graph.Mul: Value.Mul,
 	graph.Div: divide,
+	graph.Pow: Pow,
 	graph.Max: maximum,
 	graph.Min: minimum,
 	graph.Eq:  Value.Eq,

@@ -51,7 +51,7 @@ func newBuffer(t testing.TB, dtype graph.DType, n int) buffer {
 	page, size := syscall.Getpagesize(), n*dtype.Size()
 	end := page + (size+page-1)/page*page
 	mapping, err := syscall.Mmap(-1, 0, end+page, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
-	if err == nil {
+	if err == nil && size > 0 {
 		err = syscall.Mprotect(mapping[page:end], syscall.PROT_READ|syscall.PROT_WRITE)
 	}
 	if err != nil {

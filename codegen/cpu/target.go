@@ -57,7 +57,12 @@ func Targets(features string) []Target {
 var schedules = map[kernel.Kind]struct {
 	generate func(Target, *kernel.Kernel) string
 	bind     func(Target, kernel.Call) Binding
-}{}
+}{
+	kernel.Loop:       {Target.generateLoop, Target.bindLoop},
+	kernel.Gather:     {Target.generateGather, Target.bindGather},
+	kernel.ScatterAdd: {Target.generateScatterAdd, Target.bindScatterAdd},
+	kernel.Sort:       {Target.generateSort, Target.bindSort},
+}
 
 // Generate returns a module of LLVM IR that exports one function, named k.Name().
 func (t Target) Generate(k *kernel.Kernel) string { return schedules[k.Kind].generate(t, k) }

@@ -1,0 +1,71 @@
+package cpu
+
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// The dimensions of Gather and ScatterAdd, and their operands.
+const (
+	indexDim, widthDim, tableDim           = 0, 1, 2
+	indexOperand, fromOperand, intoOperand = 0, 1, 2
+)
+
+var (
+	gatherSpace  = space{outer: []int{indexDim}, lane: widthDim}
+	scatterSpace = space{outer: []int{tableDim}, lane: widthDim}
+)
+
+// tableRow returns the row of the table that b's index names.
+func (f *frame) tableRow(b *codegen.Body) value {
+	index := b.Operands[indexOperand].Load(codegen.Point).Convert(codegen.I64)
+	return index.Clamp(f.Int(0), f.dims[tableDim].Plus(-1))
+}
+
+func (t Target) generateGather(k *kernel.Kernel) string {
+	return define(k, func(f *frame) {
+		w := walker{frame: f, target: t}
+		f.forTasks(func(task value) {
+			tile := f.tile(gatherSpace, 0, task)
+			w.rows(f.body(), tile, func(b *codegen.Body, _ value) {
+				w.columns(b.At(tableDim, f.tableRow(b)), tile, func(b *codegen.Body, _ value) {
+					b.Operands[intoOperand].Store(b.Span(), b.Operands[fromOperand].Load(b.Span()))
+				})
+			})
+		})
+	})
+}
+
+func (t Target) bindGather(c kernel.Call) Binding { return t.bindTiles(c, gatherSpace) }
+
+// generateScatterAdd gives each task a tile of the table. The task reads all the indices in order
+// and adds the rows that fall in its tile, so no two tasks write the same element.
+func (t Target) generateScatterAdd(k *kernel.Kernel) string {
+	return define(k, func(f *frame) {
+		w := walker{frame: f, target: t}
+		f.forTasks(func(task value) {
+			tile := f.tile(scatterSpace, 0, task)
+			w.rows(f.body(), f.whole(gatherSpace), func(b *codegen.Body, _ value) {
+				row := f.tableRow(b)
+				f.If(tile.firstRow.Le(row).And(row.Lt(tile.endRow)), func() {
+					w.columns(b.At(tableDim, row), tile, func(b *codegen.Body, _ value) {
+						into, span := b.Operands[intoOperand], b.Span()
+						into.Store(span, into.Load(span).Add(b.Operands[fromOperand].Load(span)))
+					})
+				})
+			})
+		})
+	})
+}
+
+func (t Target) bindScatterAdd(c kernel.Call) Binding {
+	// Columns divide evenly whatever the indices are, so they are cut first. Each further cut of the
+	// rows reads the indices once more, which pays only if there is a vector to add for each reading.
+	const tileColumns, mostShards = 256, 16
+	table, indices := scatterSpace.extent(c.Dims), c.Dims[indexDim]
+	columns := extent{1, table.columns}.cut(tileColumns).columns
+	shards := max(1, min(mostShards, columns/t.Lanes, indices*columns/(8*taskElements)))
+	tile := extent{divUp(table.rows, shards), columns}
+	cost := float64(indices) + t.vectors(extent{indices / shards, columns})*vectorCost(c.Kernel)
+	return Binding{Block: newBlock(c, tile.rows, tile.columns), Phases: []Phase{{Tasks: table.tiles(tile), Cost: cost}}}
+}

@@ -1,0 +1,81 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+type valueID = kernel.Value
+
+func (t Target) generateLoop(k *kernel.Kernel) string {
+	switch {
+	case k.Reduced > 0:
+		return t.generateReduction(k)
+	case isScalar(k):
+		return define(k, func(f *frame) {
+			f.If(f.begin.Lt(f.end), func() { f.body().Store(k.Stores...) })
+		})
+	}
+	return define(k, func(f *frame) {
+		w, body := walker{f, t, codegen.Stored(k.Stores)}, f.body()
+		body.Hoist(w.wanted...)
+		f.forTasks(func(task value) {
+			w.walk(body, f.tile(pointwiseSpace(k), 0, task), func(b *codegen.Body, _, _ value) {
+				b.Store(k.Stores...)
+			})
+		})
+	})
+}
+
+func (t Target) bindLoop(c kernel.Call) Binding {
+	switch k := c.Kernel; {
+	case k.Reduced > 0:
+		return t.bindReduction(c)
+	case isScalar(k):
+		return Binding{Block: newBlock(c), Phases: []Phase{{Tasks: 1, Cost: float64(len(k.Body))}}}
+	}
+	return t.bindTiles(c, pointwiseSpace(c.Kernel))
+}
+
+// bindTiles makes a task of each tile of s.
+func (t Target) bindTiles(c kernel.Call, s space) Binding {
+	all := s.extent(c.Dims)
+	tile := all.cut(taskElements)
+	return Binding{
+		Block:  newBlock(c, tile.rows, tile.columns),
+		Phases: []Phase{{Tasks: all.tiles(tile), Cost: t.vectors(tile) * vectorCost(c.Kernel)}},
+	}
+}
+
+func pointwiseSpace(k *kernel.Kernel) space { return spaceOf(0, k.Rank, k.Rank-1) }
+
+// isScalar reports whether no operand of k moves.
+func isScalar(k *kernel.Kernel) bool {
+	return !slices.ContainsFunc(k.Operands, func(o kernel.Operand) bool { return codegen.Moves(o) != 0 })
+}
+
+// vectors returns how many vectors cover e.
+func (t Target) vectors(e extent) float64 { return float64(e.rows * divUp(e.columns, t.Lanes)) }
+
+// vectorCost estimates the nanoseconds that k takes for one vector of points whose operands are in
+// the second or third level of cache.
+func vectorCost(k *kernel.Kernel) float64 {
+	cost := 0.6 * float64(len(k.Operands))
+	for _, in := range k.Body {
+		switch in.Op {
+		case graph.Input, graph.Const:
+		case graph.Div, graph.Sqrt:
+			cost += 1.5
+		case graph.Exp, graph.Log, graph.Log1p, graph.Tanh, graph.Sigmoid:
+			cost += 4
+		case graph.Sin, graph.Cos, graph.Pow:
+			cost += 16
+		default:
+			cost += 0.2
+		}
+	}
+	return cost
+}

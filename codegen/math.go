@@ -1,0 +1,187 @@
+package codegen
+
+import (
+	"math"
+	"math/big"
+)
+
+// The elementary functions take and return f32 lanes. They have no branch, table or call, treat
+// denormals like any other number, and give what C does for zeros, infinities and NaN. Errors are
+// stated in units in the last place of the exact result.
+
+// ln2High is ln 2 cut to 15 bits, so that its product with any f32 exponent is exact.
+const (
+	ln2High = 0x1.62e4p-1
+	ln2Low  = math.Ln2 - ln2High
+)
+
+var (
+	// (exp(r) - 1) / r
+	expSeries = Economize(5, -math.Ln2/2, math.Ln2/2, func(i int) float64 { return 1 / factorial(i+2) }).After(1)
+	// (log(1+f) - f) / f²
+	logSeries = Economize(9, math.Sqrt2/2-1, math.Sqrt2-1, func(i int) float64 { return -alternating(i) / float64(i+2) })
+	// sin(2πt) / t, in t²
+	sineSeries = Economize(6, 0, 1.0/16, func(i int) float64 {
+		return alternating(i) * math.Pow(2*math.Pi, float64(2*i+1)) / factorial(2*i+1)
+	})
+	// log2((1+s)/(1-s)) / s, in s²
+	log2Series = Economize(6, 0, 0.03, func(i int) float64 { return 2 * math.Log2E / float64(2*i+1) })
+	// 2^r
+	exp2Series = Exp2Series(9)
+)
+
+// Exp2Series returns a polynomial of n terms for 2^r on [-1/2, 1/2] that is exactly 1 at 0.
+func Exp2Series(n int) Polynomial {
+	return Economize(n-1, -0.5, 0.5, func(i int) float64 { return math.Pow(math.Ln2, float64(i+1)) / factorial(i+1) }).After(1)
+}
+
+// layout returns the integer type as wide as the float e, e's bits of fraction and its exponent bias.
+func layout(e Elem) (bits Elem, fraction, bias int) {
+	if e == F32 {
+		return I32, 23, 127
+	}
+	return I64, 52, 1023
+}
+
+// roundProduct returns the integer nearest to x·c, as a float and as an integer of the same width.
+// Adding 1.5·2^fraction leaves it in the low bits, where reading it is defined even for a NaN.
+func roundProduct(x Value, c float64) (float, integer Value) {
+	bits, fraction, _ := layout(x.Elem)
+	shift := x.Const(math.Ldexp(1.5, fraction))
+	shifted := x.MulAdd(x.Const(c), shift)
+	return shifted.Sub(shift), shifted.Bitcast(bits).Sub(shift.Bitcast(bits))
+}
+
+// powerOfTwo returns the float 2^n, which must be normal.
+func powerOfTwo(n Value, e Elem) Value {
+	_, fraction, bias := layout(e)
+	return n.Plus(bias).Shl(n.Const(float64(fraction))).Bitcast(e)
+}
+
+// reduceByLn2 returns n and r with x = n·ln 2 + r and |r| <= ln 2 / 2.
+func reduceByLn2(x Value) (n, r Value) {
+	whole, n := roundProduct(x, math.Log2E)
+	return n, whole.MulAdd(x.Const(-ln2Low), whole.MulAdd(x.Const(-ln2High), x))
+}
+
+// Exp returns e^x, within 1.5 units.
+func Exp(x Value) Value {
+	n, r := reduceByLn2(x.Clamp(x.Const(-105), x.Const(89)))
+	half := n.Sar(n.Const(1)) // 2^n itself may be out of range
+	return expSeries.After(1).At(r).Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
+}
+
+// Sigmoid returns 1 / (1 + e^-x), within 3 units.
+func Sigmoid(x Value) Value {
+	small := Exp(x.Abs().Neg())
+	return x.Lt(x.Const(0)).Select(small, x.Const(1)).Div(small.Plus(1))
+}
+
+// Tanh returns the hyperbolic tangent, within 3 units. It is m / (m + 2) for m = e^2|x| - 1.
+func Tanh(x Value) Value {
+	n, r := reduceByLn2(x.Const(10).Min(x.Abs()).Times(2))
+	scale := powerOfTwo(n, F32)
+	m := expSeries[1:].At(r).MulAdd(r.Mul(r), r).MulAdd(scale, scale.Plus(-1))
+	return m.Div(m.Plus(2)).CopySign(x)
+}
+
+// splitExponent returns m and e with x = m·2^e and m in [√½, √2), for a positive normal x.
+func splitExponent(x Value) (m, e Value) {
+	integer, fraction, _ := layout(x.Elem)
+	bits := x.Bitcast(integer)
+	shift := bits.Const(float64(fraction))
+	n := bits.Sub(x.Const(math.Sqrt2 / 2).Bitcast(integer)).Sar(shift)
+	return bits.Sub(n.Shl(shift)).Bitcast(x.Elem), n.Convert(I32).Convert(x.Elem)
+}
+
+// finishLog returns result where x is positive and finite, and the logarithm of x elsewhere.
+func finishLog(x, result Value) Value {
+	zero := x.Const(0)
+	result = x.Lt(x.Const(math.Inf(1))).Select(result, x)
+	result = x.Lt(zero).Select(x.Const(math.NaN()), result)
+	return x.Eq(zero).Select(x.Const(math.Inf(-1)), result)
+}
+
+// logOfParts returns log(m·2^e) + small, for the parts that splitExponent gives.
+func logOfParts(m, e, small Value) Value {
+	f := m.Plus(-1)
+	rest := logSeries.At(f).MulAdd(f.Mul(f), e.MulAdd(e.Const(ln2Low), small))
+	return e.MulAdd(e.Const(ln2High), f.Add(rest))
+}
+
+// Log returns the natural logarithm, within 1.5 units.
+func Log(x Value) Value {
+	denormal := x.Lt(x.Const(0x1p-126))
+	m, e := splitExponent(denormal.Select(x.Times(1<<23), x))
+	return finishLog(x, logOfParts(m, denormal.Select(e.Plus(-23), e), x.Const(0)))
+}
+
+// Log1p returns log(1 + x), within 1.5 units.
+func Log1p(x Value) Value {
+	sum := x.Plus(1)
+	lost := x.Sub(sum.Plus(-1))
+	m, e := splitExponent(sum)
+	return sum.Eq(x.Const(1)).Select(x, finishLog(sum, logOfParts(m, e, lost.Div(sum))))
+}
+
+// turnsPerRadian is 1/2π in pieces of 28 bits, whose products with an f32 are exact in f64. There
+// are enough to leave 60 bits after the point for the greatest f32.
+var turnsPerRadian = func() (pieces [7]float64) {
+	rest, _ := new(big.Float).SetPrec(256).SetString("3.14159265358979323846264338327950288419716939937510582097494459")
+	rest.Quo(big.NewFloat(0.5), rest)
+	for i := range pieces {
+		piece := new(big.Float).SetPrec(28).Set(rest)
+		pieces[i], _ = piece.Float64()
+		rest.Sub(rest, piece)
+	}
+	return pieces
+}()
+
+// turns returns the angle x as a fraction of a turn, in f64. Whole turns drop out of each product
+// exactly, so no argument is too large.
+func turns(x Value) Value {
+	x = x.Convert(F64)
+	sum := fraction(x.Mul(x.Const(turnsPerRadian[0])))
+	for _, piece := range turnsPerRadian[1:] {
+		sum = sum.Add(fraction(x.Mul(x.Const(piece))))
+	}
+	return sum
+}
+
+// fraction returns x less the nearest integer.
+func fraction(x Value) Value { return x.Sub(x.Round()) }
+
+// sineOfTurns returns sin(2πt) as an f32.
+func sineOfTurns(t Value) Value {
+	t = fraction(t)
+	t = t.Abs().Min(t.Const(0.5).Sub(t.Abs())).CopySign(t)
+	return sineSeries.At(t.Mul(t)).Mul(t).Convert(F32)
+}
+
+// Sin returns the sine of any finite x, within 1 unit or 1e-14.
+func Sin(x Value) Value { return x.Eq(x.Const(0)).Select(x, sineOfTurns(turns(x))) }
+
+// Cos returns the cosine of any finite x, within 1 unit or 1e-14.
+func Cos(x Value) Value {
+	t := turns(x)
+	return sineOfTurns(t.Add(t.Const(0.25)))
+}
+
+// Pow returns x^y, within 0.51 units. It is 2^(y·log2|x|) in f64.
+func Pow(x, y Value) Value {
+	x, y = unify(x, y)
+	base := x.Abs().Convert(F64)
+	m, e := splitExponent(base)
+	s := m.Plus(-1).Div(m.Plus(1))
+	power := finishLog(base, log2Series.At(s.Mul(s)).MulAdd(s, e)).Mul(y.Convert(F64))
+	power = power.Clamp(power.Const(-200), power.Const(200))
+	whole, n := roundProduct(power, 1)
+	result := exp2Series.At(power.Sub(whole)).Mul(powerOfTwo(n, F64)).Convert(F32)
+
+	zero, one, half := x.Const(0), x.Const(1), y.Mul(y.Const(0.5))
+	result = x.Abs().Eq(one).Or(y.Eq(zero)).Select(one, result)
+	integral := y.Round().Eq(y)
+	result = integral.And(half.Round().Ne(half)).Select(result.CopySign(x), result)
+	undefined := x.Lt(zero).And(x.Gt(x.Const(math.Inf(-1)))).And(integral.Not())
+	return undefined.Select(x.Const(math.NaN()), result)
+}
