@@ -1,0 +1,120 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// linearForms are the three products of a linear layer: y = x·Wᵀ, dx = dy·W and dW = dyᵀ·x.
+var linearForms = []struct {
+	name  string
+	build func(t testing.TB, tokens, in, out int) *gemmSketch
+}{
+	{"y", func(t testing.TB, tokens, in, out int) *gemmSketch {
+		return newGEMMSketch(t, tokens, out, in).plain("mk", "nk", "mn")
+	}},
+	{"dx", func(t testing.TB, tokens, in, out int) *gemmSketch {
+		return newGEMMSketch(t, tokens, in, out).plain("mk", "kn", "mn")
+	}},
+	{"dW", func(t testing.TB, tokens, in, out int) *gemmSketch {
+		return newGEMMSketch(t, out, in, tokens).plain("km", "kn", "mn")
+	}},
+}
+
+// measureGEMM is measure, except that a kernel with over a megabyte of operands finds them in main
+// memory, as it does in a training step.
+func measureGEMM(b *testing.B, s *gemmSketch) {
+	l, footprint := newLaunch(b, hostTarget(b), s.call(), s.buffers), 0
+	for _, operand := range s.buffers {
+		footprint += len(operand.bytes)
+	}
+	fastest := time.Duration(math.MaxInt64)
+	for b.Loop() {
+		if footprint > 2<<20 {
+			evictCaches()
+		}
+		start := time.Now()
+		l.inOrder()
+		fastest = min(fastest, time.Since(start))
+	}
+	b.ReportMetric(float64(fastest), "ns/op")
+	b.ReportMetric(s.flops()/float64(fastest), "GFLOP/s")
+}
+
+var evictor [96 << 20]byte
+
+func evictCaches() {
+	for i := 0; i < len(evictor); i += 64 {
+		evictor[i]++
+	}
+}
+
+func BenchmarkGEMM(b *testing.B) {
+	for _, shape := range [][3]int{
+		{1024, 512, 256}, {1024, 512, 512}, {1024, 512, 1408}, {1024, 1408, 512}, {1024, 512, 8192},
+		{1024, 256, 16}, {1024, 256, 128}, {1024, 256, 256}, {1024, 256, 4096},
+		{2048, 64, 32}, {2048, 64, 64}, {2048, 64, 172}, {2048, 172, 64}, {2048, 64, 512},
+		{16, 64, 32}, {16, 64, 64}, {16, 64, 172}, {16, 172, 64}, {16, 64, 512}, {16, 512, 1408},
+	} {
+		for _, form := range linearForms {
+			b.Run(fmt.Sprintf("%dx%dx%d/%s", shape[0], shape[1], shape[2], form.name), func(b *testing.B) {
+				measureGEMM(b, form.build(b, shape[0], shape[1], shape[2]))
+			})
+		}
+	}
+}
+
+func BenchmarkGEMMWithSwiGLU(b *testing.B) {
+	for _, shape := range [][3]int{{1024, 1408, 512}, {2048, 172, 64}} {
+		tokens, in, out := shape[0], shape[1], shape[2]
+		b.Run(fmt.Sprintf("%dx%dx%d/y", tokens, in, out), func(b *testing.B) {
+			s := newGEMMSketch(b, tokens, out, in)
+			s.store(s.multiply(s.swiGLU("mk"), s.integers("nk")), s.strides("mn"))
+			measureGEMM(b, s)
+		})
+		b.Run(fmt.Sprintf("%dx%dx%d/dW", tokens, in, out), func(b *testing.B) {
+			s := newGEMMSketch(b, out, in, tokens)
+			s.store(s.multiply(s.integers("km"), s.swiGLU("kn")), s.strides("mn"))
+			measureGEMM(b, s)
+		})
+	}
+}
+
+func BenchmarkGroupedGEMM(b *testing.B) {
+	const tokens = 1024
+	counts := []int{70, 0, 133, 41, 5, 96, 64, 18, 0, 201, 57, 83, 29, 110, 75, 42}
+	for _, shape := range [][2]int{{256, 1024}, {512, 256}} {
+		in, out := shape[0], shape[1]
+		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
+		b.Run(name+"y", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, counts, tokens, out, in).plain("mk", "bkn", "mn"))
+		})
+		b.Run(name+"dx", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, counts, tokens, in, out).plain("mk", "bnk", "mn"))
+		})
+		b.Run(name+"dW", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, counts, in, out, tokens).plain("km", "kn", "bmn"))
+		})
+	}
+}
+
+func BenchmarkCompileGEMM(b *testing.B) {
+	for _, form := range linearForms {
+		b.Run(form.name, func(b *testing.B) {
+			lib, target, k := library(b), hostTarget(b), form.build(b, 64, 64, 64).call().Kernel
+			fastest := time.Duration(math.MaxInt64)
+			for b.Loop() {
+				start := time.Now()
+				if _, err := lib.Compile(target.Generate(k), target.Features); err != nil {
+					b.Fatal(err)
+				}
+				fastest = min(fastest, time.Since(start))
+			}
+			b.ReportMetric(float64(fastest), "ns/op")
+		})
+	}
+}

@@ -1,0 +1,210 @@
+package cpu
+
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+func (t Target) generateGEMM(k *kernel.Kernel) string {
+	return define(k, func(outer *frame) {
+		f := newGEMMFrame(outer, t.newGEMM(k))
+		f.If(f.phase.Eq(f.Int(gemmPackShared)), func() { f.forTasks(f.packShared) })
+		f.If(f.phase.Eq(f.Int(gemmMultiply)), f.multiplyTasks)
+		if f.ragged == notRagged {
+			f.If(f.phase.Eq(f.Int(gemmAddSplits)), func() { f.forTasks(f.addSplits) })
+		}
+	})
+}
+
+// gemmBlock is a rectangle of the product, summed over a range of K.
+type gemmBlock struct {
+	batch, split         value
+	rows, columns, depth interval
+}
+
+// ofB returns the part of B that the block needs.
+func (b gemmBlock) ofB() gemmRegion { return gemmRegion{b.batch, b.columns, b.depth} }
+
+// multiplyTasks performs a range of tasks. Those that differ only in their rows are merged into one
+// block, so that tasks can be small and B still be packed once for many rows.
+func (f *gemmFrame) multiplyTasks() {
+	task := f.Var(f.begin)
+	f.While(func() value { return task.Get().Lt(f.end) }, func() {
+		block, merged := f.blockAt(task.Get(), f.end.Sub(task.Get()))
+		task.Set(task.Get().Add(merged))
+		next, _ := f.blockAt(task.Get(), f.Int(1))
+		ahead := next.ofB()
+		needed := next.rows.begin.Eq(f.Int(0)).And(next.split.Lt(f.tiling.splits))
+		ahead.indices.end = needed.Select(ahead.indices.end, ahead.indices.begin)
+
+		if f.raggedRows() {
+			f.multiplyGroups(block, ahead)
+		} else {
+			f.multiply(block, ahead)
+		}
+	})
+}
+
+// blockAt returns the block of as many tasks as can be merged, from task on and at most limit.
+// Groups lie within column blocks, so that a range of tasks has both large and small ones.
+func (f *gemmFrame) blockAt(task, limit value) (block gemmBlock, merged value) {
+	t := f.tiling
+	at := unravel(task, t.splits, t.columnBlocks, t.batches, t.rowTasks)
+	split, columnBlock, batch, rowTask := at[0], at[1], at[2], at[3]
+	merged = limit.Min(t.rowTasks.Sub(rowTask)).Min(t.maxMerged)
+	block = gemmBlock{
+		batch:   batch,
+		split:   split,
+		rows:    f.whole(f.a.dim).from(rowTask.Mul(t.taskRows), merged.Mul(t.taskRows)),
+		columns: f.whole(f.b.dim).piece(columnBlock, t.blockColumns),
+		depth:   f.whole(f.depthDim).piece(split, t.splitDepth),
+	}
+	if f.raggedDepth() {
+		begin := f.Var(f.Int(0))
+		f.For(f.Int(0), batch, 1, func(earlier value) { begin.Set(f.group(earlier, begin.Get()).end) })
+		block.depth = f.group(batch, begin.Get())
+	}
+	return block, merged
+}
+
+// group returns the indices of a group along the ragged dimension, given where it begins.
+func (f *gemmFrame) group(index, begin value) interval {
+	size := f.operands[0].Move(0, index).Start.Load()
+	return interval{begin, begin.Add(size.Clamp(f.Int(0), f.dims[f.ragged].Sub(begin)))}
+}
+
+// multiplyGroups computes a block whose rows may belong to several groups. The rows that are left
+// after the last group form one more, which sums over nothing.
+func (f *gemmFrame) multiplyGroups(block gemmBlock, ahead gemmRegion) {
+	groups, last := f.dims[0], f.dims[0].Plus(-1)
+	index, begin := f.Var(f.Int(0)), f.Var(f.Int(0))
+	f.Do(func() value {
+		part, leftOver := block, index.Get().Eq(groups)
+		part.batch = index.Get().Min(last)
+		end := leftOver.Select(block.rows.end, f.group(part.batch, begin.Get()).end)
+		part.rows = interval{begin.Get().Max(block.rows.begin), end.Min(block.rows.end)}
+		part.depth.end = leftOver.Select(block.depth.begin, block.depth.end)
+		begin.Set(end)
+		f.Do(func() value {
+			index.Set(index.Get().Plus(1))
+			return index.Get().Lt(groups).And(f.group(index.Get().Min(last), end).end.Eq(end))
+		})
+
+		more := end.Lt(block.rows.end)
+		f.If(part.rows.begin.Lt(part.rows.end), func() {
+			ahead.batch = more.Select(index.Get().Min(last), ahead.batch)
+			ahead.indices = chooseInterval(more, block.columns, ahead.indices)
+			f.multiply(part, ahead)
+		})
+		return more
+	})
+}
+
+// multiply computes a block, and meanwhile prefetches the start of ahead, the part of B that is
+// likely to be needed next. A slice of B stays in L2 while the rows of A pass by:
+//
+//	for each slice of K:       stage B
+//	  for each strip of rows:  stage A
+//	    for each row of tiles: multiply them, and after the last slice apply the epilogue
+func (f *gemmFrame) multiply(block gemmBlock, ahead gemmRegion) {
+	t, body := f.tiling, f.batchBody(block.batch)
+	ahead.depth = ahead.depth.from(ahead.depth.begin, t.sliceDepth)
+	sums := f.sumsOf(block)
+	begin := f.Var(block.depth.begin)
+	f.Do(func() value { // at least once, since an empty sum still has its zeros stored
+		depth := block.depth.from(begin.Get(), t.sliceDepth)
+		slice := gemmSlice{gemmBlock: block, first: depth.begin.Eq(block.depth.begin), last: depth.end.Eq(block.depth.end)}
+		slice.depth = depth
+		nextDepth := block.depth.from(depth.end, t.sliceDepth)
+
+		slice.b = f.stage(f.b, t.b, body, slice.ofB())
+		f.prefetchDuring(slice.gemmBlock, f.b, t.b, gemmRegion{
+			batch:   slice.last.Select(ahead.batch, block.batch),
+			indices: chooseInterval(slice.last, ahead.indices, block.columns),
+			depth:   chooseInterval(slice.last, ahead.depth, nextDepth),
+		})
+		f.forPieces(block.rows, t.stripRows, func(rows interval) {
+			strip := slice
+			strip.rows = rows
+			strip.a = f.stage(f.a, t.a, body, gemmRegion{block.batch, rows, depth})
+			wraps := rows.end.Eq(block.rows.end).And(slice.last.Not())
+			f.prefetchDuring(strip.gemmBlock, f.a, t.a, gemmRegion{
+				batch:   block.batch,
+				indices: f.whole(f.a.dim).from(wraps.Select(block.rows.begin, rows.end), t.stripRows),
+				depth:   chooseInterval(wraps, nextDepth, depth),
+			})
+			strip.sums = sums.at(rows.begin.Sub(block.rows.begin).Mul(t.keepsSums), f.Int(0))
+			f.multiplyStrip(strip)
+		})
+		begin.Set(depth.end)
+		return slice.last.Not()
+	})
+}
+
+// sumsOf returns where a block's sums wait for more terms or for the epilogue. It has room for whole tiles.
+func (f *gemmFrame) sumsOf(block gemmBlock) gemmMatrix {
+	t := f.tiling
+	own := gemmMatrix{f.scratch.PointerTo(codegen.F32).At(t.sumsOffset), t.sumsStride}
+	if f.ragged != notRagged {
+		return own
+	}
+	return chooseMatrix(f.isSplit(), f.splitSums(block.batch, block.split).at(block.rows.begin, block.columns.begin), own)
+}
+
+func (f *gemmFrame) isSplit() value {
+	if f.ragged != notRagged {
+		return f.Const(codegen.Bool.Scalar(), 0)
+	}
+	return f.tiling.splits.Gt(f.Int(1))
+}
+
+// splitSums returns the sums over one split of K. The workspace has them as [batch][split][row][column].
+func (f *gemmFrame) splitSums(batch, split value) gemmMatrix {
+	t := f.tiling
+	offset := t.sumsOffset.Add(batch.Mul(t.splits).Add(split).Mul(t.splitSize))
+	return gemmMatrix{f.workspace.PointerTo(codegen.F32).At(offset), t.sumsStride}
+}
+
+// addSplits finishes one row of tiles from the sums of all splits.
+func (f *gemmFrame) addSplits(task value) {
+	batch, tileRow := task.DivMod(f.dims[f.a.dim].CeilDiv(f.tileRows))
+	rows := f.whole(f.a.dim).piece(tileRow, f.Int(f.tileRows))
+	f.finish(batch, rows, f.whole(f.b.dim), f.splitSums(batch, f.Int(0)).at(rows.begin, f.Int(0)))
+}
+
+// gemmSlice is a block over one slice of K, with its factors staged.
+type gemmSlice struct {
+	gemmBlock
+	first, last value // whether it is the block's first slice, and its last
+	a, b        gemmView
+	sums        gemmMatrix
+}
+
+// multiplyStrip computes the tiles of s. A whole tile with a simple epilogue goes straight from the
+// registers to the output, and any other by way of s.sums.
+func (f *gemmFrame) multiplyStrip(s gemmSlice) {
+	zero, body := f.Int(0), f.batchBody(s.batch)
+	finishing := s.last.And(f.isSplit().Not())
+	f.Loop(s.rows.begin, s.rows.end, f.tileRows, func(row value) {
+		rows := s.rows.from(row, f.Int(f.tileRows))
+		inStrip := row.Sub(s.rows.begin)
+		sums := s.sums.at(inStrip.Mul(f.tiling.keepsSums), zero)
+		unfinished := f.Var(s.columns.begin)
+		f.Loop(s.columns.begin, s.columns.end, f.tileColumns, func(column value) {
+			columns := s.columns.from(column, f.Int(f.tileColumns))
+			inBlock := column.Sub(s.columns.begin)
+			tile := gemmTile{a: s.a.from(inStrip, f.a.panel), b: s.b.fromPanel(inBlock), rows: rows.size(), depth: s.depth.size(), adds: s.first.Not()}
+			tile.out, tile.addend = sums.at(zero, inBlock), sums.at(zero, inBlock)
+
+			here := body.At(f.a.dim, row).At(f.b.dim, column)
+			f.If(finishing, func() { f.prefetchEpilogue(here, rows.size()) })
+			whole := rows.size().Eq(f.Int(f.tileRows)).And(columns.size().And(f.Int(f.Lanes - 1)).Eq(zero))
+			direct := f.storeDirectly(&tile, here, finishing.And(whole))
+			unfinished.Set(direct.Select(columns.end, unfinished.Get()))
+			f.multiplyTile(tile, columns.size())
+		})
+		f.If(finishing.And(unfinished.Get().Lt(s.columns.end)), func() {
+			f.finish(s.batch, rows, interval{unfinished.Get(), s.columns.end}, sums.at(zero, unfinished.Get().Sub(s.columns.begin)))
+		})
+	})
+}

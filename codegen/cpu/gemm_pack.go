@@ -1,0 +1,141 @@
+package cpu
+
+import "github.com/gocompile/gocompile/codegen"
+
+// gemmView is a region of a factor as the microkernel reads it. It is cut into panels of w indices,
+// and element (i, k) is at
+//
+//	start + (i - i%w)·stride + (i%w)·lane + k·step
+//
+// A packed factor is [panel][k][w], so its lane is 1 and its step w. One that is read in place has
+// its own strides, and the same for stride and lane.
+type gemmView struct{ start, stride, lane, step value }
+
+func packedView(f *codegen.Func, x gemmFactor, start, paddedDepth value) gemmView {
+	v := gemmView{start: start, stride: paddedDepth, lane: f.Int(1), step: f.Int(x.panel)}
+	if x.panel == 1 {
+		v.lane = paddedDepth
+	}
+	return v
+}
+
+// from returns v from index i on. The result holds for the rest of i's panel.
+func (v gemmView) from(i value, panel int) gemmView {
+	_, within := i.DivMod(i.Const(float64(panel)))
+	v = v.fromPanel(i.Sub(within))
+	v.start = v.start.At(within.Mul(v.lane))
+	return v
+}
+
+// fromPanel is from for an index that begins a panel.
+func (v gemmView) fromPanel(i value) gemmView {
+	v.start = v.start.At(i.Mul(v.stride))
+	return v
+}
+
+// stage makes a region of x ready for the microkernel. body is at the region's batch.
+func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body, r gemmRegion) gemmView {
+	private := packedView(f.Func, x, f.scratch.PointerTo(codegen.F32).At(s.offset), s.paddedDepth)
+	isPrivate := s.mode.Eq(f.Int(stagePrivate))
+	f.If(isPrivate, func() { f.pack(x, r, private) })
+
+	v := private
+	v.start = isPrivate.Select(private.start, f.sharedView(x, s, r).start)
+	if x.plain {
+		o := body.At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin).Operands[x.loads[0]]
+		inPlace := s.mode.Eq(f.Int(stageInPlace))
+		v.start = inPlace.Select(o.Start, v.start)
+		v.stride = inPlace.Select(o.Strides[x.dim], v.stride)
+		v.lane = inPlace.Select(o.Strides[x.dim], v.lane)
+		v.step = inPlace.Select(o.Strides[f.depthDim], v.step)
+	}
+	return v
+}
+
+// sharedView returns a region of a factor that is packed whole in the workspace. It must begin a panel.
+func (f *gemmFrame) sharedView(x gemmFactor, s gemmStaging[value], r gemmRegion) gemmView {
+	start := f.workspace.PointerTo(codegen.F32).At(s.offset.Add(r.depth.begin.Times(x.panel)))
+	return packedView(f.Func, x, start, s.paddedDepth).fromPanel(r.indices.begin)
+}
+
+// packShared performs a task of the first phase. A's tasks come before B's.
+func (f *gemmFrame) packShared(task value) {
+	pack := func(x gemmFactor, s gemmStaging[value], task value) {
+		indices, depth := task.DivMod(f.dims[f.depthDim].CeilDiv(sharedPackDepth))
+		r := gemmRegion{
+			batch:   f.Int(0),
+			indices: f.whole(x.dim).piece(indices, f.Int(sharedPackIndices)),
+			depth:   f.whole(f.depthDim).piece(depth, f.Int(sharedPackDepth)),
+		}
+		f.pack(x, r, f.sharedView(x, s, r))
+	}
+	t := f.tiling
+	f.IfElse(task.Lt(t.sharedTasksOfA), func() { pack(f.a, t.a, task) }, func() { pack(f.b, t.b, task.Sub(t.sharedTasksOfA)) })
+}
+
+// pack evaluates a region of x into a packed view. It writes whole vectors, so the view is padded to
+// those along K, and to whole panels. What the padding holds reaches no output.
+func (f *gemmFrame) pack(x gemmFactor, r gemmRegion, to gemmView) {
+	args := []*value{&r.batch, &r.indices.begin, &r.indices.end, &r.depth.begin, &r.depth.end, &to.start, &to.stride}
+	f.helper("pack_"+x.name, args, func(f *gemmFrame) {
+		body := f.batchBody(r.batch).Move(x.dim, r.indices.begin).Move(f.depthDim, r.depth.begin)
+		indices, depth := interval{f.Int(0), r.indices.size()}, interval{f.Int(0), r.depth.size()}
+		switch to := packedView(f.Func, x, to.start, to.stride); {
+		case !x.alongDepth:
+			f.packPanels(x, body, indices, depth, to)
+		case x.panel == 1:
+			f.packRows(x, body, indices, depth, gemmMatrix{to.start, to.stride})
+		default:
+			f.packTransposed(x, body, indices, depth, to)
+		}
+	})
+}
+
+// packPanels copies vectors of indices.
+func (f *gemmFrame) packPanels(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
+	f.For(depth.begin, depth.end, 1, func(k value) {
+		row := body.At(f.depthDim, k)
+		f.forSpans(x.dim, indices, func(i value, span codegen.Span) {
+			to.from(i, x.panel).start.At(k.Mul(to.step)).Store(row.Across(i, span).Vector(x.value))
+		})
+	})
+}
+
+// packRows copies vectors along K, to a row for each index.
+func (f *gemmFrame) packRows(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmMatrix) {
+	f.Loop(indices.begin, indices.end, 1, func(i value) {
+		row := body.At(x.dim, i)
+		f.forSpans(f.depthDim, depth, func(k value, span codegen.Span) {
+			to.at(i.Sub(indices.begin), k.Sub(depth.begin)).start.Store(row.Across(k, span).Vector(x.value))
+		})
+	})
+}
+
+// packTransposed reads squares with vectors along K, and transposes them in registers. A square
+// that is cut off or has a prologue goes by way of the stack, so that the prologue is emitted once.
+func (f *gemmFrame) packTransposed(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
+	side := f.Int(f.Lanes)
+	spare := gemmMatrix{f.Stack(codegen.F32, f.Lanes*f.Lanes), side}
+	f.forPieces(indices, side, func(indices interval) {
+		panel := to.from(indices.begin, x.panel).start
+		f.forPieces(depth, side, func(depth interval) {
+			square, inPlace := spare, f.Const(codegen.Bool.Scalar(), 0)
+			if x.plain {
+				o := body.At(x.dim, indices.begin).At(f.depthDim, depth.begin).Operands[x.loads[0]]
+				inPlace = indices.size().Eq(side).And(depth.size().Eq(side)).And(o.Strides[f.depthDim].Eq(f.Int(1)))
+				square = chooseMatrix(inPlace, gemmMatrix{o.Start, o.Strides[x.dim]}, spare)
+			}
+			f.If(inPlace.Not(), func() { f.packRows(x, body, indices, depth, spare) })
+
+			rows := make([]value, f.Lanes)
+			for i := range rows {
+				rows[i] = square.start.LoadVector(f.Lanes, value{})
+				square.start = square.start.At(square.stride)
+			}
+			out := panel.At(depth.begin.Mul(to.step))
+			for k, column := range codegen.Transpose(rows) {
+				out.Skip(k * x.panel).Store(column)
+			}
+		})
+	})
+}

@@ -1,0 +1,176 @@
+package cpu
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/llvm"
+)
+
+// withTinyCaches returns a target whose binder cuts small matrices as it would large ones.
+func withTinyCaches(target Target) Target {
+	target.L1, target.L2 = 2<<10, 32<<10
+	return target
+}
+
+// gemmShapes returns sizes M, N and K: at each edge of a tile, a strip and a block, and long enough
+// in each dimension for every mode of staging and for a split of K.
+func gemmShapes(target Target, random int) [][3]int {
+	shapes := [][3]int{{1, 1, 1}, {300, 1, 40}, {1, 300, 40}, {300, 200, 70}, {270, 64, 20}, {9, 20, 1100}, {32, 32, 700}, {1100, 17, 40}}
+	rng := seeded()
+	around := func(edges ...int) int { return edges[rng.IntN(len(edges))] + rng.IntN(3) - 1 }
+	for range random {
+		rows, lanes := target.Registers/4, target.Lanes
+		shapes = append(shapes, [3]int{around(2, rows, 2*rows, 64, 128), around(2, lanes, 2*lanes, 3*lanes, 4*lanes, 96), around(2, lanes, 32, 64)})
+	}
+	return shapes
+}
+
+// onGEMMShapes verifies the exact kernel that build makes, at many shapes and with both sizes of cache.
+func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *gemmSketch) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for i, shape := range gemmShapes(target, random) {
+			build(t, shape[0], shape[1], shape[2]).verify(withTinyCaches(target), 0)
+			if i%2 == 1 {
+				build(t, shape[0], shape[1], shape[2]).verify(target, 0)
+			}
+		}
+	})
+}
+
+func TestGEMMLayouts(t *testing.T) {
+	for _, layouts := range []string{"mk kn mn", "mk nk mn", "km kn mn", "km nk mn", "mk nk nm", "mk2 kn- mn2", "m k mn"} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onGEMMShapes(t, 40, func(t *testing.T, m, n, k int) *gemmSketch { return newGEMMSketch(t, m, n, k).plain(l[0], l[1], l[2]) })
+		})
+	}
+}
+
+func TestGEMMBatches(t *testing.T) {
+	for _, layouts := range []string{"bmk bnk bmn", "km kbn mbn", "bmk nk bmn"} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onGEMMShapes(t, 4, func(t *testing.T, m, n, k int) *gemmSketch {
+				return newGEMMSketch(t, 2, 1+k%2, m, n, k).plain(l[0], l[1], l[2])
+			})
+		})
+	}
+}
+
+func TestGEMMAddsALoad(t *testing.T) {
+	for _, layout := range []string{"mn", "n", "nm"} {
+		t.Run(layout, func(t *testing.T) {
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
+				s := newGEMMSketch(t, m, n, k)
+				product := s.multiply(s.integers("mk"), s.integers("nk"))
+				s.store(s.op(graph.Add, s.integers(layout), product), s.strides("mn"))
+				return s
+			})
+		})
+	}
+}
+
+func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
+	for _, layouts := range []string{"mk nk", "km kn"} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
+				s := newGEMMSketch(t, m, n, k)
+				a := s.op(graph.Add, s.op(graph.Mul, s.integers(l[0]), s.integers("m")), s.constant(graph.F32, 1))
+				b := s.op(graph.Sub, s.cast(graph.F32, s.load(graph.I32, s.strides(l[1]))), s.integers("k"))
+				product := s.multiply(a, b)
+				s.store(s.op(graph.Max, product, s.integers("n")), s.strides("mn"))
+				s.store(s.op(graph.Lt, product, s.integers("m")), s.strides("mn"))
+				s.store(s.op(graph.Add, s.cast(graph.I64, product), s.iota(5, s.strides("mn"))), s.strides("nm"))
+				return s
+			})
+		})
+	}
+}
+
+func TestGEMMRoundsWithinTolerance(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for _, shape := range [][3]int{{70, 500, 600}, {20, 30, 5000}} {
+			s := newGEMMSketch(t, shape[:]...)
+			s.store(s.multiply(s.swiGLU("mk"), s.load(graph.F32, s.strides("nk"))), s.strides("mn"))
+			s.verify(target, 4e-6*math.Sqrt(float64(shape[2])))
+		}
+	})
+}
+
+// Padding must not turn an infinity into a NaN, nor carry either to another row or column.
+func TestGEMMKeepsInfinitiesInPlace(t *testing.T) {
+	onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
+		s := newGEMMSketch(t, m, n, k).plain("mk", "nk", "mn")
+		a, b := s.input(s.a).floats(), s.input(s.b).floats()
+		a[len(a)-1], b[0] = float32(math.Inf(1)), float32(math.NaN())
+		return s
+	})
+}
+
+// groupings returns the sizes of five groups over n indices, in every way that is a special case.
+func groupings(rng *rand.Rand, n int) [][]int {
+	some := func() int { return rng.IntN(n/4 + 2) }
+	return [][]int{
+		{n / 3, 0, 0, n - n/3, 0},
+		{0, 0, 0, 0, 0},
+		{0, 0, n, 0, 0},
+		{0, some(), some(), 0, some()},
+		{some(), -3, some(), math.MaxInt64, 7},
+		{some(), some(), some(), some(), n},
+	}
+}
+
+func TestGroupedGEMM(t *testing.T) {
+	for layouts, ragged := range map[string]int{
+		"mk bkn mn": kernel.RaggedM, "mk bnk mn": kernel.RaggedM, "km bnk nm": kernel.RaggedM,
+		"km kn bmn": kernel.RaggedK, "mk nk bnm": kernel.RaggedK,
+	} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onEachTarget(t, func(t *testing.T, target Target) {
+				rng := seeded()
+				for i, shape := range gemmShapes(target, 16) {
+					all := groupings(rng, shape[ragged-1])
+					s := newGroupedSketch(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).plain(l[0], l[1], l[2])
+					s.verify(withTinyCaches(target), 0)
+				}
+			})
+		})
+	}
+}
+
+// An empty sum is still followed by the epilogue, and left-over rows see the last group's operands.
+func TestGroupedGEMMWithPrologueAndEpilogue(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		const size, n = 150, 110
+		for _, counts := range groupings(seeded(), size) {
+			for _, target := range []Target{target, withTinyCaches(target)} {
+				s := newGroupedSketch(t, kernel.RaggedM, counts, size, n, 40)
+				product := s.multiply(s.op(graph.Mul, s.integers("mk"), s.integers("mk")), s.integers("bkn"))
+				s.store(s.op(graph.Add, product, s.integers("bn")), s.strides("mn"))
+				s.verify(target, 0)
+
+				s = newGroupedSketch(t, kernel.RaggedK, counts, 40, n, size)
+				product = s.multiply(s.op(graph.Mul, s.integers("km"), s.integers("km")), s.integers("kn"))
+				s.store(s.op(graph.Add, product, s.integers("bmn")), s.strides("bmn"))
+				s.verify(target, 0)
+			}
+		}
+	})
+}
+
+func TestGEMMCompilesForNEON(t *testing.T) {
+	s := newGEMMSketch(t, 9, 9, 9)
+	s.store(s.multiply(s.swiGLU("km"), s.integers("nk")), s.strides("mn"))
+	neon := llvm.Machine{Triple: "aarch64-unknown-linux-gnu", CPU: "neoverse-n1"}
+	code, err := library(t).Assembly(neon, NewTarget("+neon").Generate(s.call().Kernel))
+	if err != nil || !strings.Contains(code, "fmla") {
+		t.Errorf("no vector multiply-add; error %v", err)
+	}
+}
