@@ -148,14 +148,17 @@ func (f *Func) Loop(begin, end Value, step int, body func(i Value)) {
 }
 
 func (f *Func) count(begin, end, step Value, body func(i Value)) {
-	scope := len(f.vars)
+	defer func(scope int) { f.vars = f.vars[:scope] }(len(f.vars))
+	if first, limit, ok := bothKnown(begin, end); ok && step.is(limit-first) {
+		body(begin)
+		return
+	}
 	i := f.Var(begin)
 	f.Do(func() Value {
 		body(i.Get())
 		i.Set(i.Get().Add(step))
 		return i.Get().Lt(end)
 	})
-	f.vars = f.vars[:scope]
 }
 
 // ForVectors covers [begin, end) with vectors. body is emitted twice: without a mask for the whole

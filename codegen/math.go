@@ -27,12 +27,12 @@ var (
 	// log2((1+s)/(1-s)) / s, in s²
 	log2Series = Economize(6, 0, 0.03, func(i int) float64 { return 2 * math.Log2E / float64(2*i+1) })
 	// 2^r
-	exp2Series = Exp2Series(9)
+	exp2Series, roughExp2Series = Exp2Series(9, -0.5, 0.5), Exp2Series(6, -0.5, 0.5)
 )
 
-// Exp2Series returns a polynomial of n terms for 2^r on [-1/2, 1/2] that is exactly 1 at 0.
-func Exp2Series(n int) Polynomial {
-	return Economize(n-1, -0.5, 0.5, func(i int) float64 { return math.Pow(math.Ln2, float64(i+1)) / factorial(i+1) }).After(1)
+// Exp2Series returns a polynomial of n terms for 2^r on [low, high] that is exactly 1 at 0.
+func Exp2Series(n int, low, high float64) Polynomial {
+	return Economize(n-1, low, high, func(i int) float64 { return math.Pow(math.Ln2, float64(i+1)) / factorial(i+1) }).After(1)
 }
 
 // layout returns the integer type as wide as the float e, e's bits of fraction and its exponent bias.
@@ -52,7 +52,7 @@ func roundProduct(x Value, c float64) (float, integer Value) {
 	return shifted.Sub(shift), shifted.Bitcast(bits).Sub(shift.Bitcast(bits))
 }
 
-// powerOfTwo returns the float 2^n, which must be normal.
+// powerOfTwo returns the float 2^n, which must be normal; one less than the least such n gives 0.
 func powerOfTwo(n Value, e Elem) Value {
 	_, fraction, bias := layout(e)
 	return n.Plus(bias).Shl(n.Const(float64(fraction))).Bitcast(e)
@@ -69,6 +69,14 @@ func Exp(x Value) Value {
 	n, r := reduceByLn2(x.Clamp(x.Const(-105), x.Const(89)))
 	half := n.Sar(n.Const(1)) // 2^n itself may be out of range
 	return expSeries.After(1).At(r).Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
+}
+
+// Exp2 returns 2^x for x below 127, within 4 units. Unlike the others it trades accuracy for speed,
+// and gives 0 for most results that would be denormal.
+func Exp2(x Value) Value {
+	x = x.Const(-127).Max(x)
+	whole, n := roundProduct(x, 1)
+	return roughExp2Series.At(x.Sub(whole)).Mul(powerOfTwo(n, F32))
 }
 
 // Sigmoid returns 1 / (1 + e^-x), within 3 units.

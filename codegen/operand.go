@@ -15,7 +15,7 @@ type Operand struct {
 type Span struct {
 	Dim   int
 	Lanes int
-	Mask  Value // the lanes that exist, of which the first is one; the zero Value if all do
+	Mask  Value // the lanes that exist, the first among them if it is stored to; the zero Value if all do
 }
 
 // Point is the span of a single point.

@@ -20,6 +20,7 @@ const (
 	Void Elem = iota
 	Bool
 	I8
+	I16
 	I32
 	I64
 	F32
@@ -34,6 +35,7 @@ var elems = [...]struct {
 	Void: {types.Void, "void", 0},
 	Bool: {types.I1, "i1", 1},
 	I8:   {types.I8, "i8", 1},
+	I16:  {types.I16, "i16", 2},
 	I32:  {types.I32, "i32", 4},
 	I64:  {types.I64, "i64", 8},
 	F32:  {types.Float, "f32", 4},

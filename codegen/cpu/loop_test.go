@@ -155,12 +155,15 @@ func BenchmarkBind(b *testing.B) {
 
 func BenchmarkCompile(b *testing.B) {
 	lib, target := library(b), hostTarget(b)
-	for name, s := range map[string]*sketch{
-		"adamw": adamW(b, 8), "rotary": rotary(b, 3, 3, 3, 4), "softmax": softmax(b, 8, 8), "columns": columnSums(b, 8, 8),
+	attention := newAttention(b, causal, 2, 2, 2, 8, 8, 64)
+	for name, c := range map[string]kernel.Call{
+		"adamw": adamW(b, 8).call(), "rotary": rotary(b, 3, 3, 3, 4).call(),
+		"softmax": softmax(b, 8, 8).call(), "columns": columnSums(b, 8, 8).call(),
+		"attention": attention.forwardCall(), "attention_grad": attention.call(),
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := lib.Compile(target.Generate(s.call().Kernel), target.Features); err != nil {
+				if _, err := lib.Compile(target.Generate(c.Kernel), target.Features); err != nil {
 					b.Fatal(err)
 				}
 			}

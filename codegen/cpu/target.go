@@ -58,12 +58,14 @@ var schedules = map[kernel.Kind]struct {
 	generate func(Target, *kernel.Kernel) string
 	bind     func(Target, kernel.Call) Binding
 }{
-	kernel.Loop:        {Target.generateLoop, Target.bindLoop},
-	kernel.GEMM:        {Target.generateGEMM, Target.bindGEMM},
-	kernel.GroupedGEMM: {Target.generateGEMM, Target.bindGEMM},
-	kernel.Gather:      {Target.generateGather, Target.bindGather},
-	kernel.ScatterAdd:  {Target.generateScatterAdd, Target.bindScatterAdd},
-	kernel.Sort:        {Target.generateSort, Target.bindSort},
+	kernel.Loop:          {Target.generateLoop, Target.bindLoop},
+	kernel.GEMM:          {Target.generateGEMM, Target.bindGEMM},
+	kernel.GroupedGEMM:   {Target.generateGEMM, Target.bindGEMM},
+	kernel.Attention:     {Target.generateAttention, Target.bindAttention},
+	kernel.AttentionGrad: {Target.generateAttentionGrad, Target.bindAttentionGrad},
+	kernel.Gather:        {Target.generateGather, Target.bindGather},
+	kernel.ScatterAdd:    {Target.generateScatterAdd, Target.bindScatterAdd},
+	kernel.Sort:          {Target.generateSort, Target.bindSort},
 }
 
 // Generate returns a module of LLVM IR that exports one function, named k.Name().

@@ -1,0 +1,151 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Attention never stores its scores. It works through them in blocks, each of blockRows rows and two
+// vectors of columns. The forward pass has keys down the rows and queries along the lanes; the
+// backward pass has them the other way round. So in each, what a task owns lies along the lanes, and
+// no lane is idle however small the head is.
+//
+// Whatever belongs to a column is kept transposed in a panel, [depth][width]. Whatever belongs to a
+// row is packed densely, [row][depth]. Rows and columns past the end repeat the last one.
+//
+// A masked position gets a score of -Inf, and so a weight of 0. That is not enough when it holds a
+// NaN or an infinity, whose product with 0 is NaN. So a task whose result has a NaN runs once more,
+// carefully: then products leave out the terms whose score is -Inf, and add the rest in the same order.
+
+// The dimensions of the attention kernels.
+const (
+	batchDim = iota
+	keyHeadDim
+	groupDim
+	queryDim
+	sourceDim // of keys and values
+)
+
+const blockRows = 32
+
+// blocking is the geometry of an attention kernel.
+type blocking struct {
+	Target
+	rowDim, laneDim int
+
+	headDim  int
+	depth    int // headDim, rounded up to tileRows
+	width    int // the columns of a block
+	tileRows int // the rows of a product's register tile
+}
+
+func (t Target) blocking(k *kernel.Kernel) blocking {
+	g := blocking{Target: t, rowDim: sourceDim, laneDim: queryDim, headDim: k.HeadDim, width: 2 * t.Lanes, tileRows: t.Registers / 4}
+	if k.Kind == kernel.AttentionGrad {
+		g.rowDim, g.laneDim = g.laneDim, g.rowDim
+	}
+	g.depth = padTo(g.headDim, g.tileRows)
+	return g
+}
+
+func padTo(n, multiple int) int { return divUp(n, multiple) * multiple }
+
+// blockCost estimates the nanoseconds that a block takes, on average over a causal mask.
+func (g blocking) blockCost(products int) float64 {
+	return 0.2 * 2 * blockRows * float64(products*g.depth+10)
+}
+
+// attender emits an attention kernel.
+type attender struct {
+	*frame
+	blocking
+	scale     value
+	rowBlocks value // how many blocks cover the rows
+	laneTiles value // and the columns
+	padded    value // the rows, rounded up to tileRows
+}
+
+func (t Target) newAttender(f *frame) attender {
+	a := attender{frame: f, blocking: t.blocking(f.k), scale: f.operands[kernel.Scale].Start.Load()}
+	a.rowBlocks, a.laneTiles = f.dims[a.rowDim].CeilDiv(blockRows), f.dims[a.laneDim].CeilDiv(a.width)
+	a.padded = f.dims[a.rowDim].CeilDiv(a.tileRows).Times(a.tileRows)
+	return a
+}
+
+// at returns b with its leading indices fixed.
+func (a attender) at(b *codegen.Body, indices ...value) *codegen.Body {
+	for d, index := range indices {
+		b = b.At(d, index)
+	}
+	return b
+}
+
+// carve returns a function that hands out consecutive runs of floats, from start on.
+func carve(start value) func(floats value) value {
+	next := start.PointerTo(codegen.F32)
+	return func(floats value) value {
+		taken := next
+		next = next.At(floats)
+		return taken
+	}
+}
+
+func (a attender) splat(x float64) value { return a.Const(codegen.F32.Vector(a.Lanes), x) }
+
+func (a attender) vector(at value) value { return at.LoadVector(a.Lanes, value{}) }
+
+// forBlockVectors visits the first rows of a block. at is an offset into it, in vector v of its row.
+func (a attender) forBlockVectors(rows value, visit func(row, at value, v int)) {
+	a.Loop(a.Int(0), rows, 1, func(row value) {
+		for v := range a.width / a.Lanes {
+			visit(row, row.Times(a.width).Plus(v*a.Lanes), v)
+		}
+	})
+}
+
+// withCare runs attempt, and runs it again carefully if it reports a NaN in its result.
+func (a attender) withCare(attempt func(careful value) (spoilt value)) {
+	careful := a.Var(a.Const(codegen.Bool.Scalar(), 0))
+	a.Do(func() value {
+		careful.Set(attempt(careful.Get()).And(careful.Get().Not()))
+		return careful.Get()
+	})
+}
+
+// clear zeroes whole vectors of floats.
+func (a attender) clear(start, floats value) {
+	a.Loop(a.Int(0), floats, a.Lanes, func(i value) { start.At(i).Store(a.splat(0)) })
+}
+
+// hasNaN reports whether whole vectors of floats hold a NaN.
+func (a attender) hasNaN(start, floats value) value {
+	found := a.Var(a.Const(codegen.Bool.Vector(a.Lanes), 0))
+	a.Loop(a.Int(0), floats, a.Lanes, func(i value) { found.Set(found.Get().Or(a.vector(start.At(i)).IsNaN())) })
+	return found.Get().Any()
+}
+
+// isExcluded reports whether a score is -Inf.
+func isExcluded(score value) value { return score.Eq(score.Const(math.Inf(-1))) }
+
+// baseline returns what to subtract from a row's scores, given the highest or their LSE. It is
+// finite even if every score is excluded.
+func baseline(highest value) value { return isExcluded(highest).Select(highest.Const(0), highest) }
+
+var weightSeries = codegen.Exp2Series(6, 0, 1)
+
+// weight returns e^(score - baseline), for a difference that is hardly more than 0. Its error is
+// below 3e-7 of the greatest weight, 1.
+func (a attender) weight(score, baseline value) value {
+	x := score.Sub(baseline).Mul(score.Const(math.Log2E))
+	if a.Name != "avx512" {
+		return codegen.Exp2(x)
+	}
+	// x - floor(x), and the scaling by 2^floor(x), are an instruction each, and right for -Inf.
+	const roundDownQuietly, currentRounding = 9, 4
+	i32, everyLane := codegen.I32.Scalar(), a.Const(codegen.I16.Scalar(), -1)
+	rounding := a.Const(i32, currentRounding)
+	fraction := a.Intrinsic("llvm.x86.avx512.mask.reduce.ps.512", x.Type, x, a.Const(i32, roundDownQuietly), x, everyLane, rounding)
+	return a.Intrinsic("llvm.x86.avx512.mask.scalef.ps.512", x.Type, weightSeries.At(fraction), x, x, everyLane, rounding)
+}

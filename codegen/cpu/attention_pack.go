@@ -1,0 +1,80 @@
+package cpu
+
+import "github.com/gocompile/gocompile/codegen"
+
+// headRows is one head of an operand: a row of headDim floats for each query or key.
+type headRows struct {
+	codegen.Operand
+	dim   int
+	count value
+}
+
+func (a attender) headRows(head *codegen.Body, operand, dim int) headRows {
+	return headRows{head.Operands[operand], dim, a.dims[dim]}
+}
+
+// row returns the start of row i, or of the last one if i is past it.
+func (h headRows) row(i value) value { return h.Move(h.dim, i.Min(h.count.Plus(-1))).Start }
+
+// forPieces covers the first floats of a row with vectors. The mask leaves out what is past headDim.
+func (a attender) forPieces(floats, lanes int, visit func(d, mask value)) {
+	a.Loop(a.Int(0), a.Int(floats), lanes, func(d value) {
+		if floats == a.headDim {
+			visit(d, value{})
+		} else {
+			visit(d, a.Int(a.headDim).Sub(d).FirstLanes(lanes))
+		}
+	})
+}
+
+// pieceLanes returns the widest vector that divides a packed row.
+func (a attender) pieceLanes() int { return min(a.Lanes, a.depth&-a.depth) }
+
+// packRow copies a row, times factor, and pads it with zeros to the given number of floats.
+func (a attender) packRow(into, from value, floats int, factor value) {
+	a.forPieces(floats, a.pieceLanes(), func(d, mask value) {
+		into.At(d).Store(scaled(from.At(d).LoadVector(a.pieceLanes(), mask), factor))
+	})
+}
+
+// scaled returns x times factor, for which the zero value stands for 1.
+func scaled(x, factor value) value {
+	if !factor.Valid() {
+		return x
+	}
+	return x.Mul(factor)
+}
+
+// packPanel fills the columns of a panel with the rows from first on, times factor.
+func (a attender) packPanel(panel value, from headRows, first, factor value) {
+	side := min(a.tileRows, a.Lanes)
+	a.Loop(a.Int(0), a.Int(a.width), side, func(column value) {
+		a.forPieces(a.depth, side, func(d, mask value) {
+			square := make([]value, side)
+			for i := range square {
+				square[i] = scaled(from.row(first.Add(column).Plus(i)).At(d).LoadVector(side, mask), factor)
+			}
+			for i, x := range codegen.Transpose(square) {
+				panel.At(d.Times(a.width).Add(column)).Skip(i * a.width).Store(x)
+			}
+		})
+	})
+}
+
+// unpackPanel writes the columns of a panel to those rows from first on that exist.
+func (a attender) unpackPanel(into headRows, first, panel value) {
+	side := min(a.tileRows, a.Lanes)
+	a.Loop(a.Int(0), into.count.Sub(first).Min(a.Int(a.width)), side, func(column value) {
+		a.forPieces(a.depth, side, func(d, mask value) {
+			square := make([]value, side)
+			for i := range square {
+				square[i] = panel.At(d.Times(a.width).Add(column)).Skip(i*a.width).LoadVector(side, value{})
+			}
+			// Columns past the end land on the last row, so the real one is written after them.
+			square = codegen.Transpose(square)
+			for i := side - 1; i >= 0; i-- {
+				into.row(first.Add(column).Plus(i)).At(d).StoreMasked(square[i], mask)
+			}
+		})
+	})
+}

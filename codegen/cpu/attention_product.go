@@ -1,0 +1,95 @@
+package cpu
+
+import "github.com/gocompile/gocompile/codegen"
+
+// blockProduct is a small matrix product with constant strides:
+//
+//	into[row, column] = initial + Σ left[row, step] · right[step, column]
+//
+// Elements of left are broadcast, and vectors run along the columns, in which into and right are dense.
+type blockProduct struct {
+	into, left, right   value
+	rows, steps         value                             // rows is a multiple of tileRows
+	columns             int                               // one vector, or a multiple of two
+	leftRow, leftStep   int                               // left's strides
+	paired              bool                              // each step broadcasts two neighbours of left, to even and odd lanes
+	initial             func(old value, vector int) value // nil for zero
+	careful, leftScores value                             // with careful, the scores of whichever factor is a block of weights
+	rightScores         value
+}
+
+// keepSum is the initial value of a product that adds to what is there.
+func keepSum(old value, _ int) value { return old }
+
+// project sets block[row, column] to the dot product of a packed row with a column of a panel.
+func (a attender) project(block, packed, panel, rows value) {
+	a.multiply(blockProduct{
+		into: block, rows: rows, columns: a.width, steps: a.Int(a.headDim),
+		left: packed, leftRow: a.depth, leftStep: 1,
+		right: panel,
+	})
+}
+
+// blend returns the product that adds to each column of a panel the packed rows, each by its weight.
+func (a attender) blend(panel, packed, weights, rows, careful, scores value) blockProduct {
+	return blockProduct{
+		into: panel, rows: a.Int(a.depth), columns: a.width, steps: rows, initial: keepSum,
+		left: packed, leftRow: 1, leftStep: a.depth,
+		right: weights, rightScores: scores, careful: careful,
+	}
+}
+
+func (a attender) multiply(p blockProduct) {
+	if !p.careful.Valid() {
+		a.multiplyInTiles(p, a.tileRows, false)
+		return
+	}
+	a.IfElse(p.careful, func() { a.multiplyInTiles(p, 1, true) }, func() { a.multiplyInTiles(p, a.tileRows, false) })
+}
+
+func (a attender) multiplyInTiles(p blockProduct, tileRows int, careful bool) {
+	vectors := min(p.columns, a.width) / a.Lanes
+	a.Loop(a.Int(0), a.Int(p.columns), a.width, func(column value) {
+		a.Loop(a.Int(0), p.rows, tileRows, func(row value) {
+			corner := p.into.At(row.Times(p.columns).Add(column))
+			place := func(i int) value { return corner.Skip(i/vectors*p.columns + i%vectors*a.Lanes) }
+			sums := a.Vars(tileRows*vectors, a.splat(0))
+			if p.initial != nil {
+				for i, sum := range sums {
+					sum.Set(p.initial(a.vector(place(i)), i%vectors))
+				}
+			}
+			a.Loop(a.Int(0), p.steps, 1, func(step value) {
+				leftAt, rightAt := row.Times(p.leftRow).Add(step.Times(p.leftStep)), step.Times(p.columns).Add(column)
+				left, right := p.left.At(leftAt), make([]value, vectors)
+				for v := range right {
+					right[v] = a.vector(p.right.At(rightAt).Skip(v * a.Lanes))
+				}
+				for r := range tileRows {
+					x := a.broadcast(left.Skip(r*p.leftRow), p.paired)
+					for v, sum := range sums[r*vectors:][:vectors] {
+						next := x.MulAdd(right[v], sum.Get())
+						switch {
+						case careful && p.leftScores.Valid():
+							next = isExcluded(a.broadcast(p.leftScores.At(leftAt), p.paired)).Select(sum.Get(), next)
+						case careful:
+							next = isExcluded(a.vector(p.rightScores.At(rightAt).Skip(v*a.Lanes))).Select(sum.Get(), next)
+						}
+						sum.Set(next)
+					}
+				}
+			})
+			for i, sum := range sums {
+				place(i).Store(sum.Get())
+			}
+		})
+	})
+}
+
+// broadcast fills a vector with one float, or with two in turn.
+func (a attender) broadcast(at value, paired bool) value {
+	if paired {
+		return at.PointerTo(codegen.F64).Load().Splat(a.Lanes / 2).Bitcast(codegen.F32)
+	}
+	return at.Load().Splat(a.Lanes)
+}
