@@ -123,7 +123,7 @@ func (b *Builder) Reduce(op Op, x *Node, axes Axes) *Node {
 func (b *Builder) View(x *Node, l Layout) *Node {
 	for x.Op == View {
 		through, ok := l.Through(x.Layout())
-		if !ok {
+		if !ok || through.MayOverlap() {
 			break
 		}
 		x, l = x.Args[0], through

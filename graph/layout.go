@@ -216,3 +216,16 @@ func Resized(shape []int, d, size int) []int {
 	shape[d] = size
 	return shape
 }
+
+// MayOverlap reports whether l might reach an element twice other than by broadcasting. No view in a
+// graph does, since gradients rely on it.
+func (l Layout) MayOverlap() bool {
+	reach := 0
+	for _, d := range slices.Backward(l.ByStride()) {
+		if stride := abs(l.Strides[d]); stride != 0 && stride <= reach {
+			return true
+		}
+		reach += abs(l.Strides[d]) * (l.Shape[d] - 1)
+	}
+	return false
+}

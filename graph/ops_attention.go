@@ -81,6 +81,31 @@ func checkAttention(n *Node) error {
 		"the operands' types do not fit together")
 }
 
+// verifyAttentionExtras checks the operands after the mask, and Sub.
+func verifyAttentionExtras(n *Node) error {
+	score, extras := Type{F32, n.Args[AttentionMask].Shape}, typesOf(n.Args[AttentionExtras:])
+	switch n.Op {
+	case FlexAttention:
+		return need(len(extras) == 0 || slices.EqualFunc(extras, []Type{score, score}, Type.Is),
+			"the further operands are not a score and what replaces it")
+	case AttentionGrad:
+		q, end := n.Args[AttentionQ].Type, len(extras)-3
+		if !slices.EqualFunc(extras[end:], []Type{q, {F32, score.Shape[:3]}, q}, Type.Is) {
+			return need(false, "the last operands are not out, lse and dout")
+		}
+		extras = extras[:end]
+	}
+	switch {
+	case slices.ContainsFunc(extras, func(t Type) bool { return !slices.Equal(t.Shape, score.Shape) }):
+		return need(false, "a further operand does not have the mask's shape")
+	case n.Sub == nil:
+		return nil
+	case !slices.EqualFunc(typesOf(n.Sub.Outputs), []Type{score, score}, Type.Is):
+		return need(false, "its sub-graph does not give a score and its slope")
+	}
+	return verifyBinding(n.Sub, append([]Type{score}, extras...))
+}
+
 // scoreChange is the part of a graph that leads from a score to the value that replaces it.
 type scoreChange struct {
 	score, changed *Node
@@ -179,16 +204,20 @@ func (c scoreChange) outline() *Graph {
 func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	mask := n.Args[AttentionMask]
 	batch, heads := mask.Shape[0], mask.Shape[1]
-	byHead := func(x *Node) *Node {
+	// byHead also clears the rows that the mask hides along all of an axis: in a product, a weight of
+	// zero would not hide a NaN.
+	byHead := func(x *Node, axis int) *Node {
 		length, own, width := x.Shape[1], x.Shape[2], x.Shape[3]
 		x = b.Reshape(b.Permute(x, 0, 2, 1, 3), batch, own, 1, length, width)
-		return b.Reshape(b.Broadcast(x, []int{batch, own, heads / own, length, width}), batch, heads, length, width)
+		x = b.Reshape(b.Broadcast(x, []int{batch, own, heads / own, length, width}), batch, heads, length, width)
+		seen := b.Reshape(b.Reduce(ReduceMax, mask, Axis(axis)), batch, heads, length, 1)
+		return b.Keep(b.Broadcast(seen, x.Shape), x)
 	}
-	scores := b.Apply(MatMul, byHead(n.Args[AttentionQ]), b.T(byHead(n.Args[AttentionK])))
+	scores := b.Apply(MatMul, byHead(n.Args[AttentionQ], 3), b.T(byHead(n.Args[AttentionK], 2)))
 	scores = b.Keep(mask, b.Mul(scores, b.Broadcast(n.Args[AttentionScale], scores.Shape)))
 	never := b.Const(scores.Type, math.Inf(-1))
 	scores = b.Apply(Where, mask, change.apply(b, scores, change.extras), never)
 	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
 	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
-	return b.Permute(b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV])), 0, 2, 1, 3)
+	return b.Permute(b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV], 2)), 0, 2, 1, 3)
 }

@@ -13,7 +13,7 @@ func init() {
 
 	// softmax(x) and log_softmax(x) normalise over Axes.
 	table[Softmax] = definition{
-		name: "softmax", arity: 1, infer: alike(floats),
+		name: "softmax", arity: 1, infer: normalisation,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Mul(y, b.Sub(g, b.across(Sum, b.Mul(g, y), y.Axes)))}
 		},
@@ -23,7 +23,7 @@ func init() {
 		},
 	}
 	table[LogSoftmax] = definition{
-		name: "log_softmax", arity: 1, infer: alike(floats),
+		name: "log_softmax", arity: 1, infer: normalisation,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Sub(g, b.Mul(b.Apply(Exp, y), b.across(Sum, g, y.Axes)))}
 		},
@@ -38,8 +38,10 @@ func init() {
 	table[RMSNorm] = definition{
 		name: "rms_norm", arity: 2, cheap: true,
 		infer: func(n *Node) (Type, error) {
-			x := n.Args[0]
-			return x.Type, need(x.DType.IsFloat() && n.Args[1].Is(Type{DType: x.DType}), "takes floats and one epsilon")
+			if !n.Args[1].Is(Type{DType: n.Args[0].DType}) {
+				return Type{}, need(false, "takes one epsilon, of its operand's dtype")
+			}
+			return normalisation(n)
 		},
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			scale := inverseRMS(b, n)
@@ -66,6 +68,15 @@ func reduction(accepts domain) func(*Node) (Type, error) {
 		}
 		return t, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range")
 	}
+}
+
+// normalisation is the shape rule of an operation that rescales its first operand over Axes.
+func normalisation(n *Node) (Type, error) {
+	t, err := sameType(floats, n.Args[:1])
+	if err != nil {
+		return t, err
+	}
+	return t, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range")
 }
 
 // amongExtremes shares the gradient equally among the elements that attain a maximum or minimum.

@@ -75,10 +75,29 @@ func verifyNode(g *Graph, id int, n *Node) error {
 				return fmt.Errorf("dimension %d has size 1, and a stride", d)
 			}
 		}
+		if l := n.Layout(); l.Len() > 0 && l.MayOverlap() {
+			return fmt.Errorf("the strides %v may reach one element twice", l.Strides)
+		}
 	}
 	if n.Sub != nil {
 		if err := Verify(n.Sub); err != nil {
 			return fmt.Errorf("in its sub-graph: %w", err)
+		}
+	}
+	switch n.Op {
+	case Call:
+		return verifyBinding(n.Sub, typesOf(n.Args))
+	case Attention, AttentionGrad, FlexAttention:
+		return verifyAttentionExtras(n)
+	}
+	return nil
+}
+
+// verifyBinding checks that each input of sub has an operand with its dtype and number of elements.
+func verifyBinding(sub *Graph, operands []Type) error {
+	for _, n := range sub.Nodes {
+		if i := n.Index; n.Op == Input && (i < 0 || i >= len(operands) || operands[i].DType != n.DType || operands[i].Len() != n.Len()) {
+			return fmt.Errorf("no operand fits input %d of its sub-graph", i)
 		}
 	}
 	return nil
