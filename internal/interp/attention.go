@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -96,12 +95,7 @@ func (m machine) newAttender(n *graph.Node, args []value) (*attender, error) {
 	}
 	score := fromFloats(graph.Type{DType: graph.F32, Shape: a.mask.layout.Shape}, scores)
 	inputs := slices.Concat([]value{score}, args[graph.AttentionExtras:])
-	values, err := m.run(n.Sub, func(input *graph.Node) (value, error) {
-		if input.Index < 0 || input.Index >= len(inputs) {
-			return value{}, fmt.Errorf("interp: %s: has no operand for input %d of its sub-graph", n, input.Index)
-		}
-		return inputs[input.Index], nil
-	})
+	values, err := m.run(n.Sub, func(input *graph.Node) (value, error) { return inputs[input.Index], nil })
 	if err != nil {
 		return nil, err
 	}
