@@ -90,6 +90,15 @@ func (b *Body) At(dim int, index Value) *Body {
 	return inner
 }
 
+// Anchor makes the places that b's operands have reached opaque. Strength reduction of the loops
+// inside then leaves the loops outside alone, where it would take long and add only spills.
+func (b *Body) Anchor() {
+	b.Operands = slices.Clone(b.Operands)
+	for i, o := range b.Operands {
+		b.Operands[i].Start = o.Start.Opaque()
+	}
+}
+
 // Across returns b at the points of s, which starts at the index first.
 func (b *Body) Across(first Value, s Span) *Body {
 	inner := b.At(s.Dim, first)

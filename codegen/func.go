@@ -25,6 +25,10 @@ import (
 
 // Module is a unit of compilation.
 type Module struct {
+	// Scale, if the target sets it, returns x·2^n rounded once, for lanes of f32 with n whole.
+	// It returns the zero Value for a type that the target has no instruction for.
+	Scale func(x, n Value) Value
+
 	ir         *ir.Module
 	intrinsics map[string]*ir.Func
 	helpers    map[string]*Func

@@ -58,17 +58,23 @@ func powerOfTwo(n Value, e Elem) Value {
 	return n.Plus(bias).Shl(n.Const(float64(fraction))).Bitcast(e)
 }
 
-// reduceByLn2 returns n and r with x = n·ln 2 + r and |r| <= ln 2 / 2.
-func reduceByLn2(x Value) (n, r Value) {
-	whole, n := roundProduct(x, math.Log2E)
-	return n, whole.MulAdd(x.Const(-ln2Low), whole.MulAdd(x.Const(-ln2High), x))
+// reduceByLn2 returns n, also as a float, and r with x = n·ln 2 + r and |r| <= ln 2 / 2.
+func reduceByLn2(x Value) (whole, n, r Value) {
+	whole, n = roundProduct(x, math.Log2E)
+	return whole, n, whole.MulAdd(x.Const(-ln2Low), whole.MulAdd(x.Const(-ln2High), x))
 }
 
 // Exp returns e^x, within 1.5 units.
 func Exp(x Value) Value {
-	n, r := reduceByLn2(x.Clamp(x.Const(-105), x.Const(89)))
+	whole, n, r := reduceByLn2(x.Clamp(x.Const(-105), x.Const(89)))
+	power := expSeries.After(1).At(r)
+	if scale := x.f.Module.Scale; scale != nil {
+		if result := scale(power, whole); result.Valid() {
+			return result
+		}
+	}
 	half := n.Sar(n.Const(1)) // 2^n itself may be out of range
-	return expSeries.After(1).At(r).Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
+	return power.Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
 }
 
 // Exp2 returns 2^x for x below 127, within 4 units. Unlike the others it trades accuracy for speed,
@@ -87,7 +93,7 @@ func Sigmoid(x Value) Value {
 
 // Tanh returns the hyperbolic tangent, within 3 units. It is m / (m + 2) for m = e^2|x| - 1.
 func Tanh(x Value) Value {
-	n, r := reduceByLn2(x.Const(10).Min(x.Abs()).Times(2))
+	_, n, r := reduceByLn2(x.Const(10).Min(x.Abs()).Times(2))
 	scale := powerOfTwo(n, F32)
 	m := expSeries[1:].At(r).MulAdd(r.Mul(r), r).MulAdd(scale, scale.Plus(-1))
 	return m.Div(m.Plus(2)).CopySign(x)

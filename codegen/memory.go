@@ -136,3 +136,10 @@ func (f *Func) explicit(mask Value, lanes int) Value {
 	}
 	return mask.Splat(lanes)
 }
+
+// Opaque returns x, with its derivation hidden from LLVM's analysis of loops.
+func (x Value) Opaque() Value {
+	inst := ir.NewInstFreeze(x.ir)
+	x.f.block.Insts = append(x.f.block.Insts, inst)
+	return x.with(inst)
+}

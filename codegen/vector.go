@@ -85,6 +85,12 @@ func (x Value) FirstLanes(lanes int) Value {
 	return x.f.LaneNumbers(I32, lanes).Lt(count)
 }
 
+// LaneBits returns the mask whose lane i is bit i of the integer x. There are 8 or 16 lanes.
+func (x Value) LaneBits(lanes int) Value {
+	t, bits := Bool.Vector(lanes), x.Convert(map[int]Elem{8: I8, 16: I16}[lanes])
+	return Value{t, x.f, x.f.block.NewBitCast(bits.ir, t.llvm())}
+}
+
 // Transpose returns the columns of the matrix with the given rows, of which there are a power of
 // two, and no more than a row has lanes. The result, read vector after vector, is the matrix in
 // column-major order; so if the matrix is square, each vector is one column.

@@ -139,13 +139,8 @@ var weightSeries = codegen.Exp2Series(6, 0, 1)
 // below 3e-7 of the greatest weight, 1.
 func (a attender) weight(score, baseline value) value {
 	x := score.Sub(baseline).Mul(score.Const(math.Log2E))
-	if a.Name != "avx512" {
-		return codegen.Exp2(x)
+	if a.Lanes == avx512Lanes {
+		return scaleByPowerOfTwo(weightSeries.At(aboveFloor(x)), x)
 	}
-	// x - floor(x), and the scaling by 2^floor(x), are an instruction each, and right for -Inf.
-	const roundDownQuietly, currentRounding = 9, 4
-	i32, everyLane := codegen.I32.Scalar(), a.Const(codegen.I16.Scalar(), -1)
-	rounding := a.Const(i32, currentRounding)
-	fraction := a.Intrinsic("llvm.x86.avx512.mask.reduce.ps.512", x.Type, x, a.Const(i32, roundDownQuietly), x, everyLane, rounding)
-	return a.Intrinsic("llvm.x86.avx512.mask.scalef.ps.512", x.Type, weightSeries.At(fraction), x, x, everyLane, rounding)
+	return codegen.Exp2(x)
 }

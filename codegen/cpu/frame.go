@@ -49,6 +49,7 @@ type frame struct {
 func define(k *kernel.Kernel, body func(f *frame)) string {
 	word, bytes := codegen.I64.Scalar(), codegen.I8.Pointer()
 	m := codegen.NewModule()
+	m.Scale = scaleByPowerOfTwo
 	m.Export(k.Name(), []codegen.Type{codegen.I64.Pointer(), word, word, word, bytes, bytes}, func(f *codegen.Func) {
 		body(newFrame(f, k))
 	})

@@ -20,12 +20,21 @@ func (t Target) generateLoop(k *kernel.Kernel) string {
 		})
 	}
 	return define(k, func(f *frame) {
-		w, body := walker{f, t, codegen.Stored(k.Stores)}, f.body()
-		body.Hoist(w.wanted...)
-		f.forTasks(func(task value) {
-			w.walk(body, f.tile(pointwiseSpace(k), 0, task), func(b *codegen.Body, _, _ value) {
-				b.Store(k.Stores...)
-			})
+		if t.mayBundle(k) {
+			f.IfElse(f.own(bundledWord).Ne(f.Int(0)), func() { t.runBundles(f) }, func() { t.runRows(f) })
+		} else {
+			t.runRows(f)
+		}
+	})
+}
+
+// runRows emits the loop nest of a pointwise kernel, with vectors along its last dimension.
+func (t Target) runRows(f *frame) {
+	w, body := walker{f, t, codegen.Stored(f.k.Stores)}, f.body()
+	body.Hoist(w.wanted...)
+	f.forTasks(func(task value) {
+		w.walk(body, f.tile(pointwiseSpace(f.k), 0, task), func(b *codegen.Body, _, _ value) {
+			b.Store(f.k.Stores...)
 		})
 	})
 }
@@ -36,16 +45,20 @@ func (t Target) bindLoop(c kernel.Call) Binding {
 		return t.bindReduction(c)
 	case isScalar(k):
 		return Binding{Block: newBlock(c), Phases: []Phase{{Tasks: 1, Cost: float64(len(k.Body))}}}
+	case t.mayBundle(k):
+		if b, ok := t.bindBundles(c); ok {
+			return b
+		}
 	}
 	return t.bindTiles(c, pointwiseSpace(c.Kernel))
 }
 
-// bindTiles makes a task of each tile of s.
+// bindTiles makes a task of each tile of s. The own words are the extent of a tile, and 0 for bundledWord.
 func (t Target) bindTiles(c kernel.Call, s space) Binding {
 	all := s.extent(c.Dims)
 	tile := all.cut(taskElements)
 	return Binding{
-		Block:  newBlock(c, tile.rows, tile.columns),
+		Block:  newBlock(c, tile.rows, tile.columns, 0),
 		Phases: []Phase{{Tasks: all.tiles(tile), Cost: t.vectors(tile) * vectorCost(c.Kernel)}},
 	}
 }

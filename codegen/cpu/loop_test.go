@@ -1,7 +1,9 @@
 package cpu
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
@@ -42,6 +44,51 @@ func rotary(t testing.TB, batch, positions, heads, pairs int) *sketch {
 	s.store(s.op(graph.Sub, s.op(graph.Mul, x, cos), s.op(graph.Mul, y, sin)), double)
 	s.store(s.op(graph.Add, s.op(graph.Mul, x, sin), s.op(graph.Mul, y, cos)), s.layout(0, 2, 1, 3))
 	return s
+}
+
+// rotaryByFlip turns the pairs of [batch, position, head, 2·half] as x·cos + flip(x)·sin. A pair's
+// elements are half apart in the result, and so they are in x unless they are adjacent.
+func rotaryByFlip(t testing.TB, batch, positions, heads, half int, adjacent bool) *sketch {
+	s := newSketch(t, kernel.Loop, batch, positions, heads, 2, half)
+	apart, table := s.layout(0, 1, 2, 3, 4), s.layout(1, 3, 4)
+	source := apart
+	if adjacent {
+		source = s.layout(0, 1, 2, 4, 3)
+	}
+	flipped := slices.Clone(source)
+	flipped[3] *= -1
+	direct := s.op(graph.Mul, s.load(graph.F32, source), s.load(graph.F32, table))
+	crossed := s.op(graph.Mul, s.load(graph.F32, flipped), s.load(graph.F32, table))
+	s.store(s.op(graph.Mul, s.op(graph.Add, direct, crossed), s.load(graph.F32, s.layout())), apart)
+	return s
+}
+
+func TestShortRowsShareVectors(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for _, half := range []int{2, 3, 4, 5, 8, 9} {
+			for _, heads := range []int{2, 3, 8} {
+				rotaryByFlip(t, 3, 67, heads, half, false).check(target, 0)
+				rotaryByFlip(t, 2, 2, heads, half, true).check(target, 0)
+			}
+		}
+		c := rotaryByFlip(t, 8, 16, 8, 4, false).call()
+		if _, ok := target.bindBundles(c); target.mayBundle(c.Kernel) && !ok {
+			t.Error("the rows of a head of 8 are not bundled")
+		}
+	})
+}
+
+func TestRandomLayouts(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		rng := seeded()
+		for range 30 {
+			s := newSketch(t, kernel.Loop, 1+rng.IntN(9), 1+rng.IntN(5), 1+rng.IntN(4))
+			x, y := s.load(graph.F32, s.layout(0, 1, 2)), s.load(graph.F32, s.layout(rng.Perm(3)[rng.IntN(2):]...))
+			s.storeOver(x, s.op(graph.Sub, x, y))
+			s.store(y, s.layout(rng.Perm(3)...))
+			s.check(target, 0)
+		}
+	})
 }
 
 func TestPointwiseIsExact(t *testing.T) {
@@ -142,8 +189,12 @@ func BenchmarkAdamW(b *testing.B) {
 }
 
 func BenchmarkRotary(b *testing.B) {
-	s := rotary(b, 8, 256, 8, 4)
-	measure(b, s.call(), s.buffers, 8*256*8*4, "Gpairs/s")
+	for _, half := range []int{4, 32} {
+		for _, adjacent := range []bool{false, true} {
+			s := rotaryByFlip(b, 8, 256, 32/half, half, adjacent)
+			b.Run(fmt.Sprint(half, adjacent), func(b *testing.B) { measure(b, s.call(), s.buffers, 8*256*64, "Gelements/s") })
+		}
+	}
 }
 
 func BenchmarkBind(b *testing.B) {
@@ -157,7 +208,7 @@ func BenchmarkCompile(b *testing.B) {
 	lib, target := library(b), hostTarget(b)
 	attention := newAttention(b, causal, 2, 2, 2, 8, 8, 64)
 	for name, c := range map[string]kernel.Call{
-		"adamw": adamW(b, 8).call(), "rotary": rotary(b, 3, 3, 3, 4).call(),
+		"adamw": adamW(b, 8).call(), "rotary": rotaryByFlip(b, 3, 3, 3, 4, false).call(),
 		"softmax": softmax(b, 8, 8).call(), "columns": columnSums(b, 8, 8).call(),
 		"attention": attention.forwardCall(), "attention_grad": attention.call(),
 	} {

@@ -124,7 +124,9 @@ func (w walker) rows(b *codegen.Body, r region, visit func(b *codegen.Body, row 
 	}
 	last := len(r.outer) - 1
 	run := func(b *codegen.Body, first, end, firstRow value) {
-		w.Loop(first, end, 1, func(i value) {
+		b = b.Fork()
+		b.Anchor()
+		w.Loop(first.Opaque(), end.Opaque(), 1, func(i value) {
 			inner := b.At(r.outer[last], i)
 			inner.Hoist(w.wanted...)
 			visit(inner, firstRow.Sub(first).Add(i))
@@ -173,6 +175,8 @@ func (w walker) columns(b *codegen.Body, r region, visit func(b *codegen.Body, c
 		return
 	}
 	lanes := w.target.Lanes
+	b = b.Fork()
+	b.Anchor()
 	across := func(column, mask value) {
 		visit(b.Across(column, codegen.Span{Dim: r.lane, Lanes: lanes, Mask: mask}), column)
 	}
@@ -181,7 +185,9 @@ func (w walker) columns(b *codegen.Body, r region, visit func(b *codegen.Body, c
 		return
 	}
 	// Masking every vector costs next to nothing here, and halves the code to compile.
+	rest, all := r.endColumn.Sub(r.firstColumn).And(w.Int(lanes-1)), w.Int(-1)
+	tail, tailBits := r.endColumn.Sub(rest), all.Shl(rest).Xor(all)
 	w.Loop(r.firstColumn, r.endColumn, lanes, func(column value) {
-		across(column, r.endColumn.Sub(column).FirstLanes(lanes))
+		across(column, column.Eq(tail).Select(tailBits, all).LaneBits(lanes))
 	})
 }

@@ -1,0 +1,37 @@
+package cpu
+
+import "github.com/gocompile/gocompile/codegen"
+
+// This file holds the x86 instructions that LLVM would not find from portable IR. Only AVX-512 has
+// vectors of 16 floats.
+const avx512Lanes = 16
+
+// avx512 calls an intrinsic on all lanes, in the current rounding mode.
+func avx512(name string, x, y value) value {
+	const currentRounding = 4
+	f := x.Func()
+	everyLane, rounding := f.Const(codegen.I16.Scalar(), -1), f.Const(codegen.I32.Scalar(), currentRounding)
+	return f.Intrinsic("llvm.x86.avx512.mask."+name+".ps.512", x.Type, x, y, x, everyLane, rounding)
+}
+
+// scaleByPowerOfTwo returns x·2^floor(n), or the zero value for vectors that have no such instruction.
+func scaleByPowerOfTwo(x, n value) value {
+	if x.Lanes != avx512Lanes {
+		return value{}
+	}
+	return avx512("scalef", x, n)
+}
+
+// aboveFloor returns x - floor(x) for 16 floats, and 0 for an infinity.
+func aboveFloor(x value) value {
+	const roundDownQuietly = 9
+	return avx512("reduce", x, x.Func().Const(codegen.I32.Scalar(), roundDownQuietly))
+}
+
+// permute returns those of 8 or 16 floats that indices name, modulo the lanes there are.
+func permute(x, indices value) value {
+	if x.Lanes == avx512Lanes {
+		return x.Func().Intrinsic("llvm.x86.avx512.permvar.sf.512", x.Type, x, indices)
+	}
+	return x.Func().Intrinsic("llvm.x86.avx2.permps", x.Type, x, indices)
+}
