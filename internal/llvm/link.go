@@ -10,16 +10,6 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Function is the address of linked code. It stays valid for the life of the process.
-type Function uintptr
-
-// Args are the six integer or pointer arguments of a call. They keep no Go memory alive, and must
-// not point into a goroutine's stack, which can move.
-type Args [6]uintptr
-
-// Call calls f. The arguments escape to the heap, so a caller that reuses them allocates nothing.
-func (f Function) Call(args *Args) { purego.SyscallN(uintptr(f), args[:]...) }
-
 // Link loads an object file into this process and returns its function symbol, which should be the
 // only one that it exports. The object may call the C library. Linking another object with the same
 // symbol leaves the earlier function as it was.

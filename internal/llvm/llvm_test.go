@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"testing"
@@ -74,6 +76,49 @@ func TestOneSymbolFromManyGoroutines(t *testing.T) {
 			t.Errorf("function %d gave %d, want %d", i, sum, want)
 		}
 	}
+}
+
+// Collections and profiling interrupt the code with signals while it is on a stack that Go does not know.
+func TestCallsSurviveSignals(t *testing.T) {
+	f, err := build(mustLoad(t), `define void @f(i64* %out, i64 %n) {
+		entry:
+			%cells = alloca [4096 x i64], align 64
+			%cell = getelementptr [4096 x i64], [4096 x i64]* %cells, i64 0, i64 0
+			store volatile i64 0, i64* %cell
+			br label %loop
+		loop:
+			%old = load volatile i64, i64* %cell
+			%new = add i64 %old, 1
+			store volatile i64 %new, i64* %cell
+			%more = icmp slt i64 %new, %n
+			br i1 %more, label %loop, label %done
+		done:
+			store i64 %new, i64* %out
+			ret void
+		}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if pprof.StartCPUProfile(io.Discard) == nil {
+		defer pprof.StopCPUProfile()
+	}
+	var wg sync.WaitGroup
+	for caller := range 8 {
+		wg.Go(func() {
+			var count int64
+			args := &Args{pinned(t, &count)}
+			for i := range 40 {
+				args[1] = uintptr(200_000 + 100*caller + i)
+				if f.Call(args); count != int64(args[1]) {
+					t.Errorf("counted to %d, want %d", count, args[1])
+				}
+			}
+		})
+	}
+	for range 10 {
+		runtime.GC()
+	}
+	wg.Wait()
 }
 
 func TestMemoryIntrinsicsLink(t *testing.T) {

@@ -18,6 +18,9 @@ type Job interface {
 const (
 	minShareCost = 2500 // of the least work that repays handing it, and its data, to another core
 	minSliceCost = 1000 // of the least work that repays a claim and a call into generated code
+
+	// Generated code cannot be preempted, so a range of tasks is as long as it holds up a collection.
+	maxRangeCost = 20e6
 )
 
 // Pool is a set of workers, of which the caller of Run is the first. The others spin for a moment
@@ -38,6 +41,7 @@ type Pool struct {
 	closed  atomic.Bool
 	job     Job
 	tasks   int
+	cost    float64
 
 	_       cacheLine
 	pending atomic.Int64 // slices not yet finished
@@ -79,7 +83,7 @@ func (p *Pool) Size() int { return len(p.shares) }
 // Run performs the tasks [0, tasks) of job, and returns when all are done. Each takes roughly cost
 // nanoseconds.
 //
-// A job that is small, or that finds the pool busy or closed, runs in one range as worker 0. So
+// A job that is small, or that finds the pool busy or closed, runs in the caller as worker 0. So
 // concurrent calls each have a worker 0, and must not share per-worker state.
 func (p *Pool) Run(tasks int, cost float64, job Job) {
 	if tasks <= 0 {
@@ -91,14 +95,14 @@ func (p *Pool) Run(tasks int, cost float64, job Job) {
 		workers = min(workers, runtime.GOMAXPROCS(0))
 	}
 	if workers == 1 || p.closed.Load() || !p.busy.CompareAndSwap(false, true) {
-		job.Run(0, 0, tasks)
+		runRange(job, cost, 0, 0, tasks)
 		return
 	}
 
 	slices := pieces(total/float64(workers), minSliceCost, min(maxSlices, (tasks+workers-1)/workers))
 	r := round(p.current.Load()).next(workers)
 	p.pending.Store(int64(workers * slices))
-	p.job, p.tasks = job, tasks
+	p.job, p.tasks, p.cost = job, tasks, cost
 	p.slices.Store(int32(slices))
 	p.current.Store(uint64(r))
 
@@ -106,6 +110,15 @@ func (p *Pool) Run(tasks int, cost float64, job Job) {
 	p.waiters[0].await(r.spinTime(), func() bool { return p.pending.Load() == 0 })
 	p.job = nil
 	p.busy.Store(false)
+}
+
+// runRange performs the tasks [begin, end), if there are any, in ranges of bounded cost.
+func runRange(job Job, cost float64, worker, begin, end int) {
+	tasks := end - begin
+	ranges := min(tasks, pieces(float64(tasks)*cost+maxRangeCost, maxRangeCost, tasks))
+	for i := range ranges {
+		job.Run(worker, begin+i*tasks/ranges, begin+(i+1)*tasks/ranges)
+	}
 }
 
 // pieces returns how many pieces of at least minCost the total makes, from 1 to limit.
@@ -162,9 +175,7 @@ func (p *Pool) work(worker int, r round) {
 			}
 			begin := (owner*slices + first) * p.tasks / (r.workers() * slices)
 			end := (owner*slices + last) * p.tasks / (r.workers() * slices)
-			if begin < end {
-				p.job.Run(worker, begin, end)
-			}
+			runRange(p.job, p.cost, worker, begin, end)
 			finished += last - first
 		}
 		if finished > 0 && p.pending.Add(int64(-finished)) == 0 {

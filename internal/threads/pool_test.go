@@ -14,7 +14,7 @@ type jobFunc func(worker, begin, end int)
 
 func (f jobFunc) Run(worker, begin, end int) { f(worker, begin, end) }
 
-const costly = 1e6
+const costly = 1e5
 
 func newPool(t testing.TB, n, procs int) *Pool {
 	old := runtime.GOMAXPROCS(procs)
@@ -86,6 +86,16 @@ func TestSmallAndNestedJobsRunInline(t *testing.T) {
 	})
 	p.Run(100, 1, inline)
 	p.Run(2, costly, jobFunc(func(_, _, _ int) { p.Run(100, costly, inline) }))
+}
+
+func TestLongJobsComeInBoundedRanges(t *testing.T) {
+	for workers := 1; workers <= 2; workers++ {
+		newPool(t, workers, 2).Run(100, maxRangeCost/4, jobFunc(func(_, begin, end int) {
+			if end-begin > 4 {
+				t.Errorf("%d workers: got [%d, %d)", workers, begin, end)
+			}
+		}))
+	}
 }
 
 // No task ends until all have begun, so each worker must wake and start on its own share.
