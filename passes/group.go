@@ -1,0 +1,157 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// group is one call of a kernel, in a form that can still grow.
+type group struct {
+	kernel.Kernel // but for its Rank and Operands
+	space         []int
+	operands      []operand
+	fixed         int // leading operands whose position gives their meaning
+
+	role   role
+	text   string // of a check
+	region int
+	pos    *graph.Pos
+}
+
+// role marks the groups that are not plain definitions of a buffer's elements.
+type role uint8
+
+const (
+	compute role = iota
+	seed         // copies a whole buffer for a patch to change, unless that can be done in place
+	patch        // changes elements that an earlier group wrote
+	check        // reads two operands on the host
+)
+
+// operand is a walk over a buffer. Its layout's shape is the group's space.
+type operand struct {
+	buffer  kernel.BufferID
+	dtype   graph.DType
+	layout  graph.Layout
+	written bool
+}
+
+func (o operand) access() kernel.Access {
+	return kernel.Access{Buffer: o.buffer, Offset: o.layout.Offset, Strides: o.layout.Strides}
+}
+
+func (o operand) sameElements(p operand) bool {
+	return o.buffer == p.buffer && o.layout.Equal(p.layout)
+}
+
+// isPointwise reports whether g is a loop with no reduction.
+func (g *group) isPointwise() bool { return g.Kind == kernel.Loop && g.Reduced == 0 && g.role != check }
+
+// isScalar reports whether g computes single numbers from single numbers.
+func (g *group) isScalar() bool { return g.isPointwise() && graph.Len(g.space) == 1 }
+
+// isProduct reports whether g is a matrix product, grouped or not.
+func (g *group) isProduct() bool { return g.Kind == kernel.GEMM || g.Kind == kernel.GroupedGEMM }
+
+// rows and row split a loop's space into the dimensions that it keeps and those that it reduces.
+func (g *group) rows() []int { return g.space[:len(g.space)-g.Reduced] }
+func (g *group) row() []int  { return g.space[len(g.space)-g.Reduced:] }
+
+// fix appends operands whose position gives their meaning.
+func (g *group) fix(operands ...operand) {
+	g.operands = append(g.operands, operands...)
+	g.fixed = len(g.operands)
+}
+
+// instr returns the value of an instruction, which it appends unless the body has it.
+func (g *group) instr(in kernel.Instr) kernel.Value {
+	from := 0
+	if len(in.Args) > 0 {
+		from = int(slices.Max(in.Args)) + 1
+	}
+	for i := from; i < len(g.Body); i++ {
+		if old := &g.Body[i]; old.Op == in.Op && old.DType == in.DType && old.Operand == in.Operand && old.Bits == in.Bits &&
+			slices.Equal(old.Args, in.Args) {
+			return kernel.Value(i)
+		}
+	}
+	g.Body = append(g.Body, in)
+	return kernel.Value(len(g.Body) - 1)
+}
+
+func (g *group) apply(op graph.Op, dtype graph.DType, args ...kernel.Value) kernel.Value {
+	return g.instr(kernel.Instr{Op: op, DType: dtype, Args: args})
+}
+
+// load returns the elements that o walks. If g itself stores them, memory is not involved.
+func (g *group) load(o operand) kernel.Value {
+	for _, store := range g.Stores {
+		if g.operands[store.Operand].sameElements(o) {
+			return store.Value
+		}
+	}
+	at := slices.IndexFunc(g.operands[g.fixed:], func(p operand) bool { return p.sameElements(o) && p.dtype == o.dtype })
+	if at < 0 {
+		at, g.operands = len(g.operands)-g.fixed, append(g.operands, o)
+	}
+	op := graph.Input
+	if o.buffer == kernel.NoBuffer {
+		op = graph.Iota
+	}
+	return g.instr(kernel.Instr{Op: op, DType: o.dtype, Operand: g.fixed + at})
+}
+
+func (g *group) store(to kernel.BufferID, l graph.Layout, v kernel.Value) {
+	g.Stores = append(g.Stores, kernel.Store{Operand: len(g.operands), Value: v})
+	g.operands = append(g.operands, operand{to, g.Body[v].DType, l, true})
+}
+
+// absorb adds the loop n's body and stores to g. The operands are n's, carried over to g's space.
+func (g *group) absorb(n *group, operands []operand) {
+	values := g.copyBody(n, operands, nil)
+	for _, store := range n.Stores {
+		o := operands[store.Operand]
+		g.store(o.buffer, o.layout, values[store.Value])
+	}
+}
+
+// copyBody adds the instructions of n that are wanted, or all, and returns their new values.
+func (g *group) copyBody(n *group, operands []operand, wanted []bool) []kernel.Value {
+	values := make([]kernel.Value, len(n.Body))
+	for i, in := range n.Body {
+		switch {
+		case wanted != nil && !wanted[i]:
+		case in.Op == graph.Input || in.Op == graph.Iota:
+			values[i] = g.load(operands[in.Operand])
+		default:
+			in.Args = slices.Clone(in.Args)
+			for j, arg := range in.Args {
+				in.Args[j] = values[arg]
+			}
+			values[i] = g.instr(in)
+		}
+	}
+	return values
+}
+
+func (g *group) call() kernel.Call {
+	k := g.Kernel
+	k.Operands = make([]kernel.Operand, len(g.operands))
+	args := make([]kernel.Access, len(g.operands))
+	for i, o := range g.operands {
+		k.Operands[i].DType, args[i] = o.dtype, o.access()
+	}
+	return kernel.NewCall(&k, g.space, args)
+}
+
+// spread returns the layout over space that walks a row-major value of the given shape, whose
+// dimension i runs along dimension dims[i] of the space.
+func spread(space, shape []int, dims ...int) graph.Layout {
+	l := graph.Layout{Shape: space, Strides: make([]int, len(space))}
+	for i, stride := range graph.RowMajor(shape).Strides {
+		l.Strides[dims[i]] = stride
+	}
+	return l
+}

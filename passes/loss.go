@@ -1,0 +1,126 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// fuseLoss joins an output projection with the cross-entropy that is its only use.
+//
+//	%3 = matmul %x %w
+//	%4 = cross_entropy %3 %targets    →    %3 = linear_loss %x %w %targets
+func fuseLoss(g *graph.Graph) *graph.Graph {
+	uses := g.Uses()
+	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		if old.Op != graph.CrossEntropy {
+			return r.Copy(old)
+		}
+		logits := old.Args[0]
+		for uses[logits.ID] == 1 && logits.IsReshape() {
+			logits = logits.Args[0]
+		}
+		if logits.Op != graph.MatMul || uses[logits.ID] != 1 || !logits.Is(old.Args[0].Type) || logits.Region != old.Region {
+			return r.Copy(old)
+		}
+		return r.Emit(graph.Node{Op: graph.LinearLoss, Args: append(r.Args(logits), r.New(old.Args[1])), Attr: old.Attr})
+	})
+}
+
+// minChunkRows keeps a chunk's products efficient. A chunk may also have as many rows as the
+// projection has inputs: its logits are then no larger than the weight, which each chunk reads anyway.
+const minChunkRows = 256
+
+// chunkLoss computes a linear_loss a few rows at a time, so that the logits never exist whole. If the
+// loss's gradient is known without the loss, as it is for a sum or a mean, each chunk's backward
+// products follow at once. Otherwise the backward pass computes the logits again.
+//
+//	linear_loss %x %w %t            for each chunk c:  logits = matmul x[c] %w
+//	linear_loss_grad %x %w %t %g  →                    loss[c], d = cross-entropy of logits
+//	                                                   dx[c] = matmul d %wᵀ;  dw += matmul x[c]ᵀ d
+func chunkLoss(g *graph.Graph) *graph.Graph {
+	live := g.Live()
+	var backward []*graph.Node
+	for _, n := range g.Nodes {
+		if n.Op == graph.LinearLossGrad && live[n.ID] {
+			backward = append(backward, n)
+		}
+	}
+	done := map[*graph.Node]bool{}
+	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		if old.Op != graph.LinearLoss && old.Op != graph.LinearLossGrad {
+			return r.Copy(old)
+		}
+		grad := old
+		if old.Op == graph.LinearLoss {
+			i := slices.IndexFunc(backward, func(n *graph.Node) bool {
+				return !done[n] && n.Index == old.Index && slices.Equal(n.Args[:3], old.Args) && knownBefore(n.Args[3], old, map[*graph.Node]bool{})
+			})
+			if i < 0 {
+				losses, _ := lossByChunks(r, r.Args(old), old.Index)
+				return losses
+			}
+			grad = backward[i]
+		}
+		if done[grad] {
+			return nil
+		}
+		done[grad] = true
+		losses, grads := lossByChunks(r, r.Args(grad), grad.Index)
+		r.SetResults(grad, grads)
+		if old == grad {
+			return nil
+		}
+		return losses
+	})
+}
+
+// knownBefore reports whether n can be computed ahead of loss, and of every loss after it.
+func knownBefore(n, loss *graph.Node, seen map[*graph.Node]bool) bool {
+	if n.ID < loss.ID || seen[n] {
+		return true
+	}
+	seen[n] = true
+	return n.Op != graph.LinearLoss && n.Op != graph.LinearLossGrad &&
+		!slices.ContainsFunc(n.Args, func(arg *graph.Node) bool { return !knownBefore(arg, loss, seen) })
+}
+
+// lossByChunks returns each row's loss and, if args ends with the losses' gradient, those of x and w.
+func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *graph.Node, grads []*graph.Node) {
+	x, w, targets := args[0], args[1], args[2]
+	rows, most := x.Shape[0], max(minChunkRows, x.Shape[1])
+	chunks := max(1, (rows+most-1)/most)
+	var parts, dx []*graph.Node
+	var dw *graph.Node
+	for c := range chunks {
+		start := rows * c / chunks
+		chunk := func(n *graph.Node) *graph.Node { return r.Narrow(n, 0, start, rows*(c+1)/chunks-start) }
+		logits := r.Apply(graph.MatMul, chunk(x), w)
+		parts = append(parts, r.Emit(graph.Node{Op: graph.CrossEntropy, Args: []*graph.Node{logits, chunk(targets)}, Attr: graph.Attr{Index: ignore}}))
+		if len(args) == 3 {
+			continue
+		}
+		d := r.CrossEntropyGrad(logits, chunk(targets), ignore, chunk(args[3]))
+		dx = append(dx, r.Apply(graph.MatMul, d, r.T(w)))
+		share := r.Apply(graph.MatMul, r.T(chunk(x)), d)
+		if isTransposed(w) {
+			share = r.T(share) // sum in the weight's own layout
+		}
+		if c > 0 {
+			share = r.Add(dw, share)
+		}
+		dw = share
+	}
+	if len(args) == 3 {
+		return r.Concat(0, parts...), nil
+	}
+	if isTransposed(w) {
+		dw = r.T(dw)
+	}
+	return r.Concat(0, parts...), []*graph.Node{r.Concat(0, dx...), dw}
+}
+
+// isTransposed reports whether the matrix n is a view whose columns are contiguous.
+func isTransposed(n *graph.Node) bool {
+	return n.Op == graph.View && n.Strides[0] == 1 && n.Strides[1] > 1
+}

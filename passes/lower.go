@@ -1,0 +1,247 @@
+package passes
+
+import (
+	"fmt"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// lower gives each value that needs memory a buffer, and a group that fills it. Views become strides,
+// and the values with no memory become instructions of the groups that use them.
+//
+//	%1 = view f32[4,8] %w strides=[0,1]          loop over [4 8], reduced=1
+//	%2 = mul %x %1                         →       v2 = mul (load x [8,1]) (load w [0,1])
+//	%3 = sum %2 axes=[1]                           out [1,0] <- sum v2
+func lower(s *schedule) {
+	live := s.graph.Live()
+	l := &lowering{
+		schedule: s,
+		stored:   materialized(s.graph, live),
+		homes:    map[*graph.Node]kernel.BufferID{},
+		tuples:   map[*graph.Node][]kernel.BufferID{},
+		inputs:   map[int]kernel.BufferID{},
+		scalars:  s.newBuffer(kernel.Scalars, 0, graph.Type{}),
+	}
+	for id, n := range s.graph.Nodes {
+		if live[id] && l.stored[id] {
+			l.define(n)
+		}
+	}
+	for _, w := range s.graph.Writes {
+		if old := w.Value.Unshaped(); old.Len() > 0 && (old.Op != graph.Input || old.Index != w.Input) {
+			input, own := l.input(w.Input, w.Value.Type), l.claim(w.Value)
+			s.buffers[own].replaces = input
+		}
+	}
+	for i, n := range s.graph.Outputs {
+		if n.Len() > 0 {
+			own := l.claim(n)
+			s.buffers[own].Buffer = kernel.Buffer{Place: kernel.Output, At: i}
+		}
+	}
+}
+
+type lowering struct {
+	*schedule
+	stored  []bool
+	homes   map[*graph.Node]kernel.BufferID
+	tuples  map[*graph.Node][]kernel.BufferID
+	inputs  map[int]kernel.BufferID
+	scalars kernel.BufferID
+}
+
+func (l *lowering) input(index int, t graph.Type) kernel.BufferID {
+	if _, ok := l.inputs[index]; !ok {
+		l.inputs[index] = l.newBuffer(kernel.Input, index, t)
+	}
+	return l.inputs[index]
+}
+
+// claim returns a buffer that holds n and is not yet an input, an output or a write.
+func (l *lowering) claim(n *graph.Node) kernel.BufferID {
+	id := l.memory(n)
+	if b := l.buffers[id]; b.Place == kernel.Arena && b.replaces == kernel.NoBuffer {
+		return id
+	}
+	id = l.newBuffer(kernel.Arena, 0, n.Type)
+	l.add(l.fill(n, id, graph.RowMajor(n.Shape), n))
+	return id
+}
+
+// memory returns the buffer that holds n in row-major order, and makes one if there is none.
+func (l *lowering) memory(n *graph.Node) kernel.BufferID {
+	n = n.Unshaped()
+	if _, ok := l.homes[n]; !ok {
+		l.define(n)
+	}
+	return l.homes[n]
+}
+
+// define adds the groups that compute n.
+func (l *lowering) define(n *graph.Node) {
+	switch n.Op {
+	case graph.Input:
+		l.homes[n] = l.input(n.Index, n.Type)
+		return
+	case graph.Result:
+		l.homes[n] = l.tuples[n.Args[0]][n.Index]
+		return
+	case graph.Attention, graph.AttentionGrad:
+		l.attention(n)
+		return
+	case graph.Check:
+		g := newGroup(kernel.Loop, nil, n)
+		g.role, g.text = check, n.Text
+		g.fix(l.read(n.Args[0], graph.Layout{}), l.read(n.Args[1], graph.Layout{}))
+		l.add(g)
+		return
+	}
+
+	out := l.newBuffer(kernel.Arena, 0, n.Type)
+	switch {
+	case isInlinable(n):
+		l.add(l.fill(n, out, graph.RowMajor(n.Shape), n))
+	case n.Op.IsReduction():
+		l.reduce(n, out)
+	case isProduct(n):
+		l.product(n, out)
+	case n.Op == graph.Concat:
+		start := 0
+		for _, part := range n.Args {
+			size := part.Shape[n.Index]
+			l.add(l.fill(part, out, graph.RowMajor(n.Shape).Narrow(n.Index, start, size), n))
+			start += size
+		}
+	case n.Op == graph.Update:
+		l.begin(n, out)
+		g := l.fill(n.Args[1], out, n.Layout(), n)
+		g.role = patch
+		l.add(g)
+	case n.Op == graph.Gather || n.Op == graph.ScatterAdd:
+		l.indexed(n, out)
+	case n.Op == graph.ArgSort:
+		g, all := newGroup(kernel.Sort, n.Shape, n), graph.RowMajor(n.Shape)
+		g.fix(l.read(n.Args[0], all), operand{out, n.DType, all, true})
+		l.add(g)
+	default:
+		panic(fmt.Sprintf("gocompile: internal error: no kernel for %s", n.Op))
+	}
+	l.homes[n] = out
+}
+
+func newGroup(kind kernel.Kind, space []int, n *graph.Node) *group {
+	return &group{Kernel: kernel.Kernel{Kind: kind}, space: space, region: n.Region, pos: n.Pos}
+}
+
+// fill returns a loop that writes x through a layout of its shape, as part of computing n.
+func (l *lowering) fill(x *graph.Node, out kernel.BufferID, to graph.Layout, n *graph.Node) *group {
+	// Loop over the shape in which x was computed, where its operands are affine.
+	if reshaped, ok := to.Reshape(x.Unshaped().Shape); ok {
+		x, to = x.Unshaped(), reshaped
+	}
+	g := newGroup(kernel.Loop, x.Shape, n)
+	g.store(out, to, l.value(g, x, graph.RowMajor(x.Shape)))
+	return g
+}
+
+// begin gives out the value of n's first operand, which n then changes in part.
+func (l *lowering) begin(n *graph.Node, out kernel.BufferID) {
+	base := n.Args[0].Unshaped()
+	g := l.fill(base, out, graph.RowMajor(base.Shape), n)
+	if _, ok := l.homes[base]; ok {
+		g.role = seed
+	}
+	l.add(g)
+}
+
+func (l *lowering) reduce(n *graph.Node, out kernel.BufferID) {
+	x := n.Args[0]
+	var kept, folded []int
+	for d := range x.Shape {
+		if n.Axes.Has(d) {
+			folded = append(folded, d)
+		} else {
+			kept = append(kept, d)
+		}
+	}
+	order := append(kept, folded...)
+	walk := graph.RowMajor(x.Shape).Permute(order)
+	g := newGroup(kernel.Loop, walk.Shape, n)
+	g.Reduced = len(folded)
+	g.store(out, graph.RowMajor(n.Shape).Expand(x.Shape).Permute(order), g.apply(n.Op, n.DType, l.value(g, x, walk)))
+	l.add(g)
+}
+
+func (l *lowering) indexed(n *graph.Node, out kernel.BufferID) {
+	table, index := n.Args[0], n.Args[1]
+	space := []int{index.Len(), table.Shape[1], table.Shape[0]}
+	indices, rows, entries := spread(space, space[:1], 0), spread(space, space[:2], 0, 1), spread(space, table.Shape, 2, 1)
+	g := newGroup(kernel.Gather, space, n)
+	if n.Op == graph.Gather {
+		g.fix(l.read(index, indices), l.read(table, entries), operand{out, n.DType, rows, true})
+	} else {
+		g.Kind, g.role = kernel.ScatterAdd, patch
+		g.fix(l.read(index, indices), l.read(n.Args[2], rows), operand{out, n.DType, entries, true})
+		l.begin(n, out)
+	}
+	l.add(g)
+}
+
+// read returns an operand that walks n's elements in memory.
+func (l *lowering) read(n *graph.Node, walk graph.Layout) operand {
+	for n.Op == graph.View {
+		through, ok := walk.Through(n.Layout())
+		if !ok {
+			break
+		}
+		n, walk = n.Args[0], through
+	}
+	if n.Op == graph.Scalar {
+		return l.scalar(n, walk.Shape)
+	}
+	return operand{buffer: l.memory(n), dtype: n.DType, layout: walk}
+}
+
+func (l *lowering) scalar(n *graph.Node, space []int) operand {
+	const slot = 8
+	at := graph.Layout{Shape: space, Strides: make([]int, len(space)), Offset: n.Index * slot / n.DType.Size()}
+	return operand{buffer: l.scalars, dtype: n.DType, layout: at}
+}
+
+// value adds to g the instructions for the elements of n that walk reaches.
+func (l *lowering) value(g *group, n *graph.Node, walk graph.Layout) kernel.Value {
+	known := map[*graph.Node]kernel.Value{}
+	var visit func(n *graph.Node) kernel.Value
+	visit = func(n *graph.Node) (v kernel.Value) {
+		if v, ok := known[n]; ok {
+			return v
+		}
+		_, stored := l.homes[n]
+		switch {
+		case n.Op == graph.Const:
+			v = g.instr(kernel.Instr{Op: graph.Const, DType: n.DType, Bits: n.Value})
+		case n.Op == graph.Scalar:
+			v = g.load(l.scalar(n, g.space))
+		case n.Op == graph.Iota:
+			v = g.load(operand{buffer: kernel.NoBuffer, dtype: n.DType, layout: walk})
+		case n.Op == graph.View:
+			if through, ok := walk.Through(n.Layout()); ok {
+				v = l.value(g, n.Args[0], through)
+			} else {
+				v = g.load(l.read(n, walk))
+			}
+		case stored:
+			v = g.load(l.read(n, walk))
+		default:
+			args := make([]kernel.Value, len(n.Args))
+			for i, arg := range n.Args {
+				args[i] = visit(arg)
+			}
+			v = g.apply(n.Op, n.DType, args...)
+		}
+		known[n] = v
+		return v
+	}
+	return visit(n)
+}

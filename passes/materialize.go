@@ -1,0 +1,186 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// This file decides which elementwise values get memory. The others are computed wherever they are
+// used. A value that gets memory it does not need loses it again when its users fuse with it, so the
+// rules only have to catch recomputation that would cost more than it saves.
+
+// Limits on an expression's cost, in units of one addition.
+const (
+	slowOpCost    = 6    // a division, a root or a polynomial
+	maxFreeCost   = 3    // to repeat under a broadcast
+	maxRepeatCost = 24   // to repeat in several kernels
+	maxCost       = 128  // to keep a kernel's body, and its compile time, bounded
+	maxScalarCost = 2048 // the same for single numbers, such as a sum over all parameters
+)
+
+// maxScalarRepeats is how many kernels may each compute the same single number.
+const maxScalarRepeats = 3
+
+// demand is how a value is used, directly or through views.
+type demand struct {
+	uses      int  // by kernels that would compute it again
+	memory    bool // a user can only read it from memory
+	broadcast bool // a user reads each element many times
+	farthest  int  // the last user's stage
+	virtual   bool // it is as large as an attention's scores, and part of its mask
+}
+
+// expression is what computing a value in place of a load would take.
+type expression struct {
+	cost    int
+	loads   bool
+	streams []*graph.Node // up to three of the values in memory that it reads once per element
+}
+
+// materialized reports, by ID, which values get a buffer.
+func materialized(g *graph.Graph, live []bool) []bool {
+	// A stage is a stretch of the graph between two products.
+	stages := make([]int, len(g.Nodes))
+	for id, n := range g.Nodes {
+		if id > 0 {
+			stages[id] = stages[id-1]
+		}
+		if live[id] && (isProduct(n) || isAttention(n)) {
+			stages[id]++
+		}
+	}
+	demands := demandsOf(g, live, stages)
+	stored := make([]bool, len(g.Nodes))
+	expressions := make([]expression, len(g.Nodes))
+	for id, n := range g.Nodes {
+		if !live[id] {
+			continue
+		}
+		e := expressionOf(n, expressions)
+		stored[id] = !isInlinable(n) || n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
+		if stored[id] {
+			e = expression{loads: true, streams: []*graph.Node{n}}
+		}
+		expressions[id] = e
+	}
+	return stored
+}
+
+func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
+	switch {
+	case d.memory:
+		return true
+	case d.virtual:
+		return false
+	case n.Len() == 1:
+		return e.cost > maxScalarCost || (d.uses > 1 || d.broadcast) && (d.uses > maxScalarRepeats || e.cost > maxRepeatCost) ||
+			len(e.streams) > 1 && d.farthest > stage
+	case d.broadcast:
+		return e.loads || e.cost > maxFreeCost
+	case d.uses == 0:
+		return e.cost > maxRepeatCost || len(e.streams) > 2 // only prologues use it
+	}
+	// Computing it later would keep two values alive in place of one.
+	postpones := len(e.streams) > 1 && d.farthest > stage
+	return postpones || e.cost > maxCost || d.uses > 1 && (len(e.streams) > 1 || e.cost > maxRepeatCost)
+}
+
+func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
+	demands := make([]demand, len(g.Nodes))
+	for _, n := range g.Outputs {
+		demands[n.Unshaped().ID].memory = true
+	}
+	for _, w := range g.Writes {
+		demands[w.Value.Unshaped().ID].memory = true
+	}
+	for id, n := range slices.Backward(g.Nodes) {
+		if !live[id] {
+			continue
+		}
+		for i, arg := range n.Args {
+			d, own := &demands[arg.ID], demands[id]
+			switch {
+			case n.Op == graph.View:
+				d.uses += own.uses
+				d.memory = d.memory || own.memory
+				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
+				d.farthest = max(d.farthest, own.farthest)
+			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
+				scores := n.Args[graph.AttentionMask].Shape
+				markVirtual(arg, scores[2]*scores[3], demands)
+			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
+				// A prologue computes it while packing.
+			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:
+				if !slices.Contains(n.Args[:min(i, 2)], arg) {
+					d.uses++
+				}
+				d.farthest = max(d.farthest, stages[id])
+			default:
+				d.memory = true
+			}
+		}
+	}
+	return demands
+}
+
+// markVirtual marks the part of a mask's expression that has at least the given size.
+func markVirtual(n *graph.Node, size int, demands []demand) {
+	if n.Len() < size || !isInlinable(n) || demands[n.ID].virtual {
+		return
+	}
+	demands[n.ID].virtual = true
+	for _, arg := range n.Args {
+		markVirtual(arg, size, demands)
+	}
+}
+
+func expressionOf(n *graph.Node, known []expression) expression {
+	var e expression
+	if !isInlinable(n) {
+		return e
+	}
+	for i, arg := range n.Args {
+		if slices.Contains(n.Args[:i], arg) {
+			continue
+		}
+		part := known[arg.ID]
+		e.cost, e.loads = min(e.cost+part.cost, 2*maxScalarCost), e.loads || part.loads
+		for _, stream := range part.streams {
+			if len(e.streams) < 3 && !slices.Contains(e.streams, stream) {
+				e.streams = append(e.streams, stream)
+			}
+		}
+	}
+	switch n.Op {
+	case graph.View:
+		if n.Layout().Broadcasts() != 0 {
+			e.streams = nil
+		}
+	case graph.Const, graph.Scalar, graph.Iota:
+	case graph.Div, graph.Sqrt, graph.Exp, graph.Log, graph.Log1p, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.Pow:
+		e.cost += slowOpCost
+	default:
+		e.cost++
+	}
+	return e
+}
+
+// isInlinable reports whether a kernel can compute any one element of n by itself.
+func isInlinable(n *graph.Node) bool {
+	return n.Op.IsElementwise() || n.Op == graph.View || n.Op == graph.Const || n.Op == graph.Scalar || n.Op == graph.Iota
+}
+
+func isProduct(n *graph.Node) bool {
+	return n.Op == graph.MatMul || n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter
+}
+
+func isAttention(n *graph.Node) bool { return n.Op == graph.Attention || n.Op == graph.AttentionGrad }
+
+// attentionOperands returns how many of n's operands are those of the forward operation.
+func attentionOperands(n *graph.Node) int {
+	if n.Op == graph.AttentionGrad {
+		return len(n.Args) - 3
+	}
+	return len(n.Args)
+}

@@ -1,0 +1,114 @@
+// Package passes turns a recorded graph into a program of fused kernels. It is the compiler's own,
+// and not part of the users' API.
+//
+// The passes stand in one table, in three stages. [Prepare] leaves a graph that the reference
+// interpreter can run and that [Partition] can differentiate. [Compile] goes on to rewrite it in core
+// operations, and then to schedule it: each value that needs memory becomes a group, groups fuse, and
+// what is left becomes launches over an arena.
+package passes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// A pass rewrites either the graph or its schedule.
+type pass struct {
+	name     string
+	optional bool       // it changes speed and memory alone
+	when     []graph.Op // if set, it has nothing to do in a graph with none of these
+	rewrite  func(*graph.Graph) *graph.Graph
+	schedule func(*schedule)
+}
+
+// preparing runs before the backward pass of a graph that outlives its call is derived.
+var preparing = []pass{
+	{name: "inline", when: []graph.Op{graph.Call}, rewrite: inline},
+	// Pieces are recognised as alike by their operands, which therefore must be shared first.
+	{name: "share-pieces", optional: true, when: []graph.Op{graph.Join}, rewrite: shareSubexpressions},
+	// These two match forward patterns, and leave operations whose own gradients are as fast.
+	{name: "grouped-gemm", optional: true, when: []graph.Op{graph.Join}, rewrite: groupPieces},
+	{name: "fuse-loss", optional: true, when: []graph.Op{graph.CrossEntropy}, rewrite: fuseLoss},
+	{name: "lower-pieces", when: []graph.Op{graph.Piece}, rewrite: lowerPieces},
+	{name: "decompose", rewrite: decompose},
+	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
+}
+
+var compiling = []pass{
+	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
+	{name: "expand", rewrite: expand},
+	{name: "degenerate", rewrite: removeDegenerate},
+	{name: "simplify", optional: true, rewrite: simplify},
+	// This is what lets a gradient rule reuse the statistics that its forward operation computed.
+	{name: "cse", optional: true, rewrite: shareSubexpressions},
+	{name: "dead-code", optional: true, rewrite: removeDead},
+	{name: "lower", schedule: lower},
+	{name: "fuse", optional: true, schedule: fuse},
+	{name: "tidy", schedule: tidy},
+	{name: "foreach", optional: true, schedule: foreach},
+	// Only the final order of launches says whether a buffer's old contents are still needed.
+	{name: "in-place", schedule: writeInPlace},
+	{name: "memory", schedule: planMemory},
+}
+
+// Options controls a run of the passes. The zero value runs them all.
+type Options struct {
+	Off    []string // optional passes to leave out
+	Verify bool     // check the graph after each pass, and panic if it is ill-formed
+	// After, if set, is told of each pass that ran, how long it took and what it left.
+	After func(pass string, took time.Duration, result fmt.Stringer)
+}
+
+// Optional returns the names of the passes that can be switched off, in order.
+func Optional() []string {
+	var names []string
+	for _, p := range slices.Concat(preparing, compiling) {
+		if p.optional {
+			names = append(names, p.name)
+		}
+	}
+	return names
+}
+
+// Prepare expands calls, ragged values, gradients and the composites that have no gradient rule.
+func Prepare(g *graph.Graph, o Options) *graph.Graph {
+	s := schedule{graph: g}
+	o.run(preparing, &s)
+	return s.graph
+}
+
+// Compile turns a prepared graph into a program.
+func Compile(g *graph.Graph, o Options) *kernel.Program {
+	s := schedule{graph: g}
+	o.run(compiling, &s)
+	return s.program()
+}
+
+func (o Options) run(table []pass, s *schedule) {
+	for _, p := range table {
+		applies := p.when == nil || slices.ContainsFunc(s.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(p.when, n.Op) })
+		if !applies || p.optional && slices.Contains(o.Off, p.name) {
+			continue
+		}
+		began := time.Now()
+		var result fmt.Stringer = s
+		if p.rewrite != nil {
+			s.graph = p.rewrite(s.graph)
+			result = s.graph
+		} else {
+			p.schedule(s)
+		}
+		if o.After != nil {
+			o.After(p.name, time.Since(began), result)
+		}
+		if o.Verify && p.rewrite != nil {
+			if err := graph.Verify(s.graph); err != nil {
+				panic(fmt.Sprintf("gocompile: internal error: after the pass %s: %v", p.name, err))
+			}
+		}
+	}
+}

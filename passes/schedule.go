@@ -1,0 +1,134 @@
+package passes
+
+import (
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// schedule is a graph on its way to being a program.
+type schedule struct {
+	graph    *graph.Graph
+	buffers  []buffer
+	launches [][]*group // in order; only foreach puts several groups in one
+	arena    int
+}
+
+// buffer is the memory of one value. Only an update, a scatter or a concatenation has several writers.
+type buffer struct {
+	kernel.Buffer
+	dtype  graph.DType
+	length int
+	// replaces is the input that this buffer's value is written to, or NoBuffer.
+	replaces kernel.BufferID
+	// home is the buffer whose memory this one uses: itself, until in-place says otherwise.
+	home kernel.BufferID
+}
+
+func (s *schedule) newBuffer(place kernel.Place, at int, t graph.Type) kernel.BufferID {
+	id := kernel.BufferID(len(s.buffers))
+	s.buffers = append(s.buffers, buffer{kernel.Buffer{Place: place, At: at}, t.DType, t.Len(), kernel.NoBuffer, id})
+	return id
+}
+
+func (s *schedule) add(g *group) { s.launches = append(s.launches, []*group{g}) }
+
+// accesses calls visit for each operand in memory, with the position of its launch.
+func (s *schedule) accesses(visit func(at int, g *group, o *operand)) {
+	for at, launch := range s.launches {
+		for _, g := range launch {
+			for i := range g.operands {
+				if o := &g.operands[i]; o.buffer != kernel.NoBuffer {
+					visit(at, g, o)
+				}
+			}
+		}
+	}
+}
+
+// commits reports whether g computes a value that is written to an input.
+func (s *schedule) commits(g *group) bool {
+	for _, o := range g.operands {
+		if o.written && s.buffers[o.buffer].replaces != kernel.NoBuffer {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *schedule) program() *kernel.Program {
+	p := &kernel.Program{ArenaBytes: s.arena}
+	for id := range s.buffers {
+		p.Buffers = append(p.Buffers, s.buffers[s.home(kernel.BufferID(id))].Buffer)
+	}
+	for _, n := range s.graph.Outputs {
+		p.Outputs = append(p.Outputs, n.Type)
+	}
+	for _, groups := range s.launches {
+		launch := kernel.Launch{Pos: groups[0].pos}
+		for _, g := range groups {
+			if g.role == check {
+				launch.Check = &kernel.Check{OK: g.operands[0].access(), Culprit: g.operands[1].access(), Text: g.text}
+			} else {
+				launch.Calls = append(launch.Calls, g.call())
+			}
+		}
+		p.Launches = append(p.Launches, launch)
+	}
+	return p
+}
+
+func (s *schedule) home(id kernel.BufferID) kernel.BufferID {
+	for s.buffers[id].home != id {
+		id = s.buffers[id].home
+	}
+	return id
+}
+
+func (s *schedule) String() string { return s.program().String() }
+
+// clock follows a list of launches as it is built, and says how early a further group could run.
+type clock struct {
+	s             *schedule
+	written, read []int // by buffer: the last launch that did so, or -1
+	checked       int
+}
+
+func newClock(s *schedule) *clock {
+	c := &clock{s: s, written: make([]int, len(s.buffers)), read: make([]int, len(s.buffers)), checked: -1}
+	for id := range s.buffers {
+		c.written[id], c.read[id] = -1, -1
+	}
+	return c
+}
+
+// last returns the last launch that g must not run before. A write to an input waits for the checks
+// and for the readers of the old value, so that it can be made in place.
+func (c *clock) last(g *group) int {
+	last := -1
+	for _, o := range g.operands {
+		if o.buffer == kernel.NoBuffer {
+			continue
+		}
+		if !o.written || g.role == patch {
+			last = max(last, c.written[o.buffer])
+		}
+		if input := c.s.buffers[o.buffer].replaces; o.written && input != kernel.NoBuffer {
+			last = max(last, c.read[input], c.checked)
+		}
+	}
+	return last
+}
+
+// place notes that g runs in the launch at the given position.
+func (c *clock) place(g *group, at int) {
+	if g.role == check {
+		c.checked = at
+	}
+	for _, o := range g.operands {
+		if o.written {
+			c.written[o.buffer] = max(c.written[o.buffer], at)
+		} else if o.buffer != kernel.NoBuffer {
+			c.read[o.buffer] = max(c.read[o.buffer], at)
+		}
+	}
+}
