@@ -77,7 +77,7 @@ func Exp(x Value) Value {
 	return power.Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
 }
 
-// Exp2 returns 2^x for x below 127, within 4 units. Unlike the others it trades accuracy for speed,
+// Exp2 returns 2^x for x below 127, within 6 units. Unlike the others it trades accuracy for speed,
 // and gives 0 for most results that would be denormal.
 func Exp2(x Value) Value {
 	x = x.Const(-127).Max(x)

@@ -116,7 +116,8 @@ const (
 func (x Value) Prefetch(into Locality) {
 	const read, dataCache = 0, 1
 	f, i32, address := x.f, I32.Scalar(), x.PointerTo(I8)
-	f.Intrinsic(overload("prefetch", address.Type), Type{}, address, f.Const(i32, read), f.Const(i32, float64(into)), f.Const(i32, dataCache))
+	name := overload("prefetch", address.Type)
+	f.Intrinsic(name, Type{}, address, f.Const(i32, read), f.Const(i32, float64(into)), f.Const(i32, dataCache))
 }
 
 // addressOf returns the pointer x as a pointer to t.

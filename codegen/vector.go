@@ -25,11 +25,6 @@ func (x Value) Lane(i int) Value {
 	return Value{x.Elem.Scalar(), x.f, x.f.block.NewExtractElement(x.ir, x.f.Int(i).ir)}
 }
 
-// WithLane returns the vector x with the scalar y in lane i.
-func (x Value) WithLane(i int, y Value) Value {
-	return x.with(x.f.block.NewInsertElement(x.ir, y.ir, x.f.Int(i).ir))
-}
-
 // Shuffle returns a vector whose lane i is lane from(i) of the vector x followed by y.
 func (x Value) Shuffle(y Value, lanes int, from func(i int) int) Value {
 	x, y = unify(x, y)

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"strconv"
 
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -29,6 +30,13 @@ const (
 )
 
 const blockRows = 32
+
+// The own words of the argument block.
+const (
+	classTasksWord = iota
+	classBytesWord
+	sharesWord // AttentionGrad only
+)
 
 // blocking is the geometry of an attention kernel.
 type blocking struct {
@@ -74,11 +82,25 @@ func (t Target) newAttender(f *frame) attender {
 	return a
 }
 
+// runPhases emits the phases in order. Each has a function of its own, which keeps the values of one
+// out of the registers of another.
+func (t Target) runPhases(f *frame, phases ...func(a attender, task value)) {
+	for i, perform := range phases {
+		f.If(f.phase.Eq(f.Int(i)), func() {
+			f.outline("phase"+strconv.Itoa(i), func(f *frame) {
+				a := t.newAttender(f)
+				f.forTasks(func(task value) { perform(a, task) })
+			})
+		})
+	}
+}
+
 // at returns b with its leading indices fixed.
 func (a attender) at(b *codegen.Body, indices ...value) *codegen.Body {
 	for d, index := range indices {
 		b = b.At(d, index)
 	}
+	b.Anchor()
 	return b
 }
 
@@ -136,7 +158,7 @@ func baseline(highest value) value { return isExcluded(highest).Select(highest.C
 var weightSeries = codegen.Exp2Series(6, 0, 1)
 
 // weight returns e^(score - baseline), for a difference that is hardly more than 0. Its error is
-// below 3e-7 of the greatest weight, 1.
+// below 4e-7 of the greatest weight, 1.
 func (a attender) weight(score, baseline value) value {
 	x := score.Sub(baseline).Mul(score.Const(math.Log2E))
 	if a.Lanes == avx512Lanes {

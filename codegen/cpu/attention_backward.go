@@ -5,9 +5,6 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// sharesWord follows the own words that AttentionGrad has in common with Attention.
-const sharesWord = classBytesWord + 1
-
 // paired reports whether a row of DQ is summed as two interleaved halves, over the even and the odd
 // keys. That fills a vector that is twice as wide as the head.
 func (g blocking) paired() bool { return 2*g.headDim <= g.Lanes }
@@ -21,9 +18,9 @@ func (g blocking) sumColumns() int {
 }
 
 // bindAttentionGrad schedules three phases. The first classifies blocks. In the second, a task is one
-// share of one head's keys: every so-manyth lane tile, which evens out a causal mask. It finishes
-// their DK and DV, and leaves their part of DQ in the workspace, as [key head][share][group][query].
-// The third adds up those parts in order.
+// share of one head's keys, whose lane tiles are dealt out in turn to even out a causal mask. It
+// finishes their DK and DV, and leaves their part of DQ in the workspace, as
+// [key head][share][group][query]. The third adds up those parts in order.
 func (t Target) bindAttentionGrad(c kernel.Call) Binding {
 	// Each share costs a copy of DQ, so there are only as many as it takes to make enough tasks.
 	const enoughTasks, leastTiles = 16, 4
@@ -46,16 +43,12 @@ func (t Target) bindAttentionGrad(c kernel.Call) Binding {
 }
 
 func (t Target) generateAttentionGrad(k *kernel.Kernel) string {
-	return define(k, func(f *frame) {
-		f.If(f.phase.Eq(f.Int(0)), func() { t.attentionPhase(f, "classify", attender.classify) })
-		f.If(f.phase.Eq(f.Int(1)), func() { t.attentionPhase(f, "differentiate", attender.differentiate) })
-		f.If(f.phase.Eq(f.Int(2)), func() { t.attentionPhase(f, "collect", attender.collect) })
-	})
+	return define(k, func(f *frame) { t.runPhases(f, attender.classify, attender.differentiate, attender.collect) })
 }
 
 // gradientScratch is the scratch of a task of the backward pass.
 type gradientScratch struct {
-	keys, values, dKeys, dValues     value // panels
+	keys, values, dKeys, dValues     value // panels; the last two are adjacent
 	keyRows                          value // the same keys, as the right factor of DQ
 	scores, slopes, weights, dScores value // blocks
 	queries, dOuts                   value // packed rows of the whole group; the queries are scaled
@@ -100,7 +93,7 @@ func (a attender) differentiate(task value) {
 			a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
 				head := keyHead.At(groupDim, member)
 				a.forBlocks([]value{index[batchDim], index[keyHeadDim], member}, tile, func(block scoreBlock) {
-					a.differentiateBlock(s, head, block, member.Mul(a.padded).Add(block.firstRow), dQueries, careful)
+					a.differentiateBlock(s, head, block, member.Mul(a.padded).Add(block.firstRow).Opaque(), dQueries, careful)
 				})
 			})
 			spoilt.Set(spoilt.Get().Or(a.hasNaN(s.dKeys, bothPanels)))

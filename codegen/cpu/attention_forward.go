@@ -7,12 +7,6 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// The own words of Attention's block.
-const (
-	classTasksWord = iota
-	classBytesWord
-)
-
 // bindAttention schedules two phases. The first classifies blocks, and packs each head's keys and
 // then its values into the workspace. In the second, a task is one lane tile of one head's queries.
 func (t Target) bindAttention(c kernel.Call) Binding {
@@ -32,21 +26,7 @@ func (t Target) bindAttention(c kernel.Call) Binding {
 }
 
 func (t Target) generateAttention(k *kernel.Kernel) string {
-	return define(k, func(f *frame) {
-		inPhase := func(name string, task func(a attender, task value)) func() {
-			return func() { t.attentionPhase(f, name, task) }
-		}
-		f.IfElse(f.phase.Eq(f.Int(0)), inPhase("prepare", attender.prepare), inPhase("attend", attender.attend))
-	})
-}
-
-// attentionPhase runs the tasks of a phase in a function of their own, which keeps the values of one
-// phase out of the registers of another.
-func (t Target) attentionPhase(f *frame, name string, perform func(a attender, task value)) {
-	f.outline(name, nil, func(f *frame, _ []value) {
-		a := t.newAttender(f)
-		f.forTasks(func(task value) { perform(a, task) })
-	})
+	return define(k, func(f *frame) { t.runPhases(f, attender.prepare, attender.attend) })
 }
 
 // packedKeys returns the packed keys and values of a head, counted across the batch.

@@ -69,8 +69,8 @@ type scoreBlock struct {
 }
 
 func (a attender) blockAt(rowBlock, laneTile value) scoreBlock {
-	first := rowBlock.Times(blockRows)
-	return scoreBlock{firstRow: first, firstColumn: laneTile.Times(a.width), rows: a.padded.Sub(first).Min(a.Int(blockRows))}
+	first := rowBlock.Times(blockRows).Opaque()
+	return scoreBlock{firstRow: first, firstColumn: laneTile.Times(a.width).Opaque(), rows: a.padded.Sub(first).Min(a.Int(blockRows))}
 }
 
 // forBlocks visits the blocks of a lane tile that are not empty. head holds the three leading indices.

@@ -10,7 +10,9 @@ type headRows struct {
 }
 
 func (a attender) headRows(head *codegen.Body, operand, dim int) headRows {
-	return headRows{head.Operands[operand], dim, a.dims[dim]}
+	o := head.Operands[operand]
+	o.Start = o.Start.Opaque()
+	return headRows{o, dim, a.dims[dim]}
 }
 
 // row returns the start of row i, or of the last one if i is past it.
@@ -45,14 +47,17 @@ func scaled(x, factor value) value {
 	return x.Mul(factor)
 }
 
+// squareSide is the side of the squares in which panels are transposed. Larger ones run no faster,
+// and their shuffles take LLVM longer than the rest of the kernel.
+const squareSide = 4
+
 // packPanel fills the columns of a panel with the rows from first on, times factor.
 func (a attender) packPanel(panel value, from headRows, first, factor value) {
-	side := min(a.tileRows, a.Lanes)
-	a.Loop(a.Int(0), a.Int(a.width), side, func(column value) {
-		a.forPieces(a.depth, side, func(d, mask value) {
-			square := make([]value, side)
+	a.Loop(a.Int(0), a.Int(a.width), squareSide, func(column value) {
+		a.forPieces(a.depth, squareSide, func(d, mask value) {
+			square := make([]value, squareSide)
 			for i := range square {
-				square[i] = scaled(from.row(first.Add(column).Plus(i)).At(d).LoadVector(side, mask), factor)
+				square[i] = scaled(from.row(first.Add(column).Plus(i)).At(d).LoadVector(squareSide, mask), factor)
 			}
 			for i, x := range codegen.Transpose(square) {
 				panel.At(d.Times(a.width).Add(column)).Skip(i * a.width).Store(x)
@@ -63,16 +68,15 @@ func (a attender) packPanel(panel value, from headRows, first, factor value) {
 
 // unpackPanel writes the columns of a panel to those rows from first on that exist.
 func (a attender) unpackPanel(into headRows, first, panel value) {
-	side := min(a.tileRows, a.Lanes)
-	a.Loop(a.Int(0), into.count.Sub(first).Min(a.Int(a.width)), side, func(column value) {
-		a.forPieces(a.depth, side, func(d, mask value) {
-			square := make([]value, side)
+	a.Loop(a.Int(0), into.count.Sub(first).Min(a.Int(a.width)), squareSide, func(column value) {
+		a.forPieces(a.depth, squareSide, func(d, mask value) {
+			square := make([]value, squareSide)
 			for i := range square {
-				square[i] = panel.At(d.Times(a.width).Add(column)).Skip(i*a.width).LoadVector(side, value{})
+				square[i] = panel.At(d.Times(a.width).Add(column)).Skip(i*a.width).LoadVector(squareSide, value{})
 			}
 			// Columns past the end land on the last row, so the real one is written after them.
 			square = codegen.Transpose(square)
-			for i := side - 1; i >= 0; i-- {
+			for i := squareSide - 1; i >= 0; i-- {
 				into.row(first.Add(column).Plus(i)).At(d).StoreMasked(square[i], mask)
 			}
 		})

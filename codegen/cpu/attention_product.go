@@ -8,14 +8,18 @@ import "github.com/gocompile/gocompile/codegen"
 //
 // Elements of left are broadcast, and vectors run along the columns, in which into and right are dense.
 type blockProduct struct {
-	into, left, right   value
-	rows, steps         value                             // rows is a multiple of tileRows
-	columns             int                               // one vector, or a multiple of two
-	leftRow, leftStep   int                               // left's strides
-	paired              bool                              // each step broadcasts two neighbours of left, to even and odd lanes
-	initial             func(old value, vector int) value // nil for zero
-	careful, leftScores value                             // with careful, the scores of whichever factor is a block of weights
-	rightScores         value
+	into, left, right value
+	rows, steps       value // rows is a multiple of tileRows
+	columns           int   // one vector, or a multiple of two
+	leftRow, leftStep int   // left's strides
+	paired            bool  // each step broadcasts two neighbours of left, to the even and the odd lanes
+
+	// initial is nil for zero. It gets what into holds, and which vector of the tile's row that is.
+	initial func(old value, vector int) value
+
+	// One factor may be a block with an element for each score. Then its scores are given, and careful
+	// says at run time whether to leave out the terms of those that are excluded.
+	leftScores, rightScores, careful value
 }
 
 // keepSum is the initial value of a product that adds to what is there.
@@ -48,6 +52,7 @@ func (a attender) multiply(p blockProduct) {
 }
 
 func (a attender) multiplyInTiles(p blockProduct, tileRows int, careful bool) {
+	p.into, p.left, p.right = p.into.Opaque(), p.left.Opaque(), p.right.Opaque()
 	vectors := min(p.columns, a.width) / a.Lanes
 	a.Loop(a.Int(0), a.Int(p.columns), a.width, func(column value) {
 		a.Loop(a.Int(0), p.rows, tileRows, func(row value) {

@@ -150,7 +150,7 @@ func TestAttentionAtEachLength(t *testing.T) {
 
 func TestAttentionAtEachHeadSize(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		for _, size := range []int{1, 3, 16, 17, 64} {
+		for _, size := range []int{1, 3, 16, 17, 64, 128} {
 			newAttention(t, causal, 1, 2, 2, 45, 45, size).checkAttention(target, 1e-5)
 		}
 	})

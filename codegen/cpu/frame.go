@@ -57,12 +57,10 @@ func define(k *kernel.Kernel, body func(f *frame)) string {
 }
 
 // outline emits body as a helper called name, once, and calls it. The helper has a frame of its own,
-// and args are the only other values of the caller that it may use.
-func (f *frame) outline(name string, args []value, body func(f *frame, args []value)) {
-	shared := []value{f.block, f.phase, f.begin, f.end, f.workspace, f.scratch}
-	f.Outline(name, append(shared, args...), func(helper *codegen.Func) {
-		body(newFrame(helper, f.k), helper.Params[len(shared):])
-	})
+// and may use no value of the caller.
+func (f *frame) outline(name string, body func(f *frame)) {
+	params := []value{f.block, f.phase, f.begin, f.end, f.workspace, f.scratch}
+	f.Outline(name, params, func(helper *codegen.Func) { body(newFrame(helper, f.k)) })
 }
 
 func newFrame(fn *codegen.Func, k *kernel.Kernel) *frame {

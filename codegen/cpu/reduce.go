@@ -32,12 +32,14 @@ type pass struct {
 
 // The own words of a reduction's block.
 const (
-	keptTileWords   = 0
-	chunkWords      = 2
-	keptTilesWord   = 4
-	chunkCountWord  = 5
-	partialSlotSize = 8 // bytes for each lane of a partial result, whatever its type
+	keptTileWords  = 0
+	chunkWords     = 2
+	keptTilesWord  = 4
+	chunkCountWord = 5
 )
+
+// partialSlotSize is the bytes for each lane of a partial result, whatever its type.
+const partialSlotSize = 8
 
 func planReduction(k *kernel.Kernel) reduction {
 	firstReduced, lane := k.Rank-k.Reduced, laneDimension(k)

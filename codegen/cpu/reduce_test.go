@@ -95,6 +95,29 @@ func TestReductionsInEveryMode(t *testing.T) {
 	})
 }
 
+func TestRandomReductions(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		rng := seeded()
+		for range 20 {
+			dims := make([]int, 1+rng.IntN(4))
+			for d := range dims {
+				dims[d] = []int{1, 2, 3, 7, 17, 70}[rng.IntN(6-len(dims)/3)]
+			}
+			s := reducing(t, 1+rng.IntN(len(dims)), dims...)
+			anyLayout := func() []int { return s.layout(rng.Perm(len(dims))[rng.IntN(2):]...) }
+			x := s.op(graph.Mul, s.load(graph.F32, anyLayout()), s.load(graph.F32, anyLayout()))
+			if rng.IntN(2) == 0 {
+				x = s.op(graph.Sub, x, s.op(graph.ReduceMax, x))
+			}
+			if rng.IntN(2) == 0 {
+				s.store(x, s.layout(rng.Perm(len(dims))...))
+			}
+			s.store(s.op(graph.Sum, x), s.layout(rng.Perm(len(dims)-s.k.Reduced)...))
+			s.check(target, 1e-6)
+		}
+	})
+}
+
 func TestLongSumsDoNotDrift(t *testing.T) {
 	const n = 10_000_000
 	tenth := float64(float32(0.1))

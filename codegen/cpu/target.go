@@ -38,7 +38,9 @@ func Targets(features string) []Target {
 
 	var targets []Target
 	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
-		targets = append(targets, Target{Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20})
+		targets = append(targets, Target{
+			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20,
+		})
 	}
 	if has("avx512f") {
 		features += ",-avx512f" // and with it every feature that implies it
