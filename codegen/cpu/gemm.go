@@ -7,9 +7,14 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// A GEMM, plain or grouped, runs in three phases, of which most calls need only the second:
+// A GEMM's code knows only how its operands move. Its binder (gemm_bind.go) picks a tiling from the
+// sizes; the generated loops (gemm_block.go) stage the factors (gemm_pack.go), run a microkernel on
+// each register tile (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply
+// the epilogue to complete sums (gemm_epilogue.go).
+
+// A GEMM, plain or grouped, has three phases. Only the second always has tasks.
 const (
-	gemmPackShared = iota // pack the factors that all tasks share into the workspace
+	gemmPackShared = iota // if all tasks share one packed B, pack it into the workspace
 	gemmMultiply          // compute blocks of the product
 	gemmAddSplits         // if K was split among tasks, add up their sums
 	gemmPhases

@@ -22,25 +22,33 @@ type gemmBlock struct {
 	rows, columns, depth interval
 }
 
-// ofB returns the part of B that the block needs.
+// ofA and ofB return the parts of the factors that the block needs.
+func (b gemmBlock) ofA() gemmRegion { return gemmRegion{b.batch, b.rows, b.depth} }
 func (b gemmBlock) ofB() gemmRegion { return gemmRegion{b.batch, b.columns, b.depth} }
+
+func chooseBlock(cond value, yes, no gemmBlock) gemmBlock {
+	return gemmBlock{
+		batch:   cond.Select(yes.batch, no.batch),
+		split:   cond.Select(yes.split, no.split),
+		rows:    chooseInterval(cond, yes.rows, no.rows),
+		columns: chooseInterval(cond, yes.columns, no.columns),
+		depth:   chooseInterval(cond, yes.depth, no.depth),
+	}
+}
 
 // multiplyTasks performs a range of tasks. Those that differ only in their rows are merged into one
 // block, so that tasks can be small and B still be packed once for many rows.
 func (f *gemmFrame) multiplyTasks() {
-	task := f.Var(f.begin)
+	t, task := f.tiling, f.Var(f.begin)
+	lastTask := t.splits.Mul(t.columnBlocks).Mul(t.batches).Mul(t.rowTasks).Plus(-1)
 	f.While(func() value { return task.Get().Lt(f.end) }, func() {
 		block, merged := f.blockAt(task.Get(), f.end.Sub(task.Get()))
 		task.Set(task.Get().Add(merged))
-		next, _ := f.blockAt(task.Get(), f.Int(1))
-		ahead := next.ofB()
-		needed := next.rows.begin.Eq(f.Int(0)).And(next.split.Lt(f.tiling.splits))
-		ahead.indices.end = needed.Select(ahead.indices.end, ahead.indices.begin)
-
+		next, _ := f.blockAt(task.Get().Min(lastTask), t.maxMerged)
 		if f.raggedRows() {
-			f.multiplyGroups(block, ahead)
+			f.multiplyGroups(block, next)
 		} else {
-			f.multiply(block, ahead)
+			f.multiply(block, next)
 		}
 	})
 }
@@ -75,7 +83,7 @@ func (f *gemmFrame) group(index, begin value) interval {
 
 // multiplyGroups computes a block whose rows may belong to several groups. The rows that are left
 // after the last group form one more, which sums over nothing.
-func (f *gemmFrame) multiplyGroups(block gemmBlock, ahead gemmRegion) {
+func (f *gemmFrame) multiplyGroups(block, next gemmBlock) {
 	groups, last := f.dims[0], f.dims[0].Plus(-1)
 	index, begin := f.Var(f.Int(0)), f.Var(f.Int(0))
 	f.Do(func() value {
@@ -85,58 +93,55 @@ func (f *gemmFrame) multiplyGroups(block gemmBlock, ahead gemmRegion) {
 		part.rows = interval{begin.Get().Max(block.rows.begin), end.Min(block.rows.end)}
 		part.depth.end = leftOver.Select(block.depth.begin, block.depth.end)
 		begin.Set(end)
-		f.Do(func() value {
+		f.Do(func() value { // on to the next group that is not empty
 			index.Set(index.Get().Plus(1))
 			return index.Get().Lt(groups).And(f.group(index.Get().Min(last), end).end.Eq(end))
 		})
 
-		more := end.Lt(block.rows.end)
-		f.If(part.rows.begin.Lt(part.rows.end), func() {
-			ahead.batch = more.Select(index.Get().Min(last), ahead.batch)
-			ahead.indices = chooseInterval(more, block.columns, ahead.indices)
-			f.multiply(part, ahead)
-		})
+		rest, more := block, end.Lt(block.rows.end)
+		rest.batch, rest.rows.begin = index.Get().Min(last), end
+		f.If(part.rows.begin.Lt(part.rows.end), func() { f.multiply(part, chooseBlock(more, rest, next)) })
 		return more
 	})
 }
 
-// multiply computes a block, and meanwhile prefetches the start of ahead, the part of B that is
-// likely to be needed next. A slice of B stays in L2 while the rows of A pass by:
+// multiply computes a block. A slice of B stays in L2 while the rows of A pass by:
 //
 //	for each slice of K:       stage B
 //	  for each strip of rows:  stage A
 //	    for each row of tiles: multiply them, and after the last slice apply the epilogue
-func (f *gemmFrame) multiply(block gemmBlock, ahead gemmRegion) {
-	t, body := f.tiling, f.batchBody(block.batch)
-	ahead.depth = ahead.depth.from(ahead.depth.begin, t.sliceDepth)
-	sums := f.sumsOf(block)
+//
+// Each slice and strip prefetches its successor, and the last ones the start of the block next.
+func (f *gemmFrame) multiply(block, next gemmBlock) {
+	t, body, sums := f.tiling, f.batchBody(block.batch), f.sumsOf(block)
 	begin := f.Var(block.depth.begin)
 	f.Do(func() value { // at least once, since an empty sum still has its zeros stored
-		depth := block.depth.from(begin.Get(), t.sliceDepth)
-		slice := gemmSlice{gemmBlock: block, first: depth.begin.Eq(block.depth.begin), last: depth.end.Eq(block.depth.end)}
-		slice.depth = depth
-		nextDepth := block.depth.from(depth.end, t.sliceDepth)
-
+		slice := gemmSlice{gemmBlock: block}
+		slice.depth = block.depth.from(begin.Get(), t.sliceDepth)
+		slice.first, slice.last = slice.depth.begin.Eq(block.depth.begin), slice.depth.end.Eq(block.depth.end)
 		slice.b = f.stage(f.b, t.b, body, slice.ofB())
-		f.prefetchDuring(slice.gemmBlock, f.b, t.b, gemmRegion{
-			batch:   slice.last.Select(ahead.batch, block.batch),
-			indices: chooseInterval(slice.last, ahead.indices, block.columns),
-			depth:   chooseInterval(slice.last, ahead.depth, nextDepth),
-		})
-		f.forPieces(block.rows, t.stripRows, func(rows interval) {
+
+		nextSlice := block
+		nextSlice.depth.begin = slice.depth.end
+		nextSlice = chooseBlock(slice.last, next, nextSlice)
+		nextSlice.depth = nextSlice.depth.from(nextSlice.depth.begin, t.sliceDepth)
+		f.prefetchDuring(slice.gemmBlock, f.b, t.b, nextSlice.ofB().unlessAt(slice.ofB()))
+
+		f.forPieces(block.rows, f.Int(stripRows), func(rows interval) {
 			strip := slice
 			strip.rows = rows
-			strip.a = f.stage(f.a, t.a, body, gemmRegion{block.batch, rows, depth})
-			wraps := rows.end.Eq(block.rows.end).And(slice.last.Not())
-			f.prefetchDuring(strip.gemmBlock, f.a, t.a, gemmRegion{
-				batch:   block.batch,
-				indices: f.whole(f.a.dim).from(wraps.Select(block.rows.begin, rows.end), t.stripRows),
-				depth:   chooseInterval(wraps, nextDepth, depth),
-			})
+			strip.a = f.stage(f.a, t.a, body, strip.ofA())
 			strip.sums = sums.at(rows.begin.Sub(block.rows.begin).Mul(t.keepsSums), f.Int(0))
+
+			nextStrip := slice.gemmBlock
+			nextStrip.rows.begin = rows.end
+			nextStrip = chooseBlock(rows.end.Eq(block.rows.end), nextSlice, nextStrip)
+			nextStrip.rows = nextStrip.rows.from(nextStrip.rows.begin, f.Int(stripRows))
+			f.prefetchDuring(strip.gemmBlock, f.a, t.a, nextStrip.ofA().unlessAt(strip.ofA()))
+
 			f.multiplyStrip(strip)
 		})
-		begin.Set(depth.end)
+		begin.Set(slice.depth.end)
 		return slice.last.Not()
 	})
 }

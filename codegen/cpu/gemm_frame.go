@@ -85,6 +85,13 @@ type gemmRegion struct {
 	indices, depth interval
 }
 
+// unlessAt returns r, or an empty region if r starts where other does.
+func (r gemmRegion) unlessAt(other gemmRegion) gemmRegion {
+	same := r.batch.Eq(other.batch).And(r.indices.begin.Eq(other.indices.begin)).And(r.depth.begin.Eq(other.depth.begin))
+	r.indices.end = same.Select(r.indices.begin, r.indices.end)
+	return r
+}
+
 // gemmMatrix is row-major f32 memory.
 type gemmMatrix struct{ start, stride value }
 

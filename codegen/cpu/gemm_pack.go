@@ -40,7 +40,9 @@ func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body
 	f.If(isPrivate, func() { f.pack(x, r, private) })
 
 	v := private
-	v.start = isPrivate.Select(private.start, f.sharedView(x, s, r).start)
+	if x.dim == f.b.dim {
+		v.start = isPrivate.Select(private.start, f.sharedView(r).start)
+	}
 	if x.plain {
 		o := body.At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin).Operands[x.loads[0]]
 		inPlace := s.mode.Eq(f.Int(stageInPlace))
@@ -52,25 +54,26 @@ func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body
 	return v
 }
 
-// sharedView returns a region of a factor that is packed whole in the workspace. It must begin a panel.
-func (f *gemmFrame) sharedView(x gemmFactor, s gemmStaging[value], r gemmRegion) gemmView {
-	start := f.workspace.PointerTo(codegen.F32).At(s.offset.Add(r.depth.begin.Times(x.panel)))
-	return packedView(f.Func, x, start, s.paddedDepth).fromPanel(r.indices.begin)
+// sharedView returns a region of B, when that is packed whole in the workspace. It must begin a panel.
+func (f *gemmFrame) sharedView(r gemmRegion) gemmView {
+	start := f.workspace.PointerTo(codegen.F32).At(f.tiling.b.offset.Add(r.depth.begin.Times(f.b.panel)))
+	return packedView(f.Func, f.b, start, f.tiling.b.paddedDepth).fromPanel(r.indices.begin)
 }
 
-// packShared performs a task of the first phase. A's tasks come before B's.
+// packShared performs a task of the first phase.
 func (f *gemmFrame) packShared(task value) {
-	pack := func(x gemmFactor, s gemmStaging[value], task value) {
-		indices, depth := task.DivMod(f.dims[f.depthDim].CeilDiv(sharedPackDepth))
-		r := gemmRegion{
-			batch:   f.Int(0),
-			indices: f.whole(x.dim).piece(indices, f.Int(sharedPackIndices)),
-			depth:   f.whole(f.depthDim).piece(depth, f.Int(sharedPackDepth)),
-		}
-		f.pack(x, r, f.sharedView(x, s, r))
+	width, height := f.sharedPackSize()
+	columns, depth := task.DivMod(f.dims[f.depthDim].CeilDiv(height))
+	r := gemmRegion{f.Int(0), f.whole(f.b.dim).piece(columns, f.Int(width)), f.whole(f.depthDim).piece(depth, f.Int(height))}
+	f.pack(f.b, r, f.sharedView(r))
+}
+
+// sharedPackSize returns the region of one task of the first phase: long in B's contiguous dimension.
+func (g *gemm) sharedPackSize() (columns, depth int) {
+	if g.b.alongDepth {
+		return g.tileColumns, 16 * lineOfF32
 	}
-	t := f.tiling
-	f.IfElse(task.Lt(t.sharedTasksOfA), func() { pack(f.a, t.a, task) }, func() { pack(f.b, t.b, task.Sub(t.sharedTasksOfA)) })
+	return 16 * g.tileColumns, lineOfF32
 }
 
 // pack evaluates a region of x into a packed view. It writes whole vectors, so the view is padded to
@@ -116,6 +119,9 @@ func (f *gemmFrame) packRows(x gemmFactor, body *codegen.Body, indices, depth in
 func (f *gemmFrame) packTransposed(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
 	side := f.Int(f.Lanes)
 	spare := gemmMatrix{f.Stack(codegen.F32, f.Lanes*f.Lanes), side}
+	f.Loop(f.Int(0), side, 1, func(i value) { // stack litter is often denormal, which is slow to multiply
+		spare.at(i, f.Int(0)).start.Store(f.Const(codegen.F32.Vector(f.Lanes), 0))
+	})
 	f.forPieces(indices, side, func(indices interval) {
 		panel := to.from(indices.begin, x.panel).start
 		f.forPieces(depth, side, func(depth interval) {

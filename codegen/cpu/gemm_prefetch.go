@@ -10,11 +10,13 @@ import (
 const (
 	prefetchLine = 64 // bytes
 
-	// stepsPerPrefetch is how many steps of K the microkernel takes between bursts of prefetches.
-	// A burst must be shorter than the core's queue of misses, or it stalls like a load.
-	stepsPerPrefetch = 16
+	// A burst of prefetches must be shorter than the core's queue of misses, or it stalls like a load.
 	maxPrefetchBurst = 24
 )
+
+// stepsPerBurst returns the steps of K that the microkernel takes between bursts: as much arithmetic
+// on every target.
+func (g *gemm) stepsPerBurst() int { return 2048 / (g.tileRows * g.Lanes) }
 
 // gemmStreams fetches the regions that will be staged next into L2 while the microkernel runs, so
 // that memory and arithmetic overlap. A stream walks a rectangle of one operand, run by contiguous
@@ -65,7 +67,7 @@ func (f *gemmFrame) prefetchDuring(work gemmBlock, x gemmFactor, s gemmStaging[v
 		run, runs, across = runs, run, x.dim
 	}
 	tiles := work.rows.size().CeilDiv(f.tileRows).Mul(work.columns.size().CeilDiv(f.tileColumns))
-	bursts := tiles.Mul(work.depth.size().CeilDiv(stepsPerPrefetch)).Max(f.Int(1))
+	bursts := tiles.Mul(work.depth.size().CeilDiv(f.stepsPerBurst())).Max(f.Int(1))
 	corner := f.atBatch(f.offsets(), r.batch).At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin)
 
 	for i, operand := range f.streamed(f.k, x) {
