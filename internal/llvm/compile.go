@@ -7,9 +7,9 @@ import (
 	"unsafe"
 )
 
-// passes are the IR passes that pay for themselves on code that is already tiled and vectorised.
-// The standard pipeline doubles the compile time and makes such code no faster.
-const passes = "function(sroa,early-cse,simplifycfg,loop-mssa(licm),adce)"
+// passes are the IR passes that pay for themselves, by shrinking what the back end must select. The
+// builder's code is already in SSA form, tiled and vectorised, and other passes make it no faster.
+const passes = "function(early-cse,adce)"
 
 // Machine is a processor to compile for, in LLVM's terms.
 type Machine struct {
