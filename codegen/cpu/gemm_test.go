@@ -75,6 +75,16 @@ func TestGEMMAddsALoad(t *testing.T) {
 	}
 }
 
+// This epilogue ends in an addition too, but is more than the microkernel can do.
+func TestGEMMScalesAndAdds(t *testing.T) {
+	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *gemmSketch {
+		s := newGEMMSketch(t, m, n, k)
+		scaled := s.op(graph.Mul, s.multiply(s.integers("mk"), s.integers("kn")), s.integers(""))
+		s.store(s.op(graph.Add, scaled, s.integers("mn")), s.strides("mn"))
+		return s
+	})
+}
+
 func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 	for _, layouts := range []string{"mk nk", "km kn"} {
 		t.Run(layouts, func(t *testing.T) {
