@@ -1,0 +1,102 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/codegen/cpu"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/llvm"
+)
+
+// jit turns kernels into functions of this process, each once.
+type jit struct {
+	llvm   *llvm.Library
+	target cpu.Target
+
+	mu    sync.Mutex
+	codes map[string]*code // by kernel key
+}
+
+// code is one kernel's machine code, once it is ready.
+type code struct {
+	kernel *kernel.Kernel
+	name   string
+	once   sync.Once
+	ready  atomic.Bool
+	entry  llvm.Function
+	err    error
+}
+
+var hostJIT = sync.OnceValues(func() (*jit, error) {
+	library, err := llvm.Load()
+	if err != nil {
+		return nil, err
+	}
+	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures), codes: map[string]*code{}}, nil
+})
+
+// Backend returns "llvm", or "reference" if libLLVM cannot be loaded.
+func Backend() string {
+	if _, err := hostJIT(); err != nil {
+		return "reference"
+	}
+	return "llvm"
+}
+
+func (j *jit) codeOf(k *kernel.Kernel) *code {
+	key := k.Key()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.codes[key] == nil {
+		j.codes[key] = &code{kernel: k, name: k.Name()}
+	}
+	return j.codes[key]
+}
+
+// load makes the codes ready, on all cores, and returns how many were not.
+func (j *jit) load(codes []*code) (missing int, err error) {
+	var queue []*code
+	for _, c := range codes {
+		if !c.ready.Load() && !slices.Contains(queue, c) {
+			queue = append(queue, c)
+		}
+	}
+	// Loops are quick to build, and go last to fill the gaps.
+	slices.SortStableFunc(queue, func(a, b *code) int { return int(b.kernel.Kind) - int(a.kernel.Kind) })
+	var next atomic.Int32
+	var builders sync.WaitGroup
+	for range min(len(queue), goruntime.GOMAXPROCS(0)) {
+		builders.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(queue); i = int(next.Add(1)) - 1 {
+				queue[i].once.Do(func() { j.build(queue[i]) })
+			}
+		})
+	}
+	builders.Wait()
+	for _, c := range queue {
+		err = errors.Join(err, c.err)
+	}
+	return len(queue), err
+}
+
+func (j *jit) build(c *code) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.err = fmt.Errorf("%v", fault)
+		}
+		if c.err != nil {
+			c.err = fmt.Errorf("building %s: %w", c.name, c.err)
+		}
+		c.ready.Store(c.err == nil)
+	}()
+	var object []byte
+	if object, c.err = j.llvm.Compile(j.target.Generate(c.kernel), j.target.Features); c.err == nil {
+		counters.generated.Add(1)
+		c.entry, c.err = j.llvm.Link(object, c.name)
+	}
+}

@@ -1,0 +1,26 @@
+package runtime
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+var pageSize = os.Getpagesize()
+
+// mapping is memory straight from the system.
+type mapping struct{ bytes []byte }
+
+func newMapping(size int) (mapping, error) {
+	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return mapping{}, fmt.Errorf("cannot allocate %d bytes: %w", size, err)
+	}
+	preferHugePages(bytes)
+	return mapping{bytes}, nil
+}
+
+func (m mapping) unmap() {
+	_ = unix.Munmap(m.bytes) // fails only for memory that is not a mapping
+}

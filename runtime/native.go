@@ -1,0 +1,218 @@
+package runtime
+
+import (
+	"encoding/binary"
+	goruntime "runtime"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/llvm"
+)
+
+// native runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
+//
+//	the program's arena | one launch's workspaces | each worker's own scratch
+type native struct {
+	launches  []launch
+	blocks    []int64 // every call's argument block
+	addresses []address
+	buffers   []kernel.Buffer
+
+	arena, workspace, scratch int
+
+	idle atomic.Pointer[frame]
+}
+
+// address is a word of the blocks that points into a buffer.
+type address struct {
+	word, offset int
+	buffer       kernel.Buffer
+}
+
+type launch struct {
+	code   *code
+	calls  []call
+	phases []phase
+	check  *kernel.Check
+	pos    *graph.Pos
+}
+
+// call gives the start of one call's block, in words, and of its workspace, in bytes.
+type call struct{ block, workspace int }
+
+// phase numbers the tasks of all a launch's calls in one range, so that threads share a foreach by
+// work rather than by tensor.
+type phase struct {
+	ends []int // by call
+	cost float64
+}
+
+func newNative(j *jit, p *kernel.Program) *native {
+	n := &native{buffers: p.Buffers, arena: p.ArenaBytes}
+	for _, planned := range p.Launches {
+		l := launch{check: planned.Check, pos: planned.Pos}
+		if l.check == nil {
+			l.code = j.codeOf(planned.Calls[0].Kernel)
+			n.bind(j, &l, planned.Calls)
+		}
+		n.launches = append(n.launches, l)
+	}
+	return n
+}
+
+func (n *native) bind(j *jit, l *launch, calls []kernel.Call) {
+	workspace := 0
+	for _, c := range calls {
+		b := j.target.Bind(c)
+		l.calls = append(l.calls, call{len(n.blocks), workspace})
+		for i, arg := range c.Args {
+			if arg.Buffer == kernel.NoBuffer {
+				b.Block[i] = int64(arg.Offset)
+			} else {
+				n.addresses = append(n.addresses, address{len(n.blocks) + i, arg.Offset * c.Kernel.Operands[i].DType.Size(), n.buffers[arg.Buffer]})
+			}
+		}
+		n.blocks = append(n.blocks, b.Block...)
+		workspace += aligned(b.Workspace)
+		n.scratch = max(n.scratch, aligned(b.Scratch))
+		if l.phases == nil {
+			l.phases = make([]phase, len(b.Phases))
+		}
+		for i, part := range b.Phases {
+			l.phases[i].add(part.Tasks, part.Cost)
+		}
+	}
+	n.workspace = max(n.workspace, workspace)
+}
+
+func (p *phase) add(tasks int, cost float64) {
+	before := p.tasks()
+	p.ends = append(p.ends, before+tasks)
+	if tasks > 0 {
+		p.cost = (p.cost*float64(before) + cost*float64(tasks)) / float64(before+tasks)
+	}
+}
+
+func (p *phase) tasks() int {
+	if len(p.ends) == 0 {
+		return 0
+	}
+	return p.ends[len(p.ends)-1]
+}
+
+func aligned(size int) int { return (size + 63) &^ 63 }
+
+func (n *native) codes() []*code {
+	var codes []*code
+	for _, l := range n.launches {
+		if l.code != nil {
+			codes = append(codes, l.code)
+		}
+	}
+	return codes
+}
+
+// frame is the state of one run. It is the job of each phase in turn.
+type frame struct {
+	*native
+	blocks  []int64
+	scalars []graph.Bits
+	args    []workerArgs
+
+	inputs, outputs [][]byte
+	memory          []byte
+	launch          *launch
+	phase           int
+}
+
+// workerArgs keeps each worker's arguments on cache lines of their own.
+type workerArgs struct {
+	llvm.Args
+	_ [80]byte
+}
+
+func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
+	pool := workers()
+	size := n.arena + n.workspace + pool.Size()*n.scratch
+	arena, err := memory.lease(size)
+	if err != nil {
+		return err
+	}
+	poison(arena.bytes[:size])
+	f := n.idle.Swap(nil)
+	if f == nil || len(f.args) < pool.Size() {
+		f = &frame{native: n, blocks: slices.Clone(n.blocks), args: make([]workerArgs, pool.Size())}
+	}
+	f.inputs, f.outputs, f.memory, f.scalars = inputs, outputs, arena.bytes, append(f.scalars[:0], scalars...)
+	for _, a := range n.addresses {
+		f.blocks[a.word] = int64(addressOf(f.bytes(a.buffer))) + int64(a.offset)
+	}
+
+	launched := 0
+	for i := range n.launches {
+		if f.launch = &n.launches[i]; f.launch.check != nil {
+			if err = f.checked(); err != nil {
+				break
+			}
+			continue
+		}
+		launched++
+		for f.phase = range f.launch.phases {
+			if p := &f.launch.phases[f.phase]; p.tasks() > 0 {
+				pool.Run(p.tasks(), p.cost, f)
+			}
+		}
+	}
+
+	counters.launches.Add(int64(launched))
+	goruntime.KeepAlive(inputs)
+	goruntime.KeepAlive(outputs)
+	f.inputs, f.outputs = nil, nil
+	n.idle.Store(f)
+	memory.giveBack(arena)
+	return err
+}
+
+func (f *frame) bytes(b kernel.Buffer) []byte {
+	switch b.Place {
+	case kernel.Input:
+		return f.inputs[b.At]
+	case kernel.Output:
+		return f.outputs[b.At]
+	case kernel.Scalars:
+		return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(f.scalars))), 8*len(f.scalars))
+	}
+	return f.memory[b.At:]
+}
+
+func addressOf[T byte | int64](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
+
+// Run performs a range of the current phase's tasks, which may span several calls.
+func (f *frame) Run(worker, begin, end int) {
+	ends, shared := f.launch.phases[f.phase].ends, addressOf(f.memory)+uintptr(f.arena)
+	own := shared + uintptr(f.workspace+worker*f.scratch)
+	at, _ := slices.BinarySearch(ends, begin+1)
+	for ; begin < end; at++ {
+		first, stop := 0, min(end, ends[at])
+		if at > 0 {
+			first = ends[at-1]
+		}
+		if c, args := f.launch.calls[at], &f.args[worker].Args; stop > begin {
+			*args = llvm.Args{addressOf(f.blocks[c.block:]), uintptr(f.phase), uintptr(begin - first), uintptr(stop - first), shared + uintptr(c.workspace), own}
+			f.launch.code.entry.Call(args)
+		}
+		begin = stop
+	}
+}
+
+func (f *frame) checked() error {
+	c := f.launch.check
+	if f.bytes(f.buffers[c.OK.Buffer])[c.OK.Offset] != 0 {
+		return nil
+	}
+	culprit := binary.LittleEndian.Uint64(f.bytes(f.buffers[c.Culprit.Buffer])[8*c.Culprit.Offset:])
+	return graph.NewFailure(c.Text, int64(culprit), f.launch.pos)
+}

@@ -1,0 +1,134 @@
+package runtime
+
+import (
+	"math/bits"
+	goruntime "runtime"
+	"slices"
+	"sync"
+	"weak"
+)
+
+// minBound is the size up to which the pool grows without looking for garbage.
+const minBound = 64 << 20
+
+// memory holds all tensor memory outside Go's heap. Go's collector does not see how large buffers
+// are, so the pool starts a collection itself before it grows past a bound.
+var memory = memoryPool{free: map[int][]*block{}, bound: minBound}
+
+type memoryPool struct {
+	mu     sync.Mutex
+	free   map[int][]*block // by size
+	lent   []*block
+	arenas []mapping // idle
+	// Bytes in blocks, in lent blocks and in arenas.
+	mapped, inUse, inArenas int
+	bound                   int
+}
+
+type block struct {
+	mapping
+	owner weak.Pointer[Buffer]
+	at    int // in lent
+}
+
+// sizeClass rounds a size up by at most an eighth.
+func sizeClass(size int) int {
+	step := max(pageSize, 1<<max(0, bits.Len(uint(size))-4))
+	return (size + step - 1) / step * step
+}
+
+func (p *memoryPool) attach(b *Buffer, size int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	class := sizeClass(size)
+	if len(p.free[class]) == 0 && p.mapped+class > p.bound {
+		p.collect(class)
+	}
+	var blk *block
+	if free := p.free[class]; len(free) > 0 {
+		blk, p.free[class] = free[len(free)-1], free[:len(free)-1]
+	} else {
+		m, err := newMapping(class)
+		if err != nil {
+			return err
+		}
+		blk = &block{mapping: m}
+		p.mapped += class
+		p.notePeak()
+	}
+	blk.owner, blk.at = weak.Make(b), len(p.lent)
+	p.lent = append(p.lent, blk)
+	p.inUse += class
+	b.Bytes, b.block = blk.bytes[:size:size], blk
+	return nil
+}
+
+func (p *memoryPool) detach(blk *block) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reclaim(blk)
+}
+
+func (p *memoryPool) reclaim(blk *block) {
+	last := p.lent[len(p.lent)-1]
+	p.lent[blk.at], last.at = last, blk.at
+	p.lent = p.lent[:len(p.lent)-1]
+	p.inUse -= len(blk.bytes)
+	p.free[len(blk.bytes)] = append(p.free[len(blk.bytes)], blk)
+}
+
+// collect takes back the blocks of unreachable buffers, and makes room for one more of a class. The
+// bound follows the memory in use: at once upwards, and slowly downwards, since within one step that
+// rises and falls.
+func (p *memoryPool) collect(class int) {
+	goruntime.GC()
+	for i := len(p.lent) - 1; i >= 0; i-- {
+		if p.lent[i].owner.Value() == nil {
+			p.reclaim(p.lent[i])
+		}
+	}
+	p.bound = max(minBound, (p.inUse+class)*3/2, p.bound-p.bound/64)
+	if len(p.free[class]) > 0 {
+		return
+	}
+	// Leave some room, or blocks of the wrong sizes would cost a collection for each new one.
+	room := max(class, (p.bound-p.inUse)/2)
+	for size, free := range p.free {
+		for len(free) > 0 && p.mapped+room > p.bound {
+			free[len(free)-1].unmap()
+			free, p.mapped = free[:len(free)-1], p.mapped-size
+		}
+		p.free[size] = free
+	}
+}
+
+// lease returns scratch memory for one run, which giveBack ends. Runs that do not overlap in time all
+// share one arena, as large as the largest has needed.
+func (p *memoryPool) lease(size int) (mapping, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.arenas) > 0 {
+		at := max(0, slices.IndexFunc(p.arenas, func(m mapping) bool { return len(m.bytes) >= size }))
+		arena := p.arenas[at]
+		p.arenas = slices.Delete(p.arenas, at, at+1)
+		if len(arena.bytes) >= size {
+			return arena, nil
+		}
+		arena.unmap()
+		p.inArenas -= len(arena.bytes)
+	}
+	arena, err := newMapping(sizeClass(max(size, 1)))
+	p.inArenas += len(arena.bytes)
+	p.notePeak()
+	return arena, err
+}
+
+func (p *memoryPool) giveBack(arena mapping) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.arenas = append(p.arenas, arena)
+}
+
+func (p *memoryPool) notePeak() {
+	counters.peakBytes.Store(max(counters.peakBytes.Load(), int64(p.mapped+p.inArenas)))
+}

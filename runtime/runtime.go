@@ -1,0 +1,59 @@
+// Package runtime runs graphs: it owns tensor memory, the threads and the generated kernels. It is the
+// compiler's own, and not part of the users' API.
+package runtime
+
+import (
+	goruntime "runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/gocompile/gocompile/internal/threads"
+)
+
+// Checking makes faults of the compiler loud, for its own tests: the verifier runs after each pass,
+// fresh memory is full of NaN, and nothing falls back to the reference interpreter.
+var Checking atomic.Bool
+
+// Stats counts the whole process's work.
+type Stats struct {
+	Generated   int           // kernels that LLVM built
+	Launches    int           // launches of kernels
+	CompileTime time.Duration // spent planning and building kernels
+	PeakBytes   int           // the most memory held for tensors and scratch at once
+}
+
+var counters struct{ generated, launches, compileTime, peakBytes atomic.Int64 }
+
+// ReadStats returns the counts so far.
+func ReadStats() Stats {
+	return Stats{
+		Generated:   int(counters.generated.Load()),
+		Launches:    int(counters.launches.Load()),
+		CompileTime: time.Duration(counters.compileTime.Load()),
+		PeakBytes:   int(counters.peakBytes.Load()),
+	}
+}
+
+// CountCompileTime adds the time since began to [Stats.CompileTime].
+func CountCompileTime(began time.Time) { counters.compileTime.Add(int64(time.Since(began))) }
+
+var pool atomic.Pointer[threads.Pool]
+
+// SetThreads sets how many threads run a kernel. Zero or less means one for each core.
+func SetThreads(n int) {
+	if n <= 0 {
+		n = goruntime.GOMAXPROCS(0)
+	}
+	if old := pool.Swap(threads.New(n)); old != nil {
+		old.Close()
+	}
+}
+
+func workers() *threads.Pool {
+	if pool.Load() == nil {
+		if fresh := threads.New(goruntime.GOMAXPROCS(0)); !pool.CompareAndSwap(nil, fresh) {
+			fresh.Close()
+		}
+	}
+	return pool.Load()
+}

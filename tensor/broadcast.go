@@ -1,0 +1,201 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// This file applies a formula to operands position by position: it promotes and broadcasts them.
+
+type node = *graph.Node
+
+// formula computes a result from up to three operands of one shape.
+type formula func(r *trace.Recorder, x, y, z node) node
+
+// pointwise is an operation that maps each position on its own.
+type pointwise struct {
+	name    string
+	dtypes  domain
+	formula formula
+	// condition makes the first operand a boolean that takes no part in promotion.
+	condition bool
+}
+
+// domain says which dtypes an operation works in. Given the promoted one, it returns that to use, or
+// graph.None.
+type domain func(DType) DType
+
+func anyType(d DType) DType { return d }
+func floating(DType) DType  { return F32 }
+func numeric(d DType) DType { return only(d, d != Bool) }
+func bitwise(d DType) DType { return only(d, !d.IsFloat()) }
+
+func only(d DType, accepted bool) DType {
+	if accepted {
+		return d
+	}
+	return graph.None
+}
+
+// of returns the result for the given operands.
+func (p pointwise) of(tensors ...*Tensor) *Tensor {
+	var own [3]*trace.Tensor
+	operands, rank, pieces := own[:len(tensors)], 0, false
+	for i, t := range tensors {
+		operands[i] = t.in(p.name)
+		rank, pieces = max(rank, operands[i].Rank()), pieces || operands[i].IsPiece()
+	}
+	if pieces {
+		return byRows(rank, slices.Clone(operands), p.result)
+	}
+	return (*Tensor)(p.result(operands))
+}
+
+func (p pointwise) result(operands []*trace.Tensor) *trace.Tensor {
+	dtype, shape := p.dtype(operands), broadcast(p.name, operands)
+	r := trace.Begin(p.name, operands...)
+	return r.Result(p.record(r, operands, dtype, shape))
+}
+
+// into writes the result to its first operand, and returns that. An operand with one element fits
+// whatever its rank.
+func (p pointwise) into(tensors ...*Tensor) *Tensor {
+	var own [3]*trace.Tensor
+	operands := own[:len(tensors)]
+	for i, t := range tensors {
+		operands[i] = t.in(p.name)
+	}
+	target, dtype := operands[0], p.dtype(operands)
+	for i, x := range operands {
+		if x.Rank() > target.Rank() && graph.Len(x.Shape()) == 1 {
+			operands[i] = (*trace.Tensor)(tensors[i].Reshape()) // such as a (1,1) factor for a vector
+		}
+	}
+	shape := broadcast(p.name, operands)
+	if !slices.Equal(shape, target.Shape()) {
+		trace.Failf("%s: a result of shape %v does not fit the tensor's %v", p.name, shape, target.Shape())
+	}
+	if category(dtype) > category(target.DType()) {
+		trace.Failf("%s: a result of %s does not fit the tensor's %s", p.name, dtype, target.DType())
+	}
+	r := trace.Begin(p.name, operands...)
+	r.Write(target, r.Cast(p.record(r, operands, dtype, shape), target.DType()))
+	return tensors[0]
+}
+
+func (p pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {
+	var n [3]node
+	for i, x := range operands {
+		if i == 0 && p.condition {
+			n[i] = r.ReadAs(x, Bool, shape)
+		} else {
+			n[i] = r.ReadAs(x, dtype, shape)
+		}
+	}
+	return p.formula(r, n[0], n[1], n[2])
+}
+
+func (p pointwise) dtype(operands []*trace.Tensor) DType {
+	if p.condition {
+		if operands[0].DType() != Bool {
+			trace.Failf("%s: the condition is %s, not bool", p.name, operands[0].DType())
+		}
+		operands = operands[1:]
+	}
+	promoted := promote(operands)
+	dtype := p.dtypes(promoted)
+	if dtype == graph.None {
+		trace.Failf("%s: not defined on %s", p.name, promoted)
+	}
+	return dtype
+}
+
+// category ranks booleans below integers below floats.
+func category(d DType) int {
+	switch {
+	case d.IsFloat():
+		return 3
+	case d.IsInt():
+		return 2
+	case d == Bool:
+		return 1
+	}
+	return 0
+}
+
+func promote(operands []*trace.Tensor) DType {
+	var arrays, scalars DType
+	for _, x := range operands {
+		if x.Rank() == 0 {
+			scalars = max(scalars, x.DType())
+		} else {
+			arrays = max(arrays, x.DType())
+		}
+	}
+	if category(scalars) > category(arrays) {
+		return scalars
+	}
+	return arrays
+}
+
+// broadcast returns the shape that all the operands stretch to.
+func broadcast(op string, operands []*trace.Tensor) []int {
+	shape := operands[0].Shape()
+	for _, x := range operands[1:] {
+		shape = broadcastShapes(op, shape, x.Shape())
+	}
+	return shape
+}
+
+func broadcastShapes(op string, a, b []int) []int {
+	long, short := a, b
+	if len(b) > len(a) {
+		long, short = b, a
+	}
+	for i, size := range short {
+		switch d := len(long) - len(short) + i; {
+		case size == long[d] || size == 1:
+		case long[d] == 1:
+			long = trace.CheckShape(op, I64, graph.Resized(long, d, size))
+		default:
+			trace.Failf("%s: shapes %v and %v do not broadcast: sizes %d and %d differ", op, a, b, long[d], size)
+		}
+	}
+	return long
+}
+
+// stretches reports whether a shape broadcasts to another.
+func stretches(from, to []int) bool {
+	if len(from) > len(to) {
+		return false
+	}
+	for i, size := range from {
+		if size != 1 && size != to[len(to)-len(from)+i] {
+			return false
+		}
+	}
+	return true
+}
+
+// byRows applies an operation that treats the first dimension's rows apart, and whose operands have
+// the given rank or broadcast to it. On a piece of a split it needs no size, and gives a piece.
+func byRows(rank int, operands []*trace.Tensor, op func([]*trace.Tensor) *trace.Tensor) *Tensor {
+	rows, ok := trace.RowsOf(rank, operands...)
+	if !ok {
+		return (*Tensor)(op(operands))
+	}
+	for i, x := range operands {
+		operands[i] = rows.Open(x)
+	}
+	return (*Tensor)(rows.Close(op(operands)))
+}
+
+// along applies an operation on one tensor that mixes elements only along the given axes.
+func along(x *trace.Tensor, set graph.Axes, op func(*trace.Tensor) *trace.Tensor) *Tensor {
+	if !x.IsPiece() || set.Has(0) {
+		return (*Tensor)(op(x))
+	}
+	return byRows(x.Rank(), []*trace.Tensor{x}, func(plain []*trace.Tensor) *trace.Tensor { return op(plain[0]) })
+}

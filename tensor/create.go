@@ -1,0 +1,91 @@
+package tensor
+
+import (
+	"unsafe"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// Element lists the Go types that tensors convert to and from. An int is an I64, and a float64 an F32.
+type Element interface {
+	bool | int | int32 | int64 | float32 | float64
+}
+
+// FromSlice returns a tensor with a copy of data, in row-major order. With no shape it is a vector.
+func FromSlice[T Element](data []T, shape ...int) *Tensor {
+	if shape == nil {
+		shape = []int{len(data)}
+	}
+	dtype := dtypeOf[T]()
+	shape = trace.CheckShape("FromSlice", dtype, shape)
+	if graph.Len(shape) != len(data) {
+		trace.Failf("FromSlice: %d elements for the shape %v, which has %d", len(data), shape, graph.Len(shape))
+	}
+	return (*Tensor)(trace.FromHost(dtype, shape, func(bytes []byte) {
+		if wide, ok := any(data).([]float64); ok {
+			convert(elements[float32](bytes), wide)
+		} else {
+			copy(elements[T](bytes), data)
+		}
+	}))
+}
+
+// Scalar returns a tensor of rank 0. Like every float that an operation is given, its value can
+// change from one compiled call to the next at no cost.
+func Scalar[T Element](v T) *Tensor { return FromSlice([]T{v}, []int{}...) }
+
+// Full returns a tensor that is v everywhere. It takes no memory until it is used.
+func Full(dtype DType, v float64, shape ...int) *Tensor { return full("Full", dtype, v, shape) }
+
+// Zeros returns a tensor of zeros.
+func Zeros(dtype DType, shape ...int) *Tensor { return full("Zeros", dtype, 0, shape) }
+
+// Ones returns a tensor of ones.
+func Ones(dtype DType, shape ...int) *Tensor { return full("Ones", dtype, 1, shape) }
+
+func full(op string, dtype DType, v float64, shape []int) *Tensor {
+	return (*Tensor)(trace.Full(dtype, trace.CheckShape(op, dtype, shape), graph.FloatBits(dtype, v)))
+}
+
+// Arange returns the I64 vector 0, 1, ..., n-1.
+func Arange(n int) *Tensor { return indices("Arange", n) }
+
+func indices(op string, shape ...int) *Tensor {
+	t := graph.Type{Shape: trace.CheckShape(op, I64, shape)}
+	r := trace.Begin(op)
+	return (*Tensor)(r.Result(r.Emit(graph.Iota, t, graph.Attr{})))
+}
+
+// ShapeOnly returns a tensor that has no elements and takes no memory. Whatever uses one is planned
+// but not run, and its results are shape-only too. So a model too large for this machine can be traced.
+func ShapeOnly(dtype DType, shape ...int) *Tensor {
+	return (*Tensor)(trace.ShapeOnly(dtype, trace.CheckShape("ShapeOnly", dtype, shape)))
+}
+
+func dtypeOf[T Element]() DType {
+	switch any(*new(T)).(type) {
+	case bool:
+		return Bool
+	case int32:
+		return I32
+	case int, int64:
+		return I64
+	}
+	return F32
+}
+
+// elements reinterprets a tensor's memory.
+func elements[T Element](bytes []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(bytes))), len(bytes)/int(unsafe.Sizeof(*new(T))))
+}
+
+type number interface {
+	int | int32 | int64 | float32 | float64
+}
+
+func convert[To, From number](to []To, from []From) {
+	for i, v := range from {
+		to[i] = To(v)
+	}
+}

@@ -1,0 +1,115 @@
+package tensor
+
+import (
+	byteorder "encoding/binary"
+	"fmt"
+	"strings"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// This file holds the operations that bring a tensor's value to the host. In a compiled function,
+// each is a break if the call has yet to compute that value.
+
+func reading(op, hint string) trace.Cause {
+	return trace.Cause{Op: op, Reason: op + " needs the tensor's value on the host", Hint: hint}
+}
+
+const readLater = "return the tensor from the compiled function and read it there"
+
+var (
+	forSlice  = reading("ToSlice", readLater)
+	forItem   = reading("Item", readLater+", or keep the arithmetic in tensors, with Where in place of a branch")
+	forInts   = reading("Ints", "to split by these sizes, pass the tensor itself to SplitBy; otherwise "+readLater)
+	forString = reading("String", readLater+", or log its Shape")
+)
+
+// ToSlice returns a copy of t's elements in row-major order, converted as [Tensor.To] would.
+func ToSlice[T Element](t *Tensor) []T { return toSlice[T](t.in("ToSlice"), forSlice) }
+
+// Item returns the value of a tensor with one element.
+func (t *Tensor) Item() float64 {
+	if t.in("Item"); t.Len() != 1 {
+		trace.Failf("Item: the tensor has the shape %v, not one element", t.Shape())
+	}
+	return toSlice[float64](t.in("Item"), forItem)[0]
+}
+
+// Ints returns the elements of an integer tensor, in row-major order.
+func (t *Tensor) Ints() []int { return toSlice[int](integers("Ints", t), forInts) }
+
+func toSlice[T Element](x *trace.Tensor, cause trace.Cause) (out []T) {
+	x.Host(cause, func(bytes []byte) {
+		from, to := x.DType(), dtypeOf[T]()
+		out = make([]T, len(bytes)/from.Size())
+		wide, isWide := any(out).([]float64)
+		if from == to && !isWide {
+			copy(out, elements[T](bytes))
+			return
+		}
+		var word [8]byte
+		for i := range out {
+			switch v := bitsAt(bytes, from, i); {
+			case isWide:
+				wide[i] = v.Float(from)
+				continue
+			case from.IsFloat():
+				byteorder.LittleEndian.PutUint64(word[:], uint64(graph.FloatBits(to, v.Float(from))))
+			default:
+				byteorder.LittleEndian.PutUint64(word[:], uint64(graph.IntBits(to, v.Int(from))))
+			}
+			out[i] = elements[T](word[:])[0]
+		}
+	})
+	return out
+}
+
+func bitsAt(bytes []byte, dtype DType, i int) graph.Bits {
+	var word [8]byte
+	copy(word[:dtype.Size()], bytes[i*dtype.Size():])
+	return graph.Bits(byteorder.LittleEndian.Uint64(word[:]))
+}
+
+// A tensor with more than printLimit elements is printed with printEdge at each end of a dimension.
+const printLimit, printEdge = 256, 3
+
+// String returns the dtype, the shape and the elements, such as "f32[2 2] [[1 2] [3 4]]".
+func (t *Tensor) String() string {
+	if t == nil {
+		return "<nil>"
+	}
+	x := t.in("String")
+	var s strings.Builder
+	fmt.Fprintf(&s, "%s%v", x.DType(), x.Shape())
+	if x.IsShapeOnly() || t.Len() == 0 {
+		return s.String()
+	}
+	s.WriteByte(' ')
+	x.Host(forString, func(bytes []byte) { format(&s, bytes, x.DType(), x.Shape(), t.Len() > printLimit) })
+	return s.String()
+}
+
+func format(s *strings.Builder, bytes []byte, dtype DType, shape []int, brief bool) {
+	if len(shape) == 0 {
+		if v := bitsAt(bytes, dtype, 0); dtype == Bool {
+			fmt.Fprint(s, v != 0)
+		} else {
+			s.WriteString(v.Format(dtype))
+		}
+		return
+	}
+	s.WriteByte('[')
+	size := len(bytes) / shape[0]
+	for i := 0; i < shape[0]; i++ {
+		if i > 0 {
+			s.WriteByte(' ')
+		}
+		if brief && i == printEdge && shape[0] > 2*printEdge {
+			s.WriteString("... ")
+			i = shape[0] - printEdge
+		}
+		format(s, bytes[i*size:][:size], dtype, shape[1:], brief)
+	}
+	s.WriteByte(']')
+}

@@ -1,0 +1,149 @@
+package tensor
+
+import (
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// Sum adds up the given dimensions, or all if none is given, and drops them. Booleans and integers
+// are summed as I64.
+func (t *Tensor) Sum(dims ...int) *Tensor {
+	return t.reduce("Sum", dims, func(r *trace.Recorder, x node, set graph.Axes) node {
+		if !x.DType.IsFloat() {
+			x = r.Cast(x, I64)
+		}
+		return fold(r, graph.Sum, x, set)
+	})
+}
+
+// Mean averages over the given dimensions, or all if none is given, and drops them. The result is floats.
+func (t *Tensor) Mean(dims ...int) *Tensor {
+	return t.reduce("Mean", dims, func(r *trace.Recorder, x node, set graph.Axes) node {
+		return mean(r, r.Cast(x, F32), set)
+	})
+}
+
+// Max returns the largest element over the given dimensions, or all if none is given, and drops them.
+// Elements that tie share the gradient equally.
+func (t *Tensor) Max(dims ...int) *Tensor { return t.extreme("Max", graph.ReduceMax, dims) }
+
+// Min is [Tensor.Max] for the smallest element.
+func (t *Tensor) Min(dims ...int) *Tensor { return t.extreme("Min", graph.ReduceMin, dims) }
+
+func (t *Tensor) extreme(name string, op graph.Op, dims []int) *Tensor {
+	return t.reduce(name, dims, func(r *trace.Recorder, x node, set graph.Axes) node {
+		return fold(r, op, nonEmpty(r, x, set), set)
+	})
+}
+
+// ArgMax returns the index of the first largest element along dim, and drops that dimension. NaN
+// counts as the largest.
+func (t *Tensor) ArgMax(dim int) *Tensor {
+	return t.reduce("ArgMax", []int{dim}, func(r *trace.Recorder, x node, set graph.Axes) node {
+		x = nonEmpty(r, x, set)
+		line := graph.Layout{Shape: x.Shape, Strides: make([]int, x.Rank())}
+		for d, size := range x.Shape {
+			if set.Has(d) && size > 1 {
+				line.Strides[d] = 1
+			}
+		}
+		index := r.View(r.Emit(graph.Iota, graph.Type{Shape: []int{count(x, set)}}, graph.Attr{}), line)
+		largest := r.Apply(graph.Eq, x, spread(r, fold(r, graph.ReduceMax, x, set), x))
+		largest = r.Apply(graph.Or, largest, not(r, r.Apply(graph.Eq, x, x)))
+		return fold(r, graph.ReduceMin, r.Apply(graph.Where, largest, index, r.Const(index.Type, 1<<62)), set)
+	})
+}
+
+// Softmax returns exp(t), normalised to add up to 1 along dim.
+func (t *Tensor) Softmax(dim int) *Tensor { return t.normalise("Softmax", graph.Softmax, dim) }
+
+// LogSoftmax returns the logarithm of [Tensor.Softmax], without overflow.
+func (t *Tensor) LogSoftmax(dim int) *Tensor { return t.normalise("LogSoftmax", graph.LogSoftmax, dim) }
+
+func (t *Tensor) normalise(name string, op graph.Op, dim int) *Tensor {
+	x := floats(name, t)
+	set := axes(name, []int{dim}, x.Rank())
+	return along(x, set, func(x *trace.Tensor) *trace.Tensor {
+		r := trace.Begin(name, x)
+		return r.Result(r.Emit(op, graph.Type{}, graph.Attr{Axes: set}, r.Read(x)))
+	})
+}
+
+// RMSNorm returns t / sqrt(mean(t²) + eps), with the mean over the last dimension.
+func (t *Tensor) RMSNorm(eps float64) *Tensor {
+	x := floats("RMSNorm", t)
+	set := graph.Axis(axis("RMSNorm", -1, x.Rank()))
+	if x.IsPiece() {
+		// Pieces are grouped only through operands that have rows, which the one epsilon has not.
+		return t.Mul(t.Square().Mean(-1).AddScalar(eps).Rsqrt().Unsqueeze(-1))
+	}
+	r := trace.Begin("RMSNorm", x)
+	epsilon := r.Scalar(graph.Type{DType: x.DType()}, graph.FloatBits(x.DType(), eps))
+	return (*Tensor)(r.Result(r.Emit(graph.RMSNorm, graph.Type{}, graph.Attr{Axes: set}, r.Read(x), epsilon)))
+}
+
+// reduce applies a formula that folds dims to size 1, and then drops them.
+func (t *Tensor) reduce(name string, dims []int, formula func(*trace.Recorder, node, graph.Axes) node) *Tensor {
+	x := t.in(name)
+	set := graph.AllAxes(x.Rank())
+	if len(dims) > 0 {
+		set = axes(name, dims, x.Rank())
+	}
+	return along(x, set, func(x *trace.Tensor) *trace.Tensor {
+		var kept []int
+		for d, size := range x.Shape() {
+			if !set.Has(d) {
+				kept = append(kept, size)
+			}
+		}
+		r := trace.Begin(name, x)
+		return r.ResultAs(formula(r, r.Read(x), set), kept)
+	})
+}
+
+func fold(r *trace.Recorder, op graph.Op, x node, set graph.Axes) node {
+	return r.Emit(op, graph.Type{}, graph.Attr{Axes: set}, x)
+}
+
+func mean(r *trace.Recorder, x node, set graph.Axes) node {
+	sum := fold(r, graph.Sum, x, set)
+	return r.Apply(graph.Div, sum, splat(r, sum, float64(count(x, set))))
+}
+
+// spread broadcasts x to like's shape.
+func spread(r *trace.Recorder, x, like node) node {
+	return r.View(x, graph.RowMajor(x.Shape).Expand(like.Shape))
+}
+
+// count returns how many elements of x fold into each result.
+func count(x node, set graph.Axes) int {
+	n := 1
+	for d, size := range x.Shape {
+		if set.Has(d) {
+			n *= size
+		}
+	}
+	return n
+}
+
+func nonEmpty(r *trace.Recorder, x node, set graph.Axes) node {
+	if count(x, set) == 0 {
+		r.Failf("a tensor of shape %v has no element to choose", x.Shape)
+	}
+	return x
+}
+
+// floats and integers return t as an operand that must have such a dtype.
+func floats(op string, t *Tensor) *trace.Tensor {
+	if !t.in(op).DType().IsFloat() {
+		trace.Failf("%s: needs floats, not %s", op, t.DType())
+	}
+	return t.in(op)
+}
+
+func integers(op string, t *Tensor) *trace.Tensor {
+	if !t.in(op).DType().IsInt() {
+		trace.Failf("%s: needs integers, not %s", op, t.DType())
+	}
+	return t.in(op)
+}

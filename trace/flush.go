@@ -1,0 +1,183 @@
+package trace
+
+import (
+	"errors"
+	goruntime "runtime"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/guards"
+	"github.com/gocompile/gocompile/runtime"
+)
+
+// flushing is the memory that a flush works in, kept from one to the next.
+type flushing struct {
+	key     guards.Key
+	results []result
+	windows []*graph.Node
+	// The plan's inputs and outputs.
+	sources         []source
+	fresh           []*runtime.Buffer
+	inputs, outputs [][]byte
+}
+
+// result is a storage whose new value the run must store.
+type result struct {
+	slot    int
+	inPlace bool
+}
+
+// source is the memory of a plan's input: a buffer from an element on.
+type source struct {
+	buffer *runtime.Buffer
+	offset int
+}
+
+// flush runs and commits everything recorded so far. If that fails, it undoes it all and panics.
+func (r *Recorder) flush(at site) {
+	defer r.undo() // nothing, after a commit
+	r.journal.keepGradients()
+	b := r.at.end()
+	var e *ending
+	if !r.single {
+		e = r.function.endingAt(b, at, len(r.nodes))
+		r.chooseSurvivors(e)
+	}
+	described := r.collectResults()
+	if p := r.findPlan(b, described); p.Plan != nil {
+		if !described {
+			r.run(p)
+		}
+		r.store(p, described)
+		r.fellBack = r.fellBack || p.FellBack
+		if r.observer != nil {
+			r.observer.Ran(p.Plan, p.tensorBytes)
+		}
+	}
+	r.journal.commit()
+	r.clear(dropped, e)
+}
+
+// isConstant reports whether the slot's input is a filled storage that need not exist.
+func (s *slot) isConstant() bool { return s.input >= 0 && s.made && !s.keep }
+
+// collectResults lists the storages to store, and reports whether the run is on shapes alone.
+func (r *Recorder) collectResults() (described bool) {
+	for i := range r.slots {
+		s := &r.slots[i]
+		if s.made && !s.keep {
+			continue
+		}
+		described = described || s.storage.state == shapeOnly
+		if !s.written {
+			continue
+		}
+		if r.has(s.value, symbolic) {
+			Failf("an attention's score has no value of its own, and cannot be read or kept")
+		}
+		// What the tape has saved stays as it is, and what it is about to describe is an output.
+		buffer := s.storage.buffer.Load()
+		inPlace := s.input >= 0 && !r.has(s.value, tracked) && (buffer == nil || !buffer.Shared())
+		r.flushing.results = append(r.flushing.results, result{i, inPlace})
+	}
+	return described
+}
+
+func (r *Recorder) run(p *plan) {
+	f := &r.flushing
+	for _, at := range r.inputs {
+		var buffer *runtime.Buffer
+		if s := &r.slots[at]; !s.isConstant() {
+			buffer = must(s.storage.memory())
+		}
+		f.addInput(source{buffer, 0}, 0)
+	}
+	for _, view := range f.windows {
+		low, _ := view.Layout().Span()
+		f.addInput(source{f.sources[view.Args[0].Index].buffer, low}, view.DType.Size())
+	}
+	for _, t := range p.outputs {
+		buffer := must(runtime.NewBuffer(t.Bytes()))
+		f.fresh, f.outputs = append(f.fresh, buffer), append(f.outputs, buffer.Bytes)
+	}
+
+	err := p.Run(f.inputs, f.outputs, r.scalars)
+	goruntime.KeepAlive(f)
+	if failure := (*graph.Failure)(nil); err != nil && errors.As(err, &failure) {
+		panic(errorAt(failure.Message, failure.Pos))
+	} else if err != nil {
+		Failf("%v", err)
+	}
+}
+
+func (f *flushing) addInput(from source, elementSize int) {
+	var bytes []byte
+	if from.buffer != nil {
+		bytes = from.buffer.Bytes[from.offset*elementSize:]
+	}
+	f.sources, f.inputs = append(f.sources, from), append(f.inputs, bytes)
+}
+
+// store hands a run's results to their storages, and puts the run on the tape.
+func (r *Recorder) store(p *plan, described bool) {
+	var record *record
+	if p.derivative != nil {
+		record = r.newRecord(p, described)
+	}
+	for i, res := range r.flushing.results {
+		s, to := &r.slots[res.slot], p.results[i]
+		switch {
+		case described:
+			s.storage.replace(shapeOnly, nil)
+		case to.output >= 0:
+			r.flushing.fresh[to.output].Hold()
+			s.storage.replace(stored, r.flushing.fresh[to.output])
+		default:
+			s.storage.state = stored
+		}
+		switch {
+		case to.history == live:
+			s.storage.edge = edge{record, to.output}
+		case to.history == consumed:
+			s.storage.edge = edge{consumedRecord, 0}
+		case s.rebased:
+			s.storage.edge = edge{}
+		}
+	}
+}
+
+// undo abandons everything recorded since the last flush.
+func (r *Recorder) undo() {
+	r.journal.undo()
+	r.clear(undone, nil)
+}
+
+// clear ends the recording. The storages whose values it made and did not store get the state lost.
+func (r *Recorder) clear(lost state, e *ending) {
+	for i := range r.slots {
+		s := &r.slots[i]
+		switch {
+		case s.storage == nil:
+		case !s.made && s.written:
+			s.storage.users.Store(0)
+		case !s.made:
+			s.storage.users.Add(-1)
+		default:
+			if s.storage.state == pending || lost == dropped && s.written && !s.keep {
+				s.storage.state, s.storage.ending, s.storage.id = lost, e, s.id
+			}
+			s.storage.owner = nil
+		}
+	}
+	r.disownUnused()
+	clear(r.outside)
+	r.slots, r.sinks = emptied(r.slots), emptied(r.sinks)
+	r.nodes, r.traits, r.args, r.scalars, r.inputs = r.nodes[:0], r.traits[:0], r.args[:0], r.scalars[:0], r.inputs[:0]
+	r.at = r.root
+
+	f := &r.flushing
+	for _, buffer := range f.fresh {
+		buffer.Release()
+	}
+	f.results, f.windows = f.results[:0], f.windows[:0]
+	f.sources, f.fresh, f.inputs, f.outputs = emptied(f.sources), emptied(f.fresh), emptied(f.inputs), emptied(f.outputs)
+}

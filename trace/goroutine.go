@@ -1,0 +1,77 @@
+package trace
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/petermattis/goid"
+)
+
+// mode is what a goroutine is in the middle of. Only that goroutine touches it.
+type mode struct {
+	goroutine int64
+	recorder  *Recorder // of the compiled call that it is in
+	noGrad    bool
+}
+
+// modes holds the goroutines that are not in plain eager mode. A bucket is replaced, never changed, so
+// that finding one's mode takes no lock.
+var modes struct {
+	mu      sync.Mutex
+	buckets [256]atomic.Pointer[[]*mode]
+}
+
+// plain is the mode of every other goroutine. It is never changed.
+var plain = &mode{}
+
+func current() *mode {
+	id := goid.Get()
+	if bucket := modes.buckets[uint8(id)].Load(); bucket != nil {
+		for _, m := range *bucket {
+			if m.goroutine == id {
+				return m
+			}
+		}
+	}
+	return plain
+}
+
+// enter returns a mode that the goroutine may change, and a function that restores the present one.
+func enter() (m *mode, leave func()) {
+	if m = current(); m != plain {
+		before := *m
+		return m, func() { m.recorder, m.noGrad = before.recorder, before.noGrad }
+	}
+	m = &mode{goroutine: goid.Get()}
+	editBucket(m, func(bucket []*mode) []*mode { return append(bucket, m) })
+	return m, func() {
+		editBucket(m, func(bucket []*mode) []*mode {
+			return slices.DeleteFunc(bucket, func(other *mode) bool { return other == m })
+		})
+	}
+}
+
+func editBucket(m *mode, edit func([]*mode) []*mode) {
+	modes.mu.Lock()
+	defer modes.mu.Unlock()
+	var bucket []*mode
+	if old := modes.buckets[uint8(m.goroutine)].Load(); old != nil {
+		bucket = slices.Clone(*old)
+	}
+	bucket = edit(bucket)
+	modes.buckets[uint8(m.goroutine)].Store(&bucket)
+}
+
+// NoGrad calls fn with the tape switched off.
+func NoGrad(fn func()) { withGrad(false, fn) }
+
+func withGrad(on bool, fn func()) {
+	m, leave := enter()
+	defer leave()
+	m.noGrad = !on
+	fn()
+}
+
+// IsRecording reports whether the goroutine is inside a compiled call, or a [Region].
+func IsRecording() bool { return current().recorder != nil }

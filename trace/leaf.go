@@ -1,0 +1,129 @@
+package trace
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// leaf is where the gradient of a storage with no history collects. It does not point to the storage,
+// so the tape never keeps one alive.
+type leaf struct {
+	shape  []int
+	frozen bool
+	grad   *Tensor
+	owner  atomic.Pointer[Recorder] // whose journal holds the old gradient
+}
+
+// edge is the output of a record that a storage holds.
+type edge struct {
+	record *record
+	output int
+}
+
+// sink is where a variable's gradient goes: to a leaf, or further back along the tape.
+type sink struct {
+	leaf *leaf
+	edge edge
+}
+
+func (s sink) isNone() bool { return s == sink{} }
+
+func (s *storage) sink() sink {
+	if s.leaf != nil && !s.leaf.frozen {
+		return sink{leaf: s.leaf}
+	}
+	return sink{edge: s.edge}
+}
+
+// RequiresGrad reports whether a gradient can flow through t.
+func (t *Tensor) RequiresGrad() bool {
+	if t.detached {
+		return false
+	}
+	if r := current().recorder; r != nil {
+		if s := r.find(t.storage); s != nil && (s.rebased || r.has(s.value, tracked)) {
+			return r.has(s.value, tracked)
+		}
+	}
+	return !t.storage.sink().isNone()
+}
+
+// RequireGrad makes t a leaf, unless gradients flow through it already. A leaf is a whole storage, so
+// a tensor that is a part of one, or is detached from one, first gets a copy of its own.
+func (t *Tensor) RequireGrad() {
+	if t.RequiresGrad() {
+		return
+	}
+	if !t.IsWhole() || t.detached {
+		r := Begin("RequireGrad", t)
+		*t = *r.Result(r.Read(t))
+	}
+	if t.storage.leaf == nil {
+		t.storage.leaf = &leaf{shape: t.layout.Shape}
+	}
+	t.storage.leaf.frozen = false
+	if r := current().recorder; r != nil {
+		if s := r.find(t.storage); s != nil && s.rebased {
+			s.rebased, s.storage.edge = false, edge{}
+		}
+	}
+}
+
+// Freeze stops a leaf from collecting gradients.
+func (t *Tensor) Freeze() {
+	if l := t.ownLeaf(); l != nil {
+		l.frozen = true
+	} else if t.RequiresGrad() {
+		Failf("Freeze: the tensor is not a leaf; use Detach")
+	}
+}
+
+// ownLeaf returns the leaf that t is, or nil if it is none or only a view of one.
+func (t *Tensor) ownLeaf() *leaf {
+	if l := t.storage.leaf; l != nil && !t.detached && t.layout.Strides == nil && slices.Equal(l.shape, t.layout.Shape) {
+		return l
+	}
+	return nil
+}
+
+// Grad returns the gradient that a leaf has collected, or nil.
+func (t *Tensor) Grad() *Tensor {
+	if l := t.ownLeaf(); l != nil {
+		return l.grad
+	}
+	return nil
+}
+
+// SetGrad replaces a leaf's gradient.
+func (t *Tensor) SetGrad(grad *Tensor) {
+	l := t.ownLeaf()
+	switch {
+	case grad != nil && l == nil:
+		Failf("SetGrad: the tensor is not a leaf; call RequireGrad first")
+	case grad != nil && (grad.DType() != t.DType() || !slices.Equal(grad.Shape(), l.shape)):
+		Failf("SetGrad: a gradient of %s%v for a tensor of %s%v", grad.DType(), grad.Shape(), t.DType(), l.shape)
+	case grad != nil || l != nil && l.grad != nil:
+		setGradient(l, grad)
+	}
+}
+
+// accumulate adds grad, which has a storage to itself, to the leaf's gradient.
+func (l *leaf) accumulate(grad *Tensor) {
+	grad.layout = graph.Layout{Shape: l.shape}
+	switch {
+	case l.frozen:
+	case l.grad == nil:
+		setGradient(l, grad)
+	default:
+		addInto(l.grad, grad)
+	}
+}
+
+// addInto adds a term that nothing else refers to into sum.
+func addInto(sum, term *Tensor) {
+	r := Begin("Backward", sum)
+	r.Write(sum, r.Apply(graph.Add, r.Read(sum), r.Reshape(r.Read(term), sum.layout.Shape...)))
+	term.Free()
+}

@@ -1,0 +1,247 @@
+package trace
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// This file tracks the pieces of a split, so that a loop over them is recorded without their sizes.
+//
+// Inside a compiled call a piece starts out padded: its layout has all the rows of the tensor that was
+// split, and its value is ragged, as package graph defines that. Operations that treat rows apart keep
+// it so, through [Rows]. Anything else settles it to its real size first, which is a break if only the
+// device knows that.
+
+// split is one tensor's rows, cut into consecutive groups.
+type split struct {
+	rows   int
+	counts *Tensor // i64; nil in eager mode
+	sizes  []int   // nil until the host knows them
+}
+
+// piece says which group a tensor's rows are.
+type piece struct {
+	*split
+	group  int
+	padded bool
+	direct bool // it is a view of the tensor that was split, rather than computed from one
+}
+
+var pieceSize = Cause{
+	Op:     "SplitBy",
+	Reason: "the number of rows in a piece of SplitBy is needed on the host",
+	Hint:   "apply only operations that treat rows apart to the pieces, and Cat them all before anything else",
+}
+
+// Split returns views of consecutive groups of t's rows. Either the sizes or a tensor of them that
+// nothing else refers to must be given, and they must have been checked.
+func (t *Tensor) Split(sizes []int, counts *Tensor) []*Tensor {
+	l := t.Layout()
+	s := &split{l.Shape[0], counts, sizes}
+	if counts == nil && current().recorder != nil {
+		s.counts = FromHost(graph.I64, []int{len(sizes)}, func(bytes []byte) {
+			for i, size := range sizes {
+				binary.LittleEndian.PutUint64(bytes[8*i:], uint64(size))
+			}
+		})
+	}
+	pieces := make([]*Tensor, s.groups())
+	for i := range pieces {
+		pieces[i] = t.View(l)
+		pieces[i].piece = &piece{s, i, true, true}
+		if current().recorder == nil {
+			pieces[i].settle()
+		}
+	}
+	return pieces
+}
+
+func (s *split) groups() int {
+	if s.sizes != nil {
+		return len(s.sizes)
+	}
+	return s.counts.storage.length
+}
+
+func (s *split) hostSizes() []int {
+	if s.sizes == nil && s.counts.IsShapeOnly() {
+		// With no values to go by, plan for an even split.
+		s.sizes = make([]int, s.groups())
+		for i := range s.sizes {
+			s.sizes[i] = (s.rows + i) / len(s.sizes)
+		}
+	}
+	if s.sizes == nil {
+		s.counts.Host(pieceSize, func(bytes []byte) {
+			for word := range slices.Chunk(bytes, 8) {
+				s.sizes = append(s.sizes, int(binary.LittleEndian.Uint64(word)))
+			}
+		})
+	}
+	return s.sizes
+}
+
+func (s *split) keepSize() {
+	if s.sizes == nil {
+		s.counts.Keep()
+	}
+}
+
+func (p *piece) size() int { return p.hostSizes()[p.group] }
+
+func (p *piece) start() (start int) {
+	for _, size := range p.hostSizes()[:p.group] {
+		start += size
+	}
+	return start
+}
+
+func (t *Tensor) isPadded() bool { return t.piece != nil && t.piece.padded }
+
+// isRagged reports whether t can be read as a ragged value in the present recording.
+func (t *Tensor) isRagged() bool {
+	r := current().recorder
+	if r == nil || !t.isPadded() || t.piece.rows == 0 {
+		return false
+	}
+	s := r.find(t.storage)
+	return t.piece.direct || s != nil && s.padded
+}
+
+// settle gives a padded tensor its real number of rows.
+func (t *Tensor) settle() {
+	if t.isPadded() {
+		t.unpad()
+	}
+}
+
+func (t *Tensor) unpad() {
+	p, l := *t.piece, t.strided()
+	size, start := p.size(), p.start()
+	if !p.direct {
+		if t.isRagged() {
+			r := begin("Split", nil)
+			s := r.find(t.storage)
+			s.value, s.padded = r.Emit(graph.Trim, graph.Type{}, graph.Attr{Index: size, Offset: start}, s.value), false
+			s.storage.length = s.value.Len()
+		}
+		start = 0
+	}
+	p.padded = false
+	t.layout, t.piece = t.View(l.Narrow(0, start, size)).layout, &p
+}
+
+// Rows lets an operation that treats rows apart work on one group of a split as on any other tensor.
+type Rows struct{ piece *piece }
+
+// RowsOf reports whether an operation with these operands and a result of the given rank is on one
+// group of a split: the pieces among them are of that group and rank, and the others broadcast along it.
+func RowsOf(rank int, operands ...*Tensor) (Rows, bool) {
+	var found *piece
+	ragged := true
+	for _, t := range operands {
+		switch {
+		case t.piece == nil && t.Rank() == rank && (rank == 0 || t.layout.Shape[0] != 1):
+			return Rows{}, false
+		case t.piece == nil:
+			continue
+		case t.Rank() != rank || found != nil && (found.split != t.piece.split || found.group != t.piece.group):
+			return Rows{}, false
+		}
+		found, ragged = t.piece, ragged && t.isRagged()
+	}
+	if found == nil {
+		return Rows{}, false
+	}
+	return Rows{&piece{found.split, found.group, ragged, false}}, true
+}
+
+// IsPiece reports whether t's rows are one group of a split.
+func (t *Tensor) IsPiece() bool { return t.piece != nil }
+
+// Dim returns the size of one dimension. Only the first can cause a break.
+func (t *Tensor) Dim(d int) int {
+	if d == 0 {
+		return t.Shape()[0]
+	}
+	return t.layout.Shape[d]
+}
+
+// Open returns an operand as a plain tensor.
+func (g Rows) Open(t *Tensor) *Tensor {
+	if t.piece == nil {
+		return t
+	}
+	if !g.piece.padded {
+		t.settle()
+	}
+	plain := &Tensor{storage: t.storage, layout: t.layout, detached: t.detached}
+	if !t.isPadded() || !t.piece.direct {
+		return plain
+	}
+	r := begin("Split", nil)
+	return r.Result(r.Emit(graph.Piece, graph.Type{}, graph.Attr{Index: g.piece.group}, r.Read(plain), r.Read(g.piece.counts)))
+}
+
+// Close marks the operation's result as the same group.
+func (g Rows) Close(t *Tensor) *Tensor {
+	if t.piece = g.piece; g.piece.padded {
+		current().recorder.find(t.storage).padded = true
+	}
+	return t
+}
+
+// ViewWithinRows is View for a change of layout that leaves the first dimension as it is. A piece stays one.
+func (t *Tensor) ViewWithinRows(change func(graph.Layout) graph.Layout) *Tensor {
+	view := t.View(change(t.strided()))
+	view.piece = t.piece
+	return view
+}
+
+// Join concatenates the pieces of one split, and reports whether parts are that: in order, with only
+// empty groups left out. Rows past the last group are zeros. The parts must have one dtype, and agree
+// in their other dimensions.
+func Join(parts []*Tensor) (*Tensor, bool) {
+	if !areWholeSplit(parts) {
+		return nil, false
+	}
+	s := parts[0].piece.split
+	if slices.ContainsFunc(parts, func(t *Tensor) bool { return !t.isRagged() }) {
+		rest := s.rows
+		for _, size := range s.hostSizes() {
+			rest -= size
+		}
+		r := Begin("Cat", parts...)
+		var args []*graph.Node
+		for _, t := range parts {
+			args = append(args, r.Read(t))
+		}
+		args = append(args, r.Const(graph.Type{DType: args[0].DType, Shape: graph.Resized(args[0].Shape, 0, rest)}, 0))
+		return r.Result(r.Apply(graph.Concat, args...)), true
+	}
+	r := begin("Cat", nil)
+	args := []*graph.Node{r.Read(s.counts)}
+	for _, t := range parts {
+		args = append(args, r.Read(Rows{t.piece}.Open(t)))
+	}
+	return r.Result(r.Apply(graph.Join, args...)), true
+}
+
+func areWholeSplit(parts []*Tensor) bool {
+	for i, t := range parts {
+		if t.piece == nil || i > 0 && (t.piece.split != parts[0].piece.split || t.piece.group <= parts[i-1].piece.group) {
+			return false
+		}
+	}
+	s := parts[0].piece.split
+	if len(parts) == s.groups() {
+		return true
+	}
+	left := slices.Clone(s.hostSizes())
+	for _, t := range parts {
+		left[t.piece.group] = 0
+	}
+	return slices.Max(left) == 0
+}

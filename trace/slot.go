@@ -1,0 +1,166 @@
+package trace
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// slot is a recording's view of one storage: the node that is its present value.
+type slot struct {
+	storage  *storage
+	value    *graph.Node
+	variable *graph.Node // value, as last read for the storage's leaf or edge
+	fill     graph.Bits  // of the storage, which a collection may take
+	id       int32       // of the first value
+	input    int32       // its Index, or -1 for a storage that an operation made
+
+	made    bool // by this recording, so that it may end with it
+	keep    bool // it is known to outlive the recording
+	written bool
+	rebased bool // a write has replaced the history that the storage came with
+	padded  bool // its value is ragged
+}
+
+// find returns the slot of a storage that the recording has used, or nil.
+func (r *Recorder) find(s *storage) *slot {
+	if s.owner == r && s.slot >= 0 {
+		return &r.slots[s.slot]
+	}
+	if at, ok := r.outside[s]; ok {
+		return &r.slots[at]
+	}
+	return nil
+}
+
+// slotOf returns the slot of t's storage, which becomes an input if it is new to the recording. The
+// slot moves when another is added.
+func (r *Recorder) slotOf(t *Tensor) *slot {
+	s := t.storage
+	if known := r.find(s); known != nil {
+		return known
+	}
+	at := int32(len(r.slots))
+	if s.owner == r {
+		s.slot = at
+	} else {
+		if !s.markRead() {
+			r.Failf("%s", inUse)
+		}
+		if why := s.unusable(); why != "" {
+			s.users.Add(-1)
+			r.Failf("%s", why)
+		}
+		r.outside[s] = at
+	}
+	// Under a view the storage's own shape means nothing. This one keeps the view's rank in the guard.
+	shape := t.layout.Shape
+	if t.layout.Strides != nil {
+		shape = append(slices.Repeat([]int{1}, max(t.Rank(), 1)-1), s.length)
+	}
+	n := r.Emit(graph.Input, graph.Type{DType: s.dtype, Shape: shape}, graph.Attr{Index: len(r.inputs)})
+	r.slots = append(r.slots, slot{storage: s, value: n, id: int32(n.ID), input: int32(len(r.inputs)), made: s.owner == r, fill: s.fill})
+	r.inputs = append(r.inputs, at)
+	return &r.slots[at]
+}
+
+func (s *storage) markRead() bool {
+	for {
+		users := s.users.Load()
+		if users < 0 {
+			return false
+		}
+		if s.users.CompareAndSwap(users, users+1) {
+			if s.owner != nil {
+				s.users.Add(-1)
+				return false
+			}
+			return true
+		}
+	}
+}
+
+// Read returns the node for t's present value.
+func (r *Recorder) Read(t *Tensor) *graph.Node { return r.View(r.base(t), t.layout) }
+
+// ReadReshaped returns t's elements in another shape.
+func (r *Recorder) ReadReshaped(t *Tensor, shape ...int) *graph.Node {
+	if t.layout.Strides == nil {
+		return r.Reshape(r.base(t), shape...)
+	}
+	return r.Reshape(r.Read(t), shape...)
+}
+
+// ReadAs returns t as a dtype, broadcast to a shape.
+func (r *Recorder) ReadAs(t *Tensor, dtype graph.DType, shape []int) *graph.Node {
+	switch {
+	case slices.Equal(t.layout.Shape, shape):
+		return r.Cast(r.Read(t), dtype)
+	case t.DType() != dtype:
+		return r.View(r.Cast(r.Read(t), dtype), graph.RowMajor(t.layout.Shape).Expand(shape))
+	case t.Rank() == 0:
+		return r.View(r.base(t), graph.Layout{Shape: shape, Strides: noStrides[:len(shape):len(shape)], Offset: t.layout.Offset})
+	}
+	return r.View(r.base(t), t.strided().Expand(shape))
+}
+
+var noStrides [graph.MaxRank]int
+
+// base returns the value of t's whole storage, connected to the tape as t and the mode require.
+func (r *Recorder) base(t *Tensor) *graph.Node {
+	s := r.slotOf(t)
+	if r.mode.noGrad || t.detached {
+		if r.has(s.value, tracked) {
+			return r.Apply(graph.Detach, s.value)
+		}
+		return s.value
+	}
+	to := s.storage.sink()
+	if s.rebased || to.isNone() {
+		return s.value
+	}
+	if s.variable == nil || s.variable.Args[0] != s.value {
+		s.variable = r.Emit(graph.Variable, graph.Type{}, graph.Attr{Index: len(r.sinks)}, s.value)
+		r.sinks = append(r.sinks, to)
+	}
+	return s.variable
+}
+
+// Write ends the operation by giving t's elements the values of n, which has t's type.
+func (r *Recorder) Write(t *Tensor, n *graph.Node) {
+	taping := !r.mode.noGrad && !t.detached
+	switch {
+	case t.layout.Strides != nil && t.layout.Broadcasts() != 0 && n.Len() > 0:
+		r.Failf("the tensor is expanded, so several of its elements are the same memory; Clone it first")
+	case taping && t.storage.sink().leaf != nil:
+		r.Failf("the tensor is a leaf that needs a gradient; write to it inside tensor.NoGrad")
+	case t.detached && r.has(n, tracked):
+		r.Failf("a value that needs a gradient cannot be written through a detached view; Clone the view first")
+	}
+	if t.layout.Strides != nil {
+		n = r.Emit(graph.Update, graph.Type{}, graph.Attr{Strides: t.layout.Strides, Offset: t.layout.Offset}, r.base(t), n)
+	}
+	s := r.slotOf(t)
+	if !s.written && !s.made && !s.storage.users.CompareAndSwap(1, -1) {
+		r.Failf("%s", inUse)
+	}
+	if !taping && r.has(s.value, tracked) {
+		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
+	}
+	s.value, s.written, s.rebased = n, true, s.rebased || taping
+	r.End()
+}
+
+// Keep makes sure that t is stored when the present compiled call, if any, next runs.
+func (t *Tensor) Keep() {
+	r := current().recorder
+	if r == nil {
+		return
+	}
+	if t.isPadded() {
+		t.piece.keepSize()
+	}
+	if t.storage.owner == r {
+		r.slotOf(t).keep = true
+	}
+}

@@ -1,0 +1,226 @@
+// Package trace records tensor operations, replays earlier recordings, runs them, and keeps the
+// gradient tape. It is the compiler's own, and not part of the users' API.
+//
+// Every operation goes through a [Recorder]. Inside a compiled call that is the call's, and the
+// operation returns a pending tensor. In eager mode it is a recording of that one operation, run at
+// once. So the two modes share their shape rules, their gradients and their tape.
+package trace
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/runtime"
+)
+
+// Tensor is a view of a storage.
+type Tensor struct {
+	storage *storage
+	// layout has nil Strides if the tensor is the whole storage, in order.
+	layout   graph.Layout
+	detached bool   // no gradient flows through this view
+	piece    *piece // set if its rows are one group of a split
+}
+
+// storage is a run of elements that tensors share. A write in place gives it a new value, and if the
+// tape has saved the old one, a new buffer.
+type storage struct {
+	dtype  graph.DType
+	state  state
+	length int
+	buffer atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
+	fill   graph.Bits
+
+	// users counts the recordings that read the storage, or is -1 while one writes it.
+	users atomic.Int32
+	// owner is the recording that made the storage, until that ends, and slot its place there.
+	owner *Recorder
+	slot  int32
+	// A storage that was dropped is the result of node id in a recording that had this ending.
+	id     int32
+	ending *ending
+
+	leaf *leaf
+	edge edge
+}
+
+type state uint8
+
+const (
+	stored    state = iota // in its buffer
+	filled                 // every element is fill
+	pending                // a node of its owner
+	shapeOnly              // it has no elements
+	dropped                // it was thought not to outlive its recording
+	undone                 // its recording failed
+	freed
+)
+
+// maxBytes keeps sizes and addresses clear of overflow.
+const maxBytes = 1 << 56
+
+func newTensor(dtype graph.DType, shape []int, state state) *Tensor {
+	both := &struct {
+		Tensor
+		own storage
+	}{}
+	both.own.dtype, both.own.state, both.own.length = dtype, state, graph.Len(shape)
+	both.storage, both.layout.Shape = &both.own, shape
+	return &both.Tensor
+}
+
+// CheckShape panics unless a tensor can have the given dtype and shape. It returns a copy of the shape.
+func CheckShape(op string, dtype graph.DType, shape []int) []int {
+	shape = slices.Clone(shape)
+	if !graph.Valid(dtype) {
+		Failf("%s: %s is not a dtype", op, dtype)
+	}
+	if len(shape) > graph.MaxRank {
+		Failf("%s: %d dimensions, where the limit is %d", op, len(shape), graph.MaxRank)
+	}
+	bytes := dtype.Size()
+	for _, size := range shape {
+		if size < 0 || size > maxBytes/bytes {
+			Failf("%s: no tensor can have the shape %v", op, shape)
+		}
+		bytes *= max(size, 1)
+	}
+	return shape
+}
+
+// FromHost returns a tensor whose elements fill writes, at once.
+func FromHost(dtype graph.DType, shape []int, fill func(bytes []byte)) *Tensor {
+	t := newTensor(dtype, shape, stored)
+	buffer := must(runtime.NewBuffer(t.storage.length * dtype.Size()))
+	fill(buffer.Bytes)
+	t.storage.buffer.Store(buffer)
+	return t
+}
+
+// Full returns a tensor that is one value everywhere. It takes no memory until it is used, and none at
+// all if it is made and forgotten within one compiled call.
+func Full(dtype graph.DType, shape []int, value graph.Bits) *Tensor {
+	t := newTensor(dtype, shape, filled)
+	t.storage.fill = value
+	if r := current().recorder; r != nil {
+		t.storage.owner, t.storage.slot = r, -1
+		r.born = append(r.born, t.storage)
+	}
+	return t
+}
+
+// ShapeOnly returns a tensor with no elements. Operations on it are planned, and not run.
+func ShapeOnly(dtype graph.DType, shape []int) *Tensor { return newTensor(dtype, shape, shapeOnly) }
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() graph.DType { return t.storage.dtype }
+
+// Rank returns the number of dimensions.
+func (t *Tensor) Rank() int { return len(t.layout.Shape) }
+
+// Shape returns the sizes, which the caller must not change.
+func (t *Tensor) Shape() []int {
+	if t.isPadded() {
+		return graph.Resized(t.layout.Shape, 0, t.piece.size())
+	}
+	return t.layout.Shape
+}
+
+// IsShapeOnly reports whether t has no elements.
+func (t *Tensor) IsShapeOnly() bool { return t.storage.state == shapeOnly }
+
+// Layout returns how t walks its storage.
+func (t *Tensor) Layout() graph.Layout {
+	t.settle()
+	return t.strided()
+}
+
+func (t *Tensor) strided() graph.Layout {
+	if t.layout.Strides == nil {
+		return graph.RowMajor(t.layout.Shape)
+	}
+	return t.layout
+}
+
+// IsWhole reports whether t is all of its storage, in order.
+func (t *Tensor) IsWhole() bool {
+	t.settle()
+	return t.layout.Strides == nil
+}
+
+// View returns the tensor that walks t's storage in another way. Nil strides mean all of it, in order.
+func (t *Tensor) View(l graph.Layout) *Tensor {
+	if l.Strides != nil && l.Covers(t.storage.length) {
+		l.Strides, l.Offset = nil, 0
+	}
+	return &Tensor{storage: t.storage, layout: l, detached: t.detached || current().noGrad && t.RequiresGrad()}
+}
+
+// Detach returns a view of t through which no gradient flows.
+func (t *Tensor) Detach() *Tensor {
+	view := *t
+	view.detached = true
+	return &view
+}
+
+// Free returns the storage's memory to the pool at once. Inside a compiled call, whose plan decides
+// when memory is free, it does nothing.
+func (t *Tensor) Free() {
+	s := t.storage
+	if current().recorder != nil || s.state != stored && s.state != filled {
+		return
+	}
+	if s.owner != nil || !s.users.CompareAndSwap(0, -1) {
+		Failf("Free: %s", inUse)
+	}
+	s.replace(freed, nil)
+	s.edge = edge{}
+	s.users.Store(0)
+}
+
+// replace gives the storage new contents.
+func (s *storage) replace(state state, buffer *runtime.Buffer) {
+	s.state = state
+	if old := s.buffer.Swap(buffer); old != nil {
+		old.Release()
+	}
+}
+
+// memory returns the buffer of a storage that has its elements, writing those of a filled one first.
+func (s *storage) memory() (*runtime.Buffer, error) {
+	if buffer := s.buffer.Load(); buffer != nil {
+		return buffer, nil
+	}
+	buffer, err := runtime.NewBuffer(s.length * s.dtype.Size())
+	if err != nil {
+		return nil, err
+	}
+	runtime.Repeat(buffer.Bytes, copy(buffer.Bytes, binary.LittleEndian.AppendUint64(nil, uint64(s.fill))[:s.dtype.Size()]))
+	if !s.buffer.CompareAndSwap(nil, buffer) {
+		buffer.Release() // another reader was first
+	}
+	return s.buffer.Load(), nil
+}
+
+const inUse = "the tensor is in use by a compiled call or an operation on another goroutine; " +
+	"a compiled call's tensors belong to its own goroutine until it returns"
+
+// unusable says why a storage that belongs to no recording cannot be read, or returns "".
+func (s *storage) unusable() string {
+	switch s.state {
+	case freed:
+		return "the tensor has been freed"
+	case undone:
+		return "the tensor was made by a compiled call that failed, and has no value"
+	case dropped:
+		s.ending.keep(int(s.id))
+		return "the tensor was made inside a compiled call that did not expect it to be used later, so it was never stored; " +
+			"return it from the function, or call Keep on it there (from now on it is kept)"
+	}
+	return ""
+}
+
+// IsZero reports whether t is the zero value, which is not a tensor.
+func (t *Tensor) IsZero() bool { return t.storage == nil }

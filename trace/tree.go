@@ -1,0 +1,122 @@
+package trace
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/guards"
+)
+
+// maxSteps bounds a tree. One that outgrows it is forgotten, and grows again from its roots.
+const maxSteps = 1 << 19
+
+// tree holds a function's recordings, which share their common beginnings. Following it takes no
+// lock; its maps, and all growth, are under the function's.
+type tree struct {
+	root    step
+	resumed map[uint64]*step // roots after a break, by a hash of its stack
+	size    int
+}
+
+// step is one operation of some recordings.
+type step struct {
+	guards.Structure
+	pos  *graph.Pos
+	next atomic.Pointer[[]*step]
+
+	// branch is set once a recording has ended here.
+	branch atomic.Pointer[branch]
+	// last is the most recent recording from this root that needed a new plan.
+	last guards.Snapshot
+}
+
+// branch is what is known about the recordings that have one structure.
+type branch struct {
+	id      int
+	endings map[site]*ending
+	// floating marks, by node, the views of inputs whose offsets were seen to vary.
+	floating atomic.Pointer[[]bool]
+	// offsets holds those of the last plan, by node.
+	offsets map[int]int
+}
+
+// site is where a recording ended: at a break, or for the zero site at the end of the call.
+type site struct {
+	stack   uint64
+	ordinal int // among the breaks of its call
+}
+
+var branches atomic.Int64
+
+// follow returns the step after s for n, which starts a new branch if no recording had it.
+func (s *step) follow(n *graph.Node, f *Function) *step {
+	if next := s.find(n); next != nil {
+		return next
+	}
+	next := &step{Structure: guards.StructureOf(n)}
+	if f != eager {
+		next.pos = callerPos()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if raced := s.find(n); raced != nil {
+		return raced
+	}
+	var steps []*step
+	if old := s.next.Load(); old != nil {
+		steps = slices.Clip(*old)
+	}
+	steps = append(steps, next)
+	s.next.Store(&steps)
+	t := f.tree.Load()
+	if t.size++; t.size > maxSteps {
+		f.tree.Store(&tree{})
+	}
+	return next
+}
+
+func (s *step) find(n *graph.Node) *step {
+	if steps := s.next.Load(); steps != nil {
+		for _, next := range *steps {
+			if next.Matches(n) {
+				return next
+			}
+		}
+	}
+	return nil
+}
+
+// end returns the branch of the recordings that end at s.
+func (s *step) end() *branch {
+	if s.branch.Load() == nil {
+		s.branch.CompareAndSwap(nil, &branch{id: int(branches.Add(1))})
+	}
+	return s.branch.Load()
+}
+
+// rootAfter returns the root from which recording resumes after a break.
+func (f *Function) rootAfter(stack uint64) *step {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.tree.Load()
+	if t.resumed == nil {
+		t.resumed = map[uint64]*step{}
+	}
+	if t.resumed[stack] == nil {
+		t.resumed[stack] = &step{}
+	}
+	return t.resumed[stack]
+}
+
+func (f *Function) endingAt(b *branch, at site, nodes int) *ending {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if b.endings == nil {
+		b.endings = map[site]*ending{}
+	}
+	if b.endings[at] == nil {
+		b.endings[at] = &ending{fates: make([]atomic.Uint32, nodes)}
+	}
+	return b.endings[at]
+}
