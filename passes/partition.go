@@ -16,6 +16,7 @@ type Derivative struct {
 	forward   *graph.Graph
 	variables []*graph.Node
 	results   map[element]*graph.Node
+	numbers   map[int]*graph.Node // the run-time numbers, with rank 0
 	stops     []bool              // by ID: the forward values that backward does not compute again
 	slots     map[*graph.Node]int // positions in Saved
 }
@@ -47,7 +48,7 @@ type element struct {
 // returns g with the values that the backward pass needs as further outputs. Cheap operations on
 // values that are kept anyway are computed again instead.
 func Partition(g *graph.Graph, differentiable []bool) (*graph.Graph, *Derivative) {
-	d := &Derivative{results: map[element]*graph.Node{}, slots: map[*graph.Node]int{}}
+	d := &Derivative{results: map[element]*graph.Node{}, numbers: map[int]*graph.Node{}, slots: map[*graph.Node]int{}}
 	b := graph.Builder{Graph: *removeDead(g)}
 	for _, n := range b.Graph.Nodes {
 		switch n.Op {
@@ -146,7 +147,7 @@ func (d *Derivative) chooseStops(j *joint) {
 	available := make([]bool, len(needed))
 	for id, n := range d.forward.Nodes {
 		again := n.Op.IsCheap() && all(n.Args, func(arg *graph.Node) bool { return available[arg.ID] })
-		d.stops[id] = n.Op == graph.Input || n.Op == graph.Scalar || needed[id] && (!again || slices.Contains(d.forward.Outputs, n))
+		d.stops[id] = n.Op == graph.Input || needed[id] && (!again || slices.Contains(d.forward.Outputs, n))
 		available[id] = again || d.stops[id]
 	}
 }
@@ -164,6 +165,16 @@ func (d *Derivative) extract(j *joint, firstSeed int) *extraction {
 	for i, seed := range j.seeds {
 		copies[seed.ID] = e.Input(firstSeed+i, seed.Type)
 	}
+	inputs := map[*graph.Node]*graph.Node{}
+	saved := func(n *graph.Node) *graph.Node {
+		if _, ok := d.slots[n]; !ok {
+			d.slots[n], e.kept = len(d.slots), append(e.kept, n)
+		}
+		if inputs[n] == nil {
+			inputs[n] = e.Input(d.slots[n], n.Type)
+		}
+		return inputs[n]
+	}
 	var copyOf func(n *graph.Node) *graph.Node
 	copyOf = func(n *graph.Node) *graph.Node {
 		value := d.forwardValue(n)
@@ -172,11 +183,14 @@ func (d *Derivative) extract(j *joint, firstSeed int) *extraction {
 		}
 		switch {
 		case copies[n.ID] != nil:
-		case value != nil && d.stops[n.ID]:
-			if _, ok := d.slots[n]; !ok {
-				d.slots[n], e.kept = len(d.slots), append(e.kept, n)
+		case n.Op == graph.Scalar:
+			// Gradient rules copy these to other shapes, so each is known by its number.
+			if d.numbers[n.Index] == nil {
+				d.numbers[n.Index] = &graph.Node{Op: graph.Scalar, Type: graph.Type{DType: n.DType}, Attr: n.Attr}
 			}
-			copies[n.ID] = e.Input(d.slots[n], n.Type)
+			copies[n.ID] = e.Broadcast(saved(d.numbers[n.Index]), n.Shape)
+		case value != nil && d.stops[n.ID]:
+			copies[n.ID] = saved(n)
 		case isIdentity(n):
 			copies[n.ID] = copyOf(n.Args[0])
 		default:

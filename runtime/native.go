@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"encoding/binary"
+	"fmt"
 	goruntime "runtime"
 	"slices"
 	"sync/atomic"
@@ -26,10 +27,10 @@ type native struct {
 	idle atomic.Pointer[frame]
 }
 
-// address is a word of the blocks that points into a buffer.
+// address is a word of the blocks that points into a buffer. The operand reaches up to the byte end.
 type address struct {
-	word, offset int
-	buffer       kernel.Buffer
+	word, offset, end int
+	buffer            kernel.Buffer
 }
 
 type launch struct {
@@ -72,7 +73,9 @@ func (n *native) bind(j *jit, l *launch, calls []kernel.Call) {
 			if arg.Buffer == kernel.NoBuffer {
 				b.Block[i] = int64(arg.Offset)
 			} else {
-				n.addresses = append(n.addresses, address{len(n.blocks) + i, arg.Offset * c.Kernel.Operands[i].DType.Size(), n.buffers[arg.Buffer]})
+				size := c.Kernel.Operands[i].DType.Size()
+				_, last := graph.Layout{Shape: c.Dims, Strides: arg.Strides, Offset: arg.Offset}.Span()
+				n.addresses = append(n.addresses, address{len(n.blocks) + i, arg.Offset * size, (last + 1) * size, n.buffers[arg.Buffer]})
 			}
 		}
 		n.blocks = append(n.blocks, b.Block...)
@@ -148,7 +151,11 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 	}
 	f.inputs, f.outputs, f.memory, f.scalars = inputs, outputs, arena.bytes, append(f.scalars[:0], scalars...)
 	for _, a := range n.addresses {
-		f.blocks[a.word] = int64(addressOf(f.bytes(a.buffer))) + int64(a.offset)
+		bytes := f.bytes(a.buffer)
+		if a.end > len(bytes) {
+			panic(fmt.Sprintf("gocompile: internal error: a kernel would reach byte %d of %+v, which has %d", a.end, a.buffer, len(bytes)))
+		}
+		f.blocks[a.word] = int64(addressOf(bytes)) + int64(a.offset)
 	}
 
 	launched := 0
