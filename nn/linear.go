@@ -1,0 +1,66 @@
+package nn
+
+import (
+	"math"
+
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// Linear is the affine map x·Weightᵀ + Bias.
+type Linear struct {
+	Weight  *tensor.Tensor // [out, in]
+	Bias    *tensor.Tensor // [out], or nil for none
+	Adapter *LoRA          // added to the result, or nil for none
+}
+
+// NewLinear returns a layer with a bias, initialized as PyTorch does it: uniformly
+// within ±1/√in.
+func NewLinear(in, out int) *Linear {
+	return &Linear{Weight: uniformWeight(in, out, in), Bias: uniformWeight(in, out)}
+}
+
+func uniformWeight(fanIn int, shape ...int) *tensor.Tensor {
+	bound := 1 / math.Sqrt(float64(fanIn))
+	return tensor.Rand(shape...).Scale(2 * bound).AddScalar(-bound).RequireGrad()
+}
+
+// Forward maps x [..., in] to [..., out].
+func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
+	y := x.MatMul(l.Weight.T())
+	if l.Bias != nil {
+		y = y.Add(l.Bias)
+	}
+	if l.Adapter != nil {
+		y = y.Add(l.Adapter.Forward(x))
+	}
+	return y
+}
+
+// NamedParameters lists "weight", "bias" and the adapter's weights.
+func (l *Linear) NamedParameters() []Parameter {
+	params := []Parameter{{"weight", l.Weight}}
+	if l.Bias != nil {
+		params = append(params, Parameter{"bias", l.Bias})
+	}
+	if l.Adapter != nil {
+		params = append(params, l.Adapter.NamedParameters()...)
+	}
+	return params
+}
+
+// AddLoRA freezes the weight and the bias, and gives the layer a new adapter to train instead.
+func (l *Linear) AddLoRA(c LoRAConfig) {
+	l.Weight.Freeze()
+	if l.Bias != nil {
+		l.Bias.Freeze()
+	}
+	l.Adapter = NewLoRA(l.Weight, c)
+}
+
+// MergeLoRA folds the adapter, if there is one, into the weight, which stays frozen.
+func (l *Linear) MergeLoRA() {
+	if l.Adapter != nil {
+		tensor.NoGrad(func() { l.Weight.AddInPlace(l.Adapter.Delta()) })
+		l.Adapter = nil
+	}
+}

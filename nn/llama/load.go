@@ -1,0 +1,148 @@
+package llama
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+const (
+	// textPrefix starts the text model's names in a checkpoint that has a vision model too.
+	textPrefix = "language_model."
+
+	embeddingWeight, headWeight = embeddingName + ".weight", headName + ".weight"
+)
+
+// origin is what a save needs to know of the folder that a model came from.
+type origin struct {
+	dir string
+	// storedAs gives each weight's names in the checkpoint; a tied one may have two.
+	storedAs map[string][]string
+	// carried names the checkpoint's tensors that the model has no use for.
+	carried []string
+}
+
+// Load reads the Hugging Face folder dir: its config.json, and its weights from
+// model.safetensors or from shards, in f32, bf16 or f16. If the folder has no
+// weights, they are random, as from [New].
+//
+// Every name and shape is checked before any weight is read. Tensors that the text
+// model does not use, such as a vision model's, stay on the disk until [Model.Save].
+func Load(dir string) (*Model, error) {
+	c, err := ReadConfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := safetensors.ReadFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{origin: origin{dir: dir}, stored: stored}
+	var m *Model
+	if len(stored) == 0 {
+		m = New(c)
+	} else if m, err = l.load(c); err != nil {
+		return nil, err
+	}
+	m.origin = l.origin
+	m.origin.dir, err = filepath.Abs(dir)
+	return m, err
+}
+
+// A loader matches a checkpoint's tensors to a model's weights.
+type loader struct {
+	origin
+	stored map[string]safetensors.Tensor
+	buffer []float32 // every weight passes through it
+}
+
+func (l *loader) load(c *Config) (*Model, error) {
+	if err := l.match(c); err != nil {
+		return nil, err
+	}
+	var err error
+	m := build(c, func(name string, shape []int) *tensor.Tensor {
+		if err == nil {
+			err = l.read(name)
+		}
+		if err != nil {
+			return shapeOnlyWeights(name, shape)
+		}
+		return tensor.FromSlice(l.buffer, shape...)
+	})
+	return m, err
+}
+
+// match fills in storedAs and carried, from the headers alone.
+func (l *loader) match(c *Config) error {
+	prefix := ""
+	if len(l.present(textPrefix+embeddingWeight, textPrefix+headWeight)) > 0 {
+		prefix = textPrefix
+	}
+	l.storedAs = map[string][]string{}
+	unused := maps.Clone(l.stored)
+	for _, p := range NewShapeOnly(c).params {
+		names := l.present(prefix + p.Name)
+		if c.tied && p.Name == embeddingWeight {
+			names = l.present(prefix+embeddingWeight, prefix+headWeight)
+		}
+		if len(names) == 0 {
+			return fmt.Errorf("%s: the weights have no tensor %s, which %s calls for", l.dir, prefix+p.Name, configName)
+		}
+		for _, name := range names {
+			if err := checkWeight(l.stored[name], p.Tensor.Shape()); err != nil {
+				return err
+			}
+			delete(unused, name)
+		}
+		l.storedAs[p.Name] = names
+	}
+
+	l.carried = slices.Sorted(maps.Keys(unused))
+	for _, name := range l.carried {
+		layer, isBias := strings.CutSuffix(strings.TrimPrefix(name, prefix), ".bias")
+		if isBias && l.storedAs[layer+".weight"] != nil {
+			return fmt.Errorf("%s has tensor %s, but %s gives that layer no bias", unused[name].Path, name, configName)
+		}
+	}
+	return nil
+}
+
+// present returns those of names that the checkpoint has.
+func (l *loader) present(names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool {
+		_, ok := l.stored[name]
+		return !ok
+	})
+}
+
+func checkWeight(t safetensors.Tensor, shape []int) error {
+	if !slices.Equal(t.Shape, shape) {
+		return fmt.Errorf("%s: tensor %s has shape %v, but %s calls for %v", t.Path, t.Name, t.Shape, configName, shape)
+	}
+	return t.CheckFloats()
+}
+
+// read leaves the named weight in the buffer.
+func (l *loader) read(name string) (err error) {
+	names := l.storedAs[name]
+	if l.buffer, err = l.stored[names[0]].ReadFloats(l.buffer); err != nil {
+		return err
+	}
+	for _, alias := range names[1:] {
+		values, err := l.stored[alias].ReadFloats(nil)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(values, l.buffer) {
+			return fmt.Errorf("%s: tensor %s differs from %s, but %s has tie_word_embeddings set",
+				l.stored[alias].Path, alias, names[0], configName)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package llama
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gocompile/gocompile/nn"
+)
+
+// allLinear is PEFT's target for every linear layer but the output projection.
+const allLinear = "all-linear"
+
+// adaptable is a layer that can take a LoRA adapter.
+type adaptable interface {
+	AddLoRA(nn.LoRAConfig)
+	MergeLoRA()
+}
+
+// AddLoRA freezes every weight, and adds an adapter to each targeted linear layer.
+// Make the optimizer afterwards, so that it has the adapters' weights.
+//
+// As in PEFT, a target is a layer's name or a dotted suffix of it, such as "o_proj"
+// or "layers.0.self_attn.o_proj". "all-linear" is every linear layer except the
+// output projection, and no targets means "q_proj" and "v_proj". The routed experts'
+// layers are "experts.gate_up_proj" and "experts.down_proj", or "experts" for both;
+// each expert gets an adapter of its own.
+func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
+	switch {
+	case m.adapted:
+		return errors.New("the model already has LoRA adapters")
+	case c.Rank < 1:
+		return fmt.Errorf("the LoRA rank is %d, but must be at least 1", c.Rank)
+	case !(c.Dropout >= 0 && c.Dropout < 1):
+		return fmt.Errorf("the LoRA dropout is %v, but must be at least 0 and below 1", c.Dropout)
+	}
+	if len(targets) == 0 {
+		targets = []string{"q_proj", "v_proj"}
+	}
+	layers, err := m.targeted(targets)
+	if err != nil {
+		return err
+	}
+	for _, p := range m.params {
+		p.Tensor.Freeze()
+	}
+	for _, layer := range layers {
+		layer.AddLoRA(c)
+	}
+	m.adapted, m.params = true, m.layers.NamedParameters()
+	return nil
+}
+
+// MergeLoRA folds the adapters, if there are any, into the weights and removes
+// them. The model then computes what it did without dropout. Its weights stay frozen.
+func (m *Model) MergeLoRA() {
+	for _, layer := range m.adaptableLayers() {
+		layer.MergeLoRA()
+	}
+	m.adapted, m.params = false, m.layers.NamedParameters()
+}
+
+func (m *Model) adaptableLayers() map[string]adaptable {
+	layers := map[string]adaptable{}
+	for name, module := range m.layers {
+		if layer, ok := module.(adaptable); ok {
+			layers[name] = layer
+		}
+	}
+	return layers
+}
+
+// targeted returns the layers in order of name, so that a seed fixes their adapters.
+func (m *Model) targeted(targets []string) ([]adaptable, error) {
+	layers := m.adaptableLayers()
+	names := slices.Sorted(maps.Keys(layers))
+	for _, target := range targets {
+		if target == headName && m.config.tied {
+			return nil, fmt.Errorf("%s cannot be a LoRA target: its weight is tied to the embedding", headName)
+		}
+		if !slices.ContainsFunc(names, func(name string) bool { return matches(name, target) }) {
+			return nil, fmt.Errorf("the LoRA target %q matches no linear layer: the model has %s", target, layerKinds(names))
+		}
+	}
+	var chosen []adaptable
+	for _, name := range names {
+		if slices.ContainsFunc(targets, func(target string) bool { return matches(name, target) }) {
+			chosen = append(chosen, layers[name])
+		}
+	}
+	return chosen, nil
+}
+
+func matches(name, target string) bool {
+	switch target {
+	case allLinear:
+		return name != headName
+	case "experts":
+		return strings.Contains(name, ".experts.")
+	}
+	return strings.HasSuffix("."+name, "."+target)
+}
+
+// layerKinds lists the distinct last parts of dotted names.
+func layerKinds(names []string) string {
+	var kinds []string
+	for _, name := range names {
+		kinds = append(kinds, name[strings.LastIndexByte(name, '.')+1:])
+	}
+	slices.Sort(kinds)
+	return strings.Join(slices.Compact(kinds), ", ")
+}
