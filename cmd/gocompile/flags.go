@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gocompile/gocompile/internal/train"
+)
+
+// presetLR is the default rate for a preset, which is tiny and starts from random weights.
+const presetLR = 3e-3
+
+// stepFlags are the flags of every command that builds a training step.
+type stepFlags struct {
+	options train.Options
+	compile string
+	json    bool
+}
+
+func addStepFlags(cmd *cobra.Command) *stepFlags {
+	s := new(stepFlags)
+	o, f := &s.options, cmd.Flags()
+	f.SortFlags = false
+
+	f.StringVar(&o.Model, "model", train.DefaultPreset,
+		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
+	f.StringVar(&o.Data, "data", "", "`FILE` of JSON lines with input_ids, or of plain text (default: a built-in text)")
+	f.StringVar(&o.Save, "save", "", "write the trained model to the Hugging Face folder `DIR`")
+
+	f.IntVar(&o.Steps, "steps", 200, "optimizer steps")
+	f.IntVar(&o.Batch, "batch", 4, "rows per micro-batch")
+	f.IntVar(&o.Seq, "seq", 128, "the longest row, in tokens")
+	f.IntVar(&o.Accum, "accum", 1, "micro-batches per step")
+
+	f.Float64Var(&o.LR, "lr", 3e-4, fmt.Sprintf("AdamW's peak learning rate; a preset's default is %v", presetLR))
+	f.IntVar(&o.Warmup, "warmup", 0, "steps of linear warm-up before the cosine decay")
+	f.Float64Var(&o.WeightDecay, "weight-decay", 0.1, "AdamW's weight decay")
+	f.Float64Var(&o.Clip, "clip", 1, "the largest gradient norm; 0 for no clipping")
+
+	f.IntVar(&o.LoRA.Rank, "lora", 0, "train only LoRA adapters of this `RANK`")
+	f.Float64Var(&o.LoRA.Alpha, "lora-alpha", 8, "adapters are scaled by alpha/RANK")
+	f.StringSliceVar(&o.LoRATargets, "lora-targets", nil, "`LIST` of layers to adapt, or all-linear (default q_proj,v_proj)")
+	f.Float64Var(&o.LoRA.Dropout, "lora-dropout", 0, "dropout on the adapters' input")
+
+	f.StringVar(&s.compile, "compile", "all", "all, none, or a `LIST` from model (or blocks), loss, scale_grads, optimizer")
+	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
+	f.StringVar(&o.DType, "dtype", "f32", "the precision to train in")
+	f.StringVar(&o.Device, "device", "cpu", "the device to train on")
+	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
+	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
+	f.BoolVar(&s.json, "json", false, "print JSON")
+	return s
+}
+
+// resolve returns the options that cmd's parsed flags stand for, or a usage error.
+func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
+	o, f := s.options, cmd.Flags()
+	if o.Compile, err = train.ParseParts(s.compile); err != nil {
+		return o, err
+	}
+	// An unset shell variable must not quietly mean the built-in text, or no save.
+	for _, name := range []string{"model", "data", "save"} {
+		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return o, fmt.Errorf("--%s is empty", name)
+		}
+	}
+	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout"} {
+		if f.Changed(name) && o.LoRA.Rank == 0 {
+			return o, fmt.Errorf("--%s needs --lora RANK", name)
+		}
+	}
+	for i, target := range o.LoRATargets {
+		o.LoRATargets[i] = strings.TrimSpace(target)
+	}
+	if !f.Changed("lr") && train.IsPreset(o.Model) {
+		o.LR = presetLR
+	}
+	return o, o.Validate()
+}

@@ -1,0 +1,57 @@
+// Gocompile trains Llama and Llama 4 models through the compiler, and explains
+// what the compiler makes of a training step.
+//
+//	gocompile train [flags]
+//	gocompile explain [flags]
+//
+// The exit status is 0 for success, 1 for a run that failed and 2 for bad usage.
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+const exitFailed, exitUsage = 1, 2
+
+func main() {
+	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// A runError comes from a command's work. Every other error is in its usage.
+type runError struct{ error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return runError{err}
+}
+
+// execute runs a command line and returns its exit status.
+func execute(args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "gocompile",
+		Short:         "A tracing compiler for training steps",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(trainCommand(), explainCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	root.PrintErrln("gocompile:", err)
+	if errors.As(err, &runError{}) {
+		return exitFailed
+	}
+	root.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
+}

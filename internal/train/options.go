@@ -1,0 +1,100 @@
+// Package train is the work behind the train and explain commands: it assembles a
+// model, its data and its training step from [Options], and runs or plans that step.
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/gocompile/gocompile/nn"
+)
+
+// Options are the commands' flags, after parsing.
+type Options struct {
+	Model string // a Hugging Face folder, or the name of a preset
+	Data  string // a file, or "" for the built-in text
+	Save  string // a folder, or "" not to save
+
+	Steps, Batch, Seq, Accum int
+
+	LR          float64
+	Warmup      int
+	WeightDecay float64
+	Clip        float64 // 0 for no clipping
+
+	DType, Device         string
+	Compile               Parts
+	CheckpointActivations bool
+
+	LoRA        nn.LoRAConfig // a rank of 0 trains the weights themselves
+	LoRATargets []string
+
+	Threads int // 0 for every core
+	Seed    uint64
+}
+
+// maxPositions bounds the positions of one step, far above what memory allows.
+const maxPositions = 1 << 31
+
+// Validate returns the first mistake that shows without reading a file.
+func (o Options) Validate() error {
+	for _, flag := range []struct {
+		name         string
+		value, least float64
+	}{
+		{"steps", float64(o.Steps), 1}, {"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 2},
+		{"accum", float64(o.Accum), 1}, {"lr", o.LR, 0}, {"warmup", float64(o.Warmup), 0},
+		{"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"threads", float64(o.Threads), 0},
+		{"lora", float64(o.LoRA.Rank), 0}, {"lora-alpha", o.LoRA.Alpha, 0}, {"lora-dropout", o.LoRA.Dropout, 0},
+	} {
+		if flag.value < flag.least {
+			return fmt.Errorf("--%s is %v, but must be at least %v", flag.name, flag.value, flag.least)
+		}
+		if math.IsNaN(flag.value) || flag.value > math.MaxFloat32 {
+			return fmt.Errorf("--%s is %v, but must be finite in f32", flag.name, flag.value)
+		}
+	}
+	switch {
+	case float64(o.Batch)*float64(o.Seq)*float64(o.Accum) > maxPositions:
+		return fmt.Errorf("--batch × --seq × --accum must be at most %d", maxPositions)
+	case o.LoRA.Dropout >= 1:
+		return fmt.Errorf("--lora-dropout is %v, but must be below 1", o.LoRA.Dropout)
+	case o.DType != "f32":
+		return fmt.Errorf("--dtype is %q, but only f32 is supported", o.DType)
+	case o.Device != "cpu":
+		return fmt.Errorf("--device is %q, but only cpu is supported", o.Device)
+	}
+	return nil
+}
+
+// Parts says what is compiled: the whole step as one graph, or any of its
+// components, each on its own. The zero value compiles nothing.
+type Parts struct {
+	All                                        bool
+	Model, Blocks, Loss, ScaleGrads, Optimizer bool
+}
+
+// ParseParts reads the value of --compile.
+func ParseParts(list string) (Parts, error) {
+	var p Parts
+	if list == "all" || list == "none" {
+		p.All = list == "all"
+		return p, nil
+	}
+	components := map[string]*bool{
+		"model": &p.Model, "blocks": &p.Blocks, "loss": &p.Loss, "scale_grads": &p.ScaleGrads, "optimizer": &p.Optimizer,
+	}
+	for name := range strings.SplitSeq(list, ",") {
+		chosen, known := components[strings.TrimSpace(name)]
+		if !known {
+			return p, fmt.Errorf("--compile is %q, but must be all, none, or a list from model, blocks, loss, scale_grads and optimizer", list)
+		}
+		*chosen = true
+	}
+	if p.Model && p.Blocks {
+		return p, errors.New("--compile takes blocks in place of model, not both")
+	}
+	return p, nil
+}

@@ -1,0 +1,95 @@
+package train
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/optim"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// A microBatch is token ids and the target that follows each, both [rows, width].
+type microBatch struct{ ids, targets *tensor.Tensor }
+
+// A stepFunc is one optimizer step over micro-batches that have tokens targets in
+// all. It returns their summed loss, and the gradients' norm before clipping.
+type stepFunc func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
+
+// newStep adapts model as o asks and returns its training step. Whatever it
+// compiles is reported into report.
+func newStep(model *llama.Model, o Options, report *gocompile.Report) (stepFunc, error) {
+	if o.LoRA.Rank > 0 {
+		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
+			return nil, err
+		}
+	}
+	if o.CheckpointActivations {
+		model.WrapBlocks(checkpointed)
+	}
+	model.WrapBlocks(func(block llama.Block) llama.Block { return compileIf(o.Compile.Blocks, block, report) })
+
+	params := slices.DeleteFunc(model.Parameters(), func(p *tensor.Tensor) bool { return !p.RequiresGrad() })
+	opt := optim.NewAdamW(params, o.LR)
+	opt.WeightDecay = o.WeightDecay
+	clip := o.Clip
+	if clip == 0 {
+		clip = math.Inf(1)
+	}
+
+	forward := compileIf(o.Compile.Model, model.Forward, report)
+	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
+		return nn.CrossEntropy(logits, targets, nn.Sum)
+	}, report)
+	scaleGrads := compileIf(o.Compile.ScaleGrads, func(factor float64) {
+		optim.ScaleGrads(params, factor)
+	}, report)
+	update := compileIf(o.Compile.Optimizer, func(lr float64) *tensor.Tensor {
+		norm := optim.ClipGradNorm(params, clip)
+		opt.LR = lr
+		opt.Step()
+		opt.ZeroGrad()
+		return norm
+	}, report)
+
+	return compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
+		for _, b := range batches {
+			loss := lossOf(forward(b.ids), b.targets)
+			loss.Backward()
+			if total == nil {
+				total = loss.Detach()
+			} else {
+				total = total.Add(loss.Detach())
+			}
+		}
+		scaleGrads(1 / float64(tokens))
+		return total, update(lr)
+	}, report), nil
+}
+
+func compileIf[F any](wanted bool, fn F, report *gocompile.Report) F {
+	if wanted {
+		return gocompile.Compile(fn, gocompile.Into(report))
+	}
+	return fn
+}
+
+// checkpointed recomputes block in the backward pass, rather than keep its activations.
+func checkpointed(block llama.Block) llama.Block {
+	return func(x *tensor.Tensor, at llama.Positions) *tensor.Tensor {
+		return tensor.Checkpoint(func() *tensor.Tensor { return block(x, at) })
+	}
+}
+
+// catchTensorError, when deferred, turns a panic of package tensor into *err.
+func catchTensorError(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case *tensor.Error:
+		*err = cause
+	default:
+		panic(cause)
+	}
+}
