@@ -54,7 +54,7 @@ func (o *AdamW) Step() {
 			}
 			m.mean.LerpInPlace(g, 1-o.Beta1)
 			m.meanSquare.LerpInPlace(g.Square(), 1-o.Beta2)
-			spread := m.meanSquare.Sqrt().Mul(c.spread).AddScalar(o.Eps)
+			spread := m.meanSquare.Sqrt().Add(c.eps)
 			p.ScaleInPlace(1 - o.LR*o.WeightDecay).SubInPlace(m.mean.Mul(c.rate).Div(spread))
 		}
 	})
@@ -63,18 +63,17 @@ func (o *AdamW) Step() {
 // ZeroGrad drops the gradients.
 func (o *AdamW) ZeroGrad() { dropGradients(o.params) }
 
-// A correction makes up for the moments' start at zero. Both fields have rank 0.
+// A correction makes up for the moments' start at zero. Folding it into the rate
+// and the epsilon, both of rank 0, spares each element two divisions.
 type correction struct {
-	rate   *tensor.Tensor // LR / (1 - Beta1ᵗ)
-	spread *tensor.Tensor // 1 / √(1 - Beta2ᵗ)
+	rate *tensor.Tensor // LR · √(1 - Beta2ᵗ) / (1 - Beta1ᵗ)
+	eps  *tensor.Tensor // Eps · √(1 - Beta2ᵗ)
 }
 
 func (o *AdamW) correctionAt(step *tensor.Tensor) correction {
 	t := step.To(tensor.F32)
-	return correction{
-		rate:   tensor.Scalar(o.LR).Div(oneMinusPower(o.Beta1, t)),
-		spread: oneMinusPower(o.Beta2, t).Rsqrt(),
-	}
+	root := oneMinusPower(o.Beta2, t).Sqrt()
+	return correction{rate: root.Scale(o.LR).Div(oneMinusPower(o.Beta1, t)), eps: root.Scale(o.Eps)}
 }
 
 // oneMinusPower is 1 - betaᵗ. The plain subtraction would cancel three of f32's
