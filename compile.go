@@ -12,14 +12,6 @@ import (
 	"github.com/gocompile/gocompile/trace"
 )
 
-// Option changes how [Compile] treats a function.
-type Option func(*options)
-
-type options struct{ report *Report }
-
-// Into makes the function add what it does to a report. Several functions may share one.
-func Into(report *Report) Option { return func(o *options) { o.report = report } }
-
 // Compile returns a function that does what fn does, compiled. Fn may be any function, closure or
 // method value, and may find its tensors anywhere: in arguments, in captured variables, in fields.
 // The result may be called from several goroutines, and from inside another compiled function, of
@@ -43,11 +35,7 @@ func Compile[F any](fn F, opts ...Option) F {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	var config trace.Config
-	if o.report != nil {
-		config.Observer = observer{o.report}
-	}
-	c := compiled{value, trace.NewFunction(config)}
+	c := compiled{value, trace.NewFunction(o.config())}
 	return reflect.MakeFunc(value.Type(), c.call).Interface().(F)
 }
 

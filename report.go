@@ -1,6 +1,7 @@
 package gocompile
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -124,11 +125,16 @@ func (o observer) Ran(plan *runtime.Plan, tensorBytes int) {
 func (o observer) Broke(b trace.Break) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	var place trace.Frame
+	var stack []string
+	for _, frame := range slices.Backward(b.Stack) {
+		place, stack = frame, slices.Insert(stack, 0, fmt.Sprintf("%s (%s:%d)", frame.Function, frame.File, frame.Line))
+	}
 	at := slices.IndexFunc(o.breaks, func(known Break) bool {
-		return known.Reason == b.Reason && known.File == b.File && known.Line == b.Line
+		return known.Reason == b.Reason && known.File == place.File && known.Line == place.Line
 	})
 	if at < 0 {
-		at, o.breaks = len(o.breaks), append(o.breaks, Break{Reason: b.Reason, File: b.File, Line: b.Line, Hint: b.Hint, Stack: b.Stack})
+		at, o.breaks = len(o.breaks), append(o.breaks, Break{Reason: b.Reason, File: place.File, Line: place.Line, Hint: b.Hint, Stack: stack})
 	}
 	o.breaks[at].Count++
 }

@@ -83,7 +83,7 @@ func TestCheckIndexNamesTheCulprit(t *testing.T) {
 		b.Expand(&graph.Node{Op: graph.CheckIndex, Args: []*graph.Node{index}, Attr: graph.Attr{Index: 5, Text: "embedding"}})
 		_, _, err := interp.Run(&b.Graph, b.inputs, nil)
 		failure, failed := errors.AsType[*graph.Failure](err)
-		if failed && failure.Message != c.want || !failed && (err != nil || c.want != "") {
+		if failed && failure.Error() != c.want || !failed && (err != nil || c.want != "") {
 			t.Errorf("%v: got %v, want %q", c.index, err, c.want)
 		}
 	}

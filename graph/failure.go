@@ -10,13 +10,16 @@ const Culprit = "{}"
 
 // Failure is the error of a Check that did not hold.
 type Failure struct {
-	Message string
+	Text    string
+	Culprit int64
 	Pos     *Pos // or nil
 }
 
 // NewFailure returns the error of a Check with the given text.
 func NewFailure(text string, culprit int64, pos *Pos) *Failure {
-	return &Failure{strings.Replace(text, Culprit, strconv.FormatInt(culprit, 10), 1), pos}
+	return &Failure{text, culprit, pos}
 }
 
-func (f *Failure) Error() string { return f.Message }
+func (f *Failure) Error() string {
+	return strings.Replace(f.Text, Culprit, strconv.FormatInt(f.Culprit, 10), 1)
+}

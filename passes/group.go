@@ -14,10 +14,20 @@ type group struct {
 	operands      []operand
 	fixed         int // leading operands whose position gives their meaning
 
-	role   role
-	text   string // of a check
-	region int
-	pos    *graph.Pos
+	role    role
+	text    string // of a check
+	region  int
+	pos     *graph.Pos
+	sources []*graph.Pos // of all its operations
+}
+
+// credit notes that g computes something from the user's source at these places.
+func (g *group) credit(places ...*graph.Pos) {
+	for _, pos := range places {
+		if pos != nil && (len(g.sources) == 0 || *g.sources[len(g.sources)-1] != *pos) {
+			g.sources = append(g.sources, pos)
+		}
+	}
 }
 
 // role marks the groups that are not plain definitions of a buffer's elements.
@@ -110,6 +120,7 @@ func (g *group) store(to kernel.BufferID, l graph.Layout, v kernel.Value) {
 
 // absorb adds the loop n's body and stores to g. The operands are n's, carried over to g's space.
 func (g *group) absorb(n *group, operands []operand) {
+	g.credit(n.sources...)
 	values := g.copyBody(n, operands, nil)
 	for _, store := range n.Stores {
 		o := operands[store.Operand]

@@ -37,7 +37,7 @@ func lower(s *schedule) {
 	for i, n := range s.graph.Outputs {
 		if n.Len() > 0 {
 			own := l.claim(n)
-			s.buffers[own].Buffer = kernel.Buffer{Place: kernel.Output, At: i}
+			s.buffers[own].Place, s.buffers[own].At = kernel.Output, i
 		}
 	}
 }
@@ -131,7 +131,9 @@ func (l *lowering) define(n *graph.Node) {
 }
 
 func newGroup(kind kernel.Kind, space []int, n *graph.Node) *group {
-	return &group{Kernel: kernel.Kernel{Kind: kind}, space: space, region: n.Region, pos: n.Pos}
+	g := &group{Kernel: kernel.Kernel{Kind: kind}, space: space, region: n.Region, pos: n.Pos}
+	g.credit(n.Pos)
+	return g
 }
 
 // fill returns a loop that writes x through a layout of its shape, as part of computing n.
@@ -239,6 +241,7 @@ func (l *lowering) value(g *group, n *graph.Node, walk graph.Layout) kernel.Valu
 				args[i] = visit(arg)
 			}
 			v = g.apply(n.Op, n.DType, args...)
+			g.credit(n.Pos)
 		}
 		known[n] = v
 		return v

@@ -36,7 +36,7 @@ func planMemory(s *schedule) {
 	s.arena = a.size
 }
 
-func (b buffer) bytes() int { return (b.length*b.dtype.Size() + alignment - 1) / alignment * alignment }
+func (b buffer) bytes() int { return (b.Bytes + alignment - 1) / alignment * alignment }
 
 // arena hands out ranges of bytes, from the smallest gap that fits.
 type arena struct {

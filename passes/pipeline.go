@@ -9,6 +9,7 @@ package passes
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -59,14 +60,20 @@ var compiling = []pass{
 type Options struct {
 	Off    []string // optional passes to leave out
 	Verify bool     // check the graph after each pass, and panic if it is ill-formed
-	// After, if set, is told of each pass that ran, how long it took and what it left.
-	After func(pass string, took time.Duration, result fmt.Stringer)
+	// After, if set, is told of each pass that ran, how long it took, and the graph or program it left.
+	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
+	// Extra holds further optional passes over core operations, by name, which run before lower. It
+	// is for trying a pass out, and for testing the tools that find a faulty one.
+	Extra map[string]func(*graph.Graph) *graph.Graph
 }
 
-// Optional returns the names of the passes that can be switched off, in order.
-func Optional() []string {
+// Optional returns the names of the standard passes that can be switched off, in order.
+func Optional() []string { return Options{}.Optional() }
+
+// Optional returns the names of the passes that can be switched off, extra ones included, in order.
+func (o Options) Optional() []string {
 	var names []string
-	for _, p := range slices.Concat(preparing, compiling) {
+	for _, p := range slices.Concat(preparing, o.compiling()) {
 		if p.optional {
 			names = append(names, p.name)
 		}
@@ -84,8 +91,17 @@ func Prepare(g *graph.Graph, o Options) *graph.Graph {
 // Compile turns a prepared graph into a program.
 func Compile(g *graph.Graph, o Options) *kernel.Program {
 	s := schedule{graph: g}
-	o.run(compiling, &s)
+	o.run(o.compiling(), &s)
 	return s.program()
+}
+
+func (o Options) compiling() []pass {
+	table := compiling
+	for _, name := range slices.Sorted(maps.Keys(o.Extra)) {
+		at := slices.IndexFunc(table, func(p pass) bool { return p.schedule != nil })
+		table = slices.Insert(slices.Clone(table), at, pass{name: name, optional: true, rewrite: o.Extra[name]})
+	}
+	return table
 }
 
 func (o Options) run(table []pass, s *schedule) {
@@ -95,15 +111,17 @@ func (o Options) run(table []pass, s *schedule) {
 			continue
 		}
 		began := time.Now()
-		var result fmt.Stringer = s
 		if p.rewrite != nil {
 			s.graph = p.rewrite(s.graph)
-			result = s.graph
 		} else {
 			p.schedule(s)
 		}
-		if o.After != nil {
-			o.After(p.name, time.Since(began), result)
+		switch took := time.Since(began); {
+		case o.After == nil:
+		case p.rewrite != nil:
+			o.After(p.name, took, s.graph, nil)
+		default:
+			o.After(p.name, took, nil, s.program())
 		}
 		if o.Verify && p.rewrite != nil {
 			if err := graph.Verify(s.graph); err != nil {

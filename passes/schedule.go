@@ -1,6 +1,8 @@
 package passes
 
 import (
+	"slices"
+
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -26,7 +28,7 @@ type buffer struct {
 
 func (s *schedule) newBuffer(place kernel.Place, at int, t graph.Type) kernel.BufferID {
 	id := kernel.BufferID(len(s.buffers))
-	s.buffers = append(s.buffers, buffer{kernel.Buffer{Place: place, At: at}, t.DType, t.Len(), kernel.NoBuffer, id})
+	s.buffers = append(s.buffers, buffer{kernel.Buffer{Place: place, At: at, Bytes: t.Bytes()}, t.DType, t.Len(), kernel.NoBuffer, id})
 	return id
 }
 
@@ -66,6 +68,11 @@ func (s *schedule) program() *kernel.Program {
 	for _, groups := range s.launches {
 		launch := kernel.Launch{Pos: groups[0].pos}
 		for _, g := range groups {
+			for _, pos := range g.sources {
+				if !slices.ContainsFunc(launch.Sources, func(known *graph.Pos) bool { return *known == *pos }) {
+					launch.Sources = append(launch.Sources, pos)
+				}
+			}
 			if g.role == check {
 				launch.Check = &kernel.Check{OK: g.operands[0].access(), Culprit: g.operands[1].access(), Text: g.text}
 			} else {
@@ -83,8 +90,6 @@ func (s *schedule) home(id kernel.BufferID) kernel.BufferID {
 	}
 	return id
 }
-
-func (s *schedule) String() string { return s.program().String() }
 
 // clock follows a list of launches as it is built, and says how early a further group could run.
 type clock struct {

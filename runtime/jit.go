@@ -48,6 +48,14 @@ func Backend() string {
 	return "llvm"
 }
 
+// Source returns a kernel's LLVM IR for this machine.
+func Source(k *kernel.Kernel) string {
+	if j, err := hostJIT(); err == nil {
+		return j.target.Generate(k)
+	}
+	return cpu.NewTarget("").Generate(k)
+}
+
 func (j *jit) codeOf(k *kernel.Kernel) *code {
 	key := k.Key()
 	j.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -18,6 +19,9 @@ type Plan struct {
 	NewKernels   int  // that the process had not loaded before this plan
 	FellBack     bool // to the reference interpreter, unasked
 
+	// Stages holds what each pass left, if the plan's maker kept that.
+	Stages []Stage
+
 	executor executor // nil for a plan that is only described
 }
 
@@ -25,6 +29,14 @@ type Plan struct {
 type Launch struct {
 	Name, Kind string
 	Ops        int
+}
+
+// Stage is the result of one pass: a graph, or from the pass that lowers it on, a program.
+type Stage struct {
+	Pass    string
+	Took    time.Duration
+	Graph   *graph.Graph
+	Program *kernel.Program
 }
 
 // An executor runs one graph on one device.

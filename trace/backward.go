@@ -73,6 +73,9 @@ type waitingRecord struct {
 
 func (p *backwardPass) send(sinks []sink, grads []*Tensor) {
 	for i, to := range sinks {
+		if grads[i] == nil || to.isNone() {
+			continue
+		}
 		if to.leaf != nil {
 			to.leaf.accumulate(grads[i])
 			continue
@@ -86,7 +89,7 @@ func (p *backwardPass) send(sinks []sink, grads []*Tensor) {
 			return cmp.Compare(w.record.sequence, sequence)
 		})
 		if !found {
-			p.waiting = slices.Insert(p.waiting, at, waitingRecord{rec, make([]*Tensor, len(rec.derivative.differentiable))})
+			p.waiting = slices.Insert(p.waiting, at, waitingRecord{rec, make([]*Tensor, len(rec.unspent))})
 		}
 		if sum := &p.waiting[at].grads[to.edge.output]; *sum == nil {
 			*sum = grads[i]
@@ -104,6 +107,11 @@ func (rec *record) isReleased() bool {
 
 // backward returns the gradients of the record's variables, given those of its outputs, which it frees.
 func (rec *record) backward(grads []*Tensor) ([]sink, []*Tensor) {
+	if rec.derivative == nil {
+		results := rec.custom(grads)
+		rec.spend(present(grads))
+		return rec.sinks, results
+	}
 	b := rec.derivative.backwardFrom(grads)
 	r := begin("Backward", rec.function)
 	if r.single {

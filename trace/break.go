@@ -1,8 +1,8 @@
 package trace
 
 import (
-	"fmt"
 	goruntime "runtime"
+	"time"
 
 	"github.com/gocompile/gocompile/graph"
 )
@@ -13,8 +13,16 @@ type Cause struct{ Op, Reason, Hint string }
 // Break is a place where a compiled call had to run what it had recorded before it could go on.
 type Break struct {
 	Cause
+	Stack []Frame // the user's, innermost first
+	// Cost is the time until recording resumed, less that for compiling and for the graph's kernels,
+	// which would have run anyway.
+	Cost time.Duration
+}
+
+// Frame is a call on the user's stack.
+type Frame struct {
+	Function string
 	graph.Pos
-	Stack []string // the user's frames, innermost first
 }
 
 // maxOrdinal is how many of a call's breaks each learn their own survivors. Later ones at the same
@@ -25,18 +33,22 @@ const maxOrdinal = 128
 // them, that is a break.
 func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
 	t.settle()
-	m := current()
-	if r := m.recorder; r != nil {
+	if r := current().recorder; r != nil {
 		if s := r.find(t.storage); s != nil && s.written {
 			s.keep = true
-			r.interrupt(cause)
+			r.interrupt(cause, func() { t.read(cause, use) })
+			return
 		}
 	}
+	t.read(cause, use)
+}
+
+func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 	s := t.storage
 	if s.state == shapeOnly {
 		Failf("%s: the tensor has only a shape", cause.Op)
 	}
-	if s.owner == nil || s.owner != m.recorder {
+	if s.owner == nil || s.owner != current().recorder {
 		if !s.markRead() {
 			Failf("%s: %s", cause.Op, inUse)
 		}
@@ -73,26 +85,49 @@ func gather(bytes []byte, l graph.Layout, size int) []byte {
 	return out
 }
 
-// interrupt runs what has been recorded, and resumes recording from a new root.
-func (r *Recorder) interrupt(cause Cause) {
+// Disable calls body eagerly, with every compiled function in it. Inside a compiled call it is a break.
+func Disable(cause Cause, body func()) {
+	eagerly := func() {
+		m, leave := enter()
+		defer leave()
+		m.recorder, m.disabled = nil, true
+		body()
+	}
+	if r := current().recorder; r != nil {
+		r.interrupt(cause, eagerly)
+	} else {
+		eagerly()
+	}
+}
+
+// interrupt runs what has been recorded, then calls host, and resumes recording from a new root.
+func (r *Recorder) interrupt(cause Cause, host func()) {
+	began := time.Now()
+	if r.fullGraph {
+		Failf("FullGraph: graph break: %s; %s", cause.Reason, cause.Hint)
+	}
 	stack := callers(64)
 	var hash uint64
 	for _, pc := range stack {
 		hash = mix(hash ^ uint64(pc))
 	}
+	r.breaks++
+	r.interrupted, r.discounted = true, 0
+	defer func() { r.interrupted = false }()
+	r.flush(site{hash, min(r.breaks, maxOrdinal)})
+	r.root = r.function.rootAfter(hash)
+	r.at = r.root
+	host()
+
 	if r.observer != nil {
-		b := Break{Cause: cause}
+		b := Break{Cause: cause, Cost: time.Since(began) - r.discounted}
 		userFrames(stack, func(frame goruntime.Frame) bool {
-			if b.Stack == nil {
-				b.Pos = graph.Pos{File: frame.File, Line: frame.Line}
-			}
-			b.Stack = append(b.Stack, fmt.Sprintf("%s (%s:%d)", frame.Function, frame.File, frame.Line))
+			b.Stack = append(b.Stack, Frame{frame.Function, graph.Pos{File: frame.File, Line: frame.Line}})
 			return true
 		})
 		r.observer.Broke(b)
 	}
-	r.breaks++
-	r.flush(site{hash, min(r.breaks, maxOrdinal)})
-	r.root = r.function.rootAfter(hash)
-	r.at = r.root
 }
+
+// discount leaves the time since began out of the present break's cost.
+func (r *Recorder) discount(began time.Time) { r.discounted += time.Since(began) }

@@ -3,6 +3,7 @@ package trace
 import (
 	goruntime "runtime"
 	"sync/atomic"
+	"time"
 	"weak"
 )
 
@@ -36,6 +37,7 @@ func (r *Recorder) chooseSurvivors(e *ending) {
 // learn lets go of the recording's own storages for one collection, and sees which survive it. The
 // others' slots are left with no storage.
 func (r *Recorder) learn(e *ending) {
+	defer r.discount(time.Now())
 	weaks := make([]weak.Pointer[storage], len(r.slots))
 	for i := range r.slots {
 		if s := &r.slots[i]; s.made && !s.keep {

@@ -3,6 +3,7 @@ package trace
 import (
 	"errors"
 	goruntime "runtime"
+	"time"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/guards"
@@ -100,10 +101,16 @@ func (r *Recorder) run(p *plan) {
 		f.fresh, f.outputs = append(f.fresh, buffer), append(f.outputs, buffer.Bytes)
 	}
 
+	if inspect := r.function.config.Inspect; inspect != nil {
+		inspect(Run{p.recorded, f.inputs, r.scalars})
+	}
+	if r.interrupted {
+		defer r.discount(time.Now())
+	}
 	err := p.Run(f.inputs, f.outputs, r.scalars)
 	goruntime.KeepAlive(f)
 	if failure := (*graph.Failure)(nil); err != nil && errors.As(err, &failure) {
-		panic(errorAt(failure.Message, failure.Pos))
+		panic(errorAt(r.messageOf(failure), failure.Pos))
 	} else if err != nil {
 		Failf("%v", err)
 	}
@@ -172,7 +179,7 @@ func (r *Recorder) clear(lost state, e *ending) {
 	clear(r.outside)
 	r.slots, r.sinks = emptied(r.slots), emptied(r.sinks)
 	r.nodes, r.traits, r.args, r.scalars, r.inputs = r.nodes[:0], r.traits[:0], r.args[:0], r.scalars[:0], r.inputs[:0]
-	r.at = r.root
+	r.at, r.messages = r.root, emptied(r.messages)
 
 	f := &r.flushing
 	for _, buffer := range f.fresh {

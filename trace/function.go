@@ -1,6 +1,10 @@
 package trace
 
 import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +18,12 @@ type Config struct {
 	Observer  Observer
 	Passes    passes.Options
 	Reference bool // run in the reference interpreter, with no optional pass
+	FullGraph bool // a break is an error
+	// RecompileLimit is how many calls after the first may need new kernels, before the function runs
+	// eagerly. Zero means [DefaultRecompileLimit], and less means none.
+	RecompileLimit int
+	Explain        bool      // plans keep their Stages
+	Inspect        func(Run) // if set, it sees each run before it starts
 }
 
 // Observer is told what a compiled function does. It must be safe for concurrent use.
@@ -29,16 +39,21 @@ type Observer interface {
 
 // Function holds the recordings and plans of one compiled function. It is safe for concurrent use.
 type Function struct {
-	config Config
-	plans  guards.Cache[plan]
-	tree   atomic.Pointer[tree]
-	called atomic.Bool
+	config     Config
+	plans      guards.Cache[plan]
+	tree       atomic.Pointer[tree]
+	called     atomic.Bool
+	recompiles atomic.Int64
+	warning    sync.Once
 
 	// An implicit function stands for eager code, which nobody asked to compile.
 	implicit bool
 
 	mu sync.Mutex // for growing the tree
 }
+
+// DefaultRecompileLimit leaves room for a program's first few shapes and paths.
+const DefaultRecompileLimit = 32
 
 const (
 	maxPlans      = 128
@@ -48,8 +63,9 @@ const (
 // NewFunction returns a function that has recorded nothing.
 func NewFunction(config Config) *Function {
 	if config.Reference {
-		config.Passes.Off = passes.Optional()
+		config.Passes.Off = config.Passes.Optional()
 	}
+	config.RecompileLimit = cmp.Or(config.RecompileLimit, DefaultRecompileLimit)
 	f := &Function{config: config}
 	f.plans.Limit = maxPlans
 	f.tree.Store(&tree{})
@@ -71,26 +87,73 @@ var (
 // If body panics, or a check fails, nothing recorded since the last break has any effect. A call
 // inside another is part of that one.
 func (f *Function) Call(body func()) {
-	if outer := current().recorder; outer != nil {
-		if outer.observer == nil {
-			outer.observer = f.config.Observer
-		}
-		body()
-		return
+	m := current()
+	if m.harness != nil && !f.implicit {
+		f = m.harness.standIn(f)
 	}
+	switch {
+	case !f.implicit && (m.disabled || disabledEverywhere() && m.harness == nil):
+		body()
+	case m.recorder != nil:
+		m.recorder.include(f, body)
+	case f.recompiles.Load() > int64(max(f.config.RecompileLimit, 0)):
+		f.fallBack(body)
+	default:
+		for _, deliver := range f.record(body) {
+			deliver()
+		}
+	}
+}
+
+var disabledEverywhere = sync.OnceValue(func() bool {
+	set := os.Getenv("GOCOMPILE_DISABLE")
+	return set != "" && set != "0"
+})
+
+func (f *Function) record(body func()) (observations []func()) {
 	m, leave := enter()
 	defer leave()
 	r := newRecorder(f, m)
 	m.recorder = r
 	defer func() {
 		r.undo()
+		recompiled := !f.implicit && f.called.Swap(true) && r.newKernels > 0
+		if recompiled {
+			f.recompiles.Add(1)
+		}
 		if r.observer != nil {
-			r.observer.Called(f.called.Swap(true) && r.newKernels > 0, r.fellBack)
+			r.observer.Called(recompiled, r.fellBack)
 		}
 		r.recycle()
 	}()
-	body()
+	r.include(f, body)
 	r.flush(site{})
+	return r.observations
+}
+
+// include records a call of f as part of the present one.
+func (r *Recorder) include(f *Function, body func()) {
+	defer func(compiled, fullGraph bool) { r.compiled, r.fullGraph = compiled, fullGraph }(r.compiled, r.fullGraph)
+	r.compiled, r.fullGraph = r.compiled || !f.implicit, r.fullGraph || f.config.FullGraph
+	if r.observer == nil {
+		r.observer = f.config.Observer
+	}
+	body()
+}
+
+// fallBack runs a function that has passed its recompile limit.
+func (f *Function) fallBack(body func()) {
+	const cause = "the function has needed new kernels on more than %d calls; its report's guard failures say why"
+	if f.config.FullGraph {
+		Failf("FullGraph: "+cause, max(f.config.RecompileLimit, 0))
+	}
+	f.warning.Do(func() {
+		slog.Warn("gocompile: running a compiled function eagerly from now on", "cause", errorAt(fmt.Sprintf(cause, max(f.config.RecompileLimit, 0)), nil))
+	})
+	if f.config.Observer != nil {
+		defer f.config.Observer.Called(false, true)
+	}
+	Disable(Cause{}, body)
 }
 
 // Region calls body, and returns its result. In eager mode, its operations form one graph.

@@ -8,11 +8,17 @@ import (
 	"github.com/petermattis/goid"
 )
 
-// mode is what a goroutine is in the middle of. Only that goroutine touches it.
+// mode is what a goroutine is in the middle of.
 type mode struct {
-	goroutine int64
-	recorder  *Recorder // of the compiled call that it is in
-	noGrad    bool
+	goroutine int64 // others read this, to find their own
+	settings
+}
+
+type settings struct {
+	recorder *Recorder // of the compiled call that it is in
+	noGrad   bool
+	disabled bool // compiled functions run eagerly
+	harness  *Harness
 }
 
 // modes holds the goroutines that are not in plain eager mode. A bucket is replaced, never changed, so
@@ -40,8 +46,8 @@ func current() *mode {
 // enter returns a mode that the goroutine may change, and a function that restores the present one.
 func enter() (m *mode, leave func()) {
 	if m = current(); m != plain {
-		before := *m
-		return m, func() { m.recorder, m.noGrad = before.recorder, before.noGrad }
+		before := m.settings
+		return m, func() { m.settings = before }
 	}
 	m = &mode{goroutine: goid.Get()}
 	editBucket(m, func(bucket []*mode) []*mode { return append(bucket, m) })
@@ -75,3 +81,9 @@ func withGrad(on bool, fn func()) {
 
 // IsRecording reports whether the goroutine is inside a compiled call, or a [Region].
 func IsRecording() bool { return current().recorder != nil }
+
+// IsCompiling reports whether the goroutine is inside a compiled call.
+func IsCompiling() bool {
+	r := current().recorder
+	return r != nil && r.compiled
+}

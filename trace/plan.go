@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime"
@@ -17,6 +18,7 @@ type plan struct {
 	results       []destination
 	derivative    *derivative // nil unless a result can be differentiated later
 	tensorBytes   int
+	recorded      *graph.Graph // before any pass, if runs are inspected
 }
 
 // destination says where a result is after a run, and what the tape knows of it.
@@ -41,6 +43,7 @@ func (r *Recorder) findPlan(b *branch, described bool) *plan {
 		return p
 	}
 	defer runtime.CountCompileTime(time.Now())
+	defer r.discount(time.Now())
 	if !r.function.implicit {
 		r.explainMiss()
 	}
@@ -140,8 +143,17 @@ func (r *Recorder) newPlan(described bool) *plan {
 	}
 	config := r.function.config
 	config.Passes.Verify = config.Passes.Verify || runtime.Checking.Load()
-	g = passes.Prepare(g, config.Passes)
-	g = p.partition(g)
+	if config.Inspect != nil {
+		p.recorded = g
+	}
+	var stages []runtime.Stage
+	if config.Explain {
+		stages = append(stages, runtime.Stage{Pass: "recorded", Graph: g})
+		config.Passes.After = func(pass string, took time.Duration, g *graph.Graph, program *kernel.Program) {
+			stages = append(stages, runtime.Stage{Pass: pass, Took: took, Graph: g, Program: program})
+		}
+	}
+	g = p.partition(passes.Prepare(g, config.Passes))
 
 	mode := runtime.Native
 	if described {
@@ -150,6 +162,7 @@ func (r *Recorder) newPlan(described bool) *plan {
 		mode = runtime.Reference
 	}
 	p.Plan = runtime.NewPlan(g, mode, config.Passes)
+	p.Stages = stages
 	r.newKernels += p.NewKernels
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {

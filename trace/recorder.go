@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gocompile/gocompile/graph"
 )
@@ -33,12 +34,22 @@ type Recorder struct {
 
 	journal journal
 
-	region, regions int // the present recompute tag, and the last
-	breaks          int
-	newKernels      int
-	fellBack        bool
-
+	messages []string // of the user's checks
 	flushing flushing
+	call
+}
+
+// call is the part of a recorder that lasts across breaks.
+type call struct {
+	compiled, fullGraph bool // the goroutine is inside a function that is
+	region, regions     int  // the present recompute tag, and the last
+	observations        []func()
+
+	breaks      int
+	interrupted bool          // it is in the middle of a break
+	discounted  time.Duration // the time of that break which it did not cause
+	newKernels  int
+	fellBack    bool
 }
 
 // trait is what a node inherits from its operands.
@@ -60,7 +71,7 @@ func newRecorder(f *Function, m *mode) *Recorder {
 
 func (r *Recorder) recycle() {
 	r.function, r.observer, r.mode, r.root, r.at = nil, nil, nil, nil, nil
-	r.single, r.region, r.regions, r.breaks, r.newKernels, r.fellBack = false, 0, 0, 0, 0, false
+	r.single, r.call = false, call{}
 	recorders.Put(r)
 }
 

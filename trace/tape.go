@@ -11,13 +11,15 @@ import (
 	"github.com/gocompile/gocompile/runtime"
 )
 
-// record is one run on the tape: a single eager operation, or a compiled graph.
+// record is one run on the tape: a single eager operation, a compiled graph or a custom operation.
 type record struct {
 	sequence   int64
 	function   *Function
 	observer   Observer
 	derivative *derivative
 	sinks      []sink // by the Index of each variable
+	// custom, if set, stands in for the derivative. It returns a gradient, or nil, for each sink.
+	custom func(grads []*Tensor) []*Tensor
 
 	mu       sync.Mutex
 	saved    []savedValue
@@ -68,6 +70,9 @@ func (rec *record) spend(reached []bool) {
 	}
 	if slices.Contains(rec.unspent, true) || rec.released {
 		return
+	}
+	if rec.custom != nil {
+		rec.custom, rec.released = nil, true
 	}
 	for _, saved := range rec.saved {
 		if saved.buffer != nil {
@@ -130,20 +135,28 @@ func (d *derivative) backwardFrom(grads []*Tensor) *backward {
 		return b
 	}
 	defer runtime.CountCompileTime(time.Now())
-	present, marks := make([]bool, len(grads)), make([]bool, len(d.forward.Nodes))
+	marks := make([]bool, len(d.forward.Nodes))
 	for i, grad := range grads {
 		if grad != nil {
-			present[i], marks[d.forward.Outputs[i].ID] = true, true
+			marks[d.forward.Outputs[i].ID] = true
 		}
 	}
 	b := &backward{id: int(backwards.Add(1))}
-	b.graph, b.variables = d.derive.Backward(present)
+	b.graph, b.variables = d.derive.Backward(present(grads))
 	spreadGradient(d.forward.Nodes, marks)
 	for _, out := range d.forward.Outputs[:len(grads)] {
 		b.reached = append(b.reached, marks[out.ID])
 	}
 	d.backwards[string(key)] = b
 	return b
+}
+
+func present(grads []*Tensor) []bool {
+	has := make([]bool, len(grads))
+	for i, grad := range grads {
+		has[i] = grad != nil
+	}
+	return has
 }
 
 // spreadGradient marks every node that a gradient reaches from those that are marked.
@@ -177,4 +190,21 @@ func consumedNodes(nodes []*graph.Node) []bool {
 		spent[id] = inherited || spent[id] && hasHistory[id]
 	}
 	return spent
+}
+
+// Connect puts an eager operation with a gradient of its own on the tape. Its inputs and outputs must be
+// whole storages that nothing else refers to, and so must the gradients that backward returns.
+func Connect(inputs, outputs []*Tensor, backward func(grads []*Tensor) []*Tensor) {
+	rec := &record{sequence: records.Add(1), custom: backward, unspent: make([]bool, len(outputs))}
+	for _, in := range inputs {
+		rec.sinks = append(rec.sinks, in.storage.sink())
+	}
+	if !slices.ContainsFunc(rec.sinks, func(to sink) bool { return !to.isNone() }) {
+		return
+	}
+	for i, out := range outputs {
+		if out.DType().IsFloat() {
+			out.storage.edge, rec.unspent[i] = edge{rec, i}, true
+		}
+	}
 }

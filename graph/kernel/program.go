@@ -20,6 +20,7 @@ type Program struct {
 type Buffer struct {
 	Place Place
 	At    int // the index of the input or output, or the byte offset in the arena
+	Bytes int
 }
 
 // Place says where a buffer lives.
@@ -36,9 +37,10 @@ const (
 // Launch starts a kernel, or makes a check.
 type Launch struct {
 	// Calls are independent calls of one kernel, launched together. More than one make a foreach.
-	Calls []Call
-	Check *Check
-	Pos   *graph.Pos
+	Calls   []Call
+	Check   *Check
+	Pos     *graph.Pos   // of the operation that it was made for
+	Sources []*graph.Pos // every line that has a part in it
 }
 
 // Check ends the run with an error unless a boolean in memory is true.

@@ -114,7 +114,7 @@ func TestFirstFailedCheckEndsTheRun(t *testing.T) {
 		%1 = check %no %culprit text="first: {}" @"step.go":12
 		%2 = check %no %culprit text="second"`), nil, nil)
 	failure, ok := errors.AsType[*graph.Failure](err)
-	if !ok || failure.Message != "first: -7" || *failure.Pos != (graph.Pos{File: "step.go", Line: 12}) {
+	if !ok || failure.Error() != "first: -7" || *failure.Pos != (graph.Pos{File: "step.go", Line: 12}) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,37 @@
+package gocompile
+
+import "github.com/gocompile/gocompile/trace"
+
+// Option changes how [Compile] treats a function.
+type Option func(*options)
+
+type options struct {
+	report         *Report
+	fullGraph      bool
+	recompileLimit int // as trace.Config has it
+}
+
+// Into makes the function add what it does to a report. Several functions may share one.
+func Into(report *Report) Option { return func(o *options) { o.report = report } }
+
+// FullGraph makes a break an error, which says where it is and how to remove it. So is passing the
+// recompile limit.
+func FullGraph() Option { return func(o *options) { o.fullGraph = true } }
+
+// RecompileLimit sets how many calls after the first may need new kernels. Once more have, the
+// function runs eagerly, and warns once. The default is 32. New sizes seldom need new kernels.
+func RecompileLimit(calls int) Option {
+	return func(o *options) {
+		if o.recompileLimit = calls; calls == 0 {
+			o.recompileLimit = -1
+		}
+	}
+}
+
+func (o options) config() trace.Config {
+	config := trace.Config{FullGraph: o.fullGraph, RecompileLimit: o.recompileLimit}
+	if o.report != nil {
+		config.Observer = observer{o.report}
+	}
+	return config
+}

@@ -1,0 +1,35 @@
+package trace
+
+import "github.com/gocompile/gocompile/graph"
+
+// This file holds what a user's step can do with a value other than compute with it, without a break.
+
+// Later calls fn once the present compiled call has returned, or at once if there is none.
+func Later(fn func()) {
+	if r := current().recorder; r != nil {
+		r.observations = append(r.observations, fn)
+	} else {
+		fn()
+	}
+}
+
+// userCheck is the text of a user's check. Its culprit picks the message, which can so differ from one
+// call to the next without a new plan.
+const userCheck = "Check " + graph.Culprit
+
+// Check fails the run with a message, unless all of the booleans t are true.
+func (t *Tensor) Check(message string) {
+	r := Begin("Check", t)
+	all := r.Emit(graph.ReduceMin, graph.Type{}, graph.Attr{Axes: graph.AllAxes(t.Rank())}, r.Read(t))
+	which := r.Scalar(graph.Type{DType: graph.I64}, graph.Bits(len(r.messages)))
+	r.messages = append(r.messages, message)
+	r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: userCheck}, r.Reshape(all), which)
+	r.End()
+}
+
+func (r *Recorder) messageOf(failure *graph.Failure) string {
+	if failure.Text == userCheck {
+		return "Check: " + r.messages[failure.Culprit]
+	}
+	return failure.Error()
+}
