@@ -1,0 +1,10 @@
+// Package fuzz is a differential fuzzer for the whole compiler, and holds only tests. It runs random
+// programs eagerly, compiled, in the reference interpreter and with one optional pass off, and requires
+// the same results, writes, gradients and errors from each.
+//
+// By default it runs a fixed set of programs. To look for new faults:
+//
+//	go test ./internal/fuzz -run Programs -rapid.seed=0 -rapid.checks=5000 -timeout=0
+//
+// A new operation is one row of the table in operations_test.go, and a new dtype one entry in dtypes.
+package fuzz

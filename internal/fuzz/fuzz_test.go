@@ -1,0 +1,140 @@
+package fuzz
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/gocompile/gocompile/passes"
+	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) {
+	runtime.Checking.Store(true)
+	// The command line is parsed later, and overrides these.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// mode is a way to run a program. With no functions, all of it is eager.
+type mode struct {
+	name      string
+	plain     bool
+	functions map[int]*trace.Function // by stage
+}
+
+func compiled(name string, config trace.Config) mode {
+	return mode{name: name, functions: map[int]*trace.Function{1: trace.NewFunction(config), 2: trace.NewFunction(config)}}
+}
+
+func TestProgramsAgreeInEveryMode(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		p := rapid.Custom(drawProgram).Draw(t, "program")
+		modes := []mode{
+			{name: "eager"},
+			compiled("reference", trace.Config{Reference: true}),
+			compiled("compiled", trace.Config{}),
+			compiled("without "+p.off, trace.Config{Passes: passes.Options{Off: []string{p.off}}}),
+		}
+		listings := ""
+		for i, c := range p.calls {
+			want, fault := p.run(mode{plain: true}, c)
+			listings += fmt.Sprintf("\ncall %d %+v%s", i, c, &want.listing)
+			if fault != nil {
+				t.Fatalf("plain: %v%s", fault, listings)
+			}
+			if !wellConditioned(want.seen) {
+				continue
+			}
+			for _, mode := range modes {
+				got, err := p.run(mode, c)
+				if err == nil {
+					err = compare(got.seen, want.seen)
+				}
+				if err != nil {
+					t.Fatalf("%s: %v%s", mode.name, err, listings)
+				}
+			}
+		}
+	})
+}
+
+func (p *program) run(mode mode, c call) (m *machine, err error) {
+	m = &machine{call: c, numbers: p.numbers, plain: mode.plain, random: rand.New(rand.NewPCG(c.seed, 0))}
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	tensor.Seed(c.seed)
+	for i, in := range p.inputs {
+		var shape []int
+		for _, d := range in.dims {
+			shape = append(shape, c.sizes[d])
+		}
+		m.note("\nv%d =", i)
+		m.values = append(m.values, m.source(in.dtype, shape, in.layout, in.leaf))
+	}
+	for stage, statements := range p.stages {
+		m.note("\nstage %d", stage)
+		if body := func() { m.scope(p.keep, func() { m.run(statements) }) }; mode.functions[stage] != nil {
+			mode.functions[stage].Call(body)
+		} else {
+			body()
+		}
+	}
+
+	for i, x := range m.values {
+		m.observe(fmt.Sprint("v", i), x)
+	}
+	m.backward(slices.DeleteFunc(slices.Clone(m.values), func(x value) bool { return !x.RequiresGrad() })...)
+	for i, x := range m.sources {
+		m.observe(fmt.Sprint("source ", i), x)
+		m.observe(fmt.Sprint("gradient of source ", i), x.Grad())
+	}
+	return m, nil
+}
+
+// Past maxMagnitude, exact programs round and smooth ones cancel. NaN is left in: no program makes one.
+const maxMagnitude, tolerance = 1 << 14, 1e-3
+
+func wellConditioned(seen []observation) bool {
+	return !slices.ContainsFunc(seen, func(o observation) bool { return magnitude(o.elements) > maxMagnitude })
+}
+
+func magnitude(elements []float64) (most float64) {
+	for _, v := range elements {
+		if math.Abs(v) > most {
+			most = math.Abs(v)
+		}
+	}
+	return most
+}
+
+func compare(got, want []observation) error {
+	for i, w := range want {
+		if i >= len(got) || got[i].what != w.what {
+			return fmt.Errorf("saw %q, want %q", got[min(i, len(got)-1)].what, w.what)
+		}
+		limit := tolerance * (1 + magnitude(w.elements))
+		for j, v := range got[i].elements {
+			if !(math.Abs(v-w.elements[j]) <= limit) {
+				from, to := max(j-4, 0), min(j+12, len(w.elements))
+				return fmt.Errorf("%s: from element %d on\n got %v\nwant %v", w.what, from, got[i].elements[from:to], w.elements[from:to])
+			}
+		}
+	}
+	return nil
+}
