@@ -8,7 +8,7 @@ import "github.com/gocompile/gocompile/graph"
 //	%3 = view %2 strides=[1,n]      →     %3 = view %a strides=[1,k]
 //	                                      %4 = matmul %2 %3
 func simplify(g *graph.Graph) *graph.Graph {
-	s := simplifier{uses: g.Uses()}
+	s := simplifier{uses: g.Uses(), transposedUses: transposedUses(g)}
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
 		s.Rewriter = r
 		if rule := simplifications[old.Op]; rule != nil {
@@ -22,17 +22,18 @@ func simplify(g *graph.Graph) *graph.Graph {
 
 type simplifier struct {
 	*graph.Rewriter
-	uses []int
+	uses, transposedUses []int
 }
 
 // simplifications gives, by operation, a rule that returns a better node or nil.
 var simplifications = map[graph.Op]func(simplifier, *graph.Node) *graph.Node{
-	graph.Mul:   simplifier.timesOne,
-	graph.Div:   simplifier.timesOne,
-	graph.Neg:   simplifier.doubleNegation,
-	graph.Where: simplifier.knownCondition,
-	graph.View:  simplifier.transposedProduct,
-	graph.Add:   simplifier.scatterOntoAddend,
+	graph.Mul:          simplifier.timesOne,
+	graph.Div:          simplifier.timesOne,
+	graph.Neg:          simplifier.doubleNegation,
+	graph.Where:        simplifier.knownCondition,
+	graph.MatMul:       simplifier.transposedProduct,
+	graph.GroupedOuter: simplifier.transposedProduct,
+	graph.Add:          simplifier.scatterOntoAddend,
 }
 
 func isConst(n *graph.Node, v float64) bool {
@@ -66,24 +67,32 @@ func (s simplifier) knownCondition(n *graph.Node) *graph.Node {
 	return nil
 }
 
-// transposedProduct computes (a·b)ᵀ as bᵀ·aᵀ, so that a weight used transposed gets its gradient in
-// its own layout with no copy.
-func (s simplifier) transposedProduct(view *graph.Node) *graph.Node {
-	product := view.Args[0]
-	if product.Op != graph.MatMul && product.Op != graph.GroupedOuter || s.uses[product.ID] != 1 || view.IsReshape() {
+// transposedProduct computes a·b as (bᵀ·aᵀ)ᵀ if it is only used transposed, so that the two
+// transpositions cancel. A weight that is used transposed then gets its gradient with no copy.
+func (s simplifier) transposedProduct(product *graph.Node) *graph.Node {
+	if s.transposedUses[product.ID] != s.uses[product.ID] {
 		return nil
 	}
-	transposed := graph.RowMajor(product.Shape).Transpose(product.Rank()-2, product.Rank()-1)
-	if !view.Layout().Coalesce().Equal(transposed.Coalesce()) {
-		return nil
-	}
-	// The new product takes the place of the old one, which nothing else uses.
 	args := s.Args(product)
 	if product.Op == graph.MatMul {
 		args[0], args[1] = s.T(args[0]), s.T(args[1])
 	}
 	args[0], args[1] = args[1], args[0]
-	return s.Reshape(s.Like(product, args...), view.Shape...)
+	return s.T(s.Like(product, args...))
+}
+
+// transposedUses counts, by ID, the views that exchange a product's last two dimensions.
+func transposedUses(g *graph.Graph) []int {
+	counts := make([]int, len(g.Nodes))
+	for id, live := range g.Live() {
+		if view := g.Nodes[id]; live && view.Op == graph.View && isProduct(view.Args[0]) && !view.IsReshape() {
+			x := view.Args[0]
+			if view.Layout().Coalesce().Equal(graph.RowMajor(x.Shape).Transpose(x.Rank()-2, x.Rank()-1).Coalesce()) {
+				counts[x.ID]++
+			}
+		}
+	}
+	return counts
 }
 
 // scatterOntoAddend adds an embedding's gradient straight onto the one that it is summed with.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/cache"
 	"github.com/gocompile/gocompile/internal/llvm"
 )
 
@@ -102,9 +103,23 @@ func (j *jit) build(c *code) {
 		}
 		c.ready.Store(c.err == nil)
 	}()
-	var object []byte
-	if object, c.err = j.llvm.Compile(j.target.Generate(c.kernel), j.target.Features); c.err == nil {
-		counters.generated.Add(1)
-		c.entry, c.err = j.llvm.Link(object, c.name)
+	c.entry, c.err = j.link(j.target.Generate(c.kernel), c.name)
+}
+
+// link loads a module's code from the disk cache, or else builds it. The key is the IR itself, so no
+// change to a generator can meet the code of an older one.
+func (j *jit) link(ir, symbol string) (llvm.Function, error) {
+	disk, key := cache.Default(), cache.NewKey(j.llvm.Identity(j.target.Features), ir)
+	if object := disk.Get(key); object != nil {
+		if entry, err := j.llvm.Link(object, symbol); err == nil {
+			return entry, nil
+		}
 	}
+	object, err := j.llvm.Compile(ir, j.target.Features)
+	if err != nil {
+		return 0, err
+	}
+	counters.generated.Add(1)
+	disk.Put(key, object)
+	return j.llvm.Link(object, symbol)
 }

@@ -31,6 +31,11 @@ func (l *Library) Compile(ir, features string) (object []byte, err error) {
 	return l.CompileFor(l.Host(features), ir)
 }
 
+// Identity returns everything but the IR on which the result of Compile depends.
+func (l *Library) Identity(features string) string {
+	return fmt.Sprintf("%q %q %q %q", l.Path, l.Version, l.Host(features), passes)
+}
+
 // CompileFor turns a module in LLVM's text form into an object file for m.
 func (l *Library) CompileFor(m Machine, ir string) (object []byte, err error) {
 	return l.compile(m, ir, objectFile)
