@@ -61,8 +61,11 @@ func (f *fusion) join(n *group) int {
 		return -1
 	}
 	last, near := f.clock.last(n), len(f.launches)-reach
-	if last >= 0 && last < near && f.consumes(n, f.launches[last][0]) && f.merge(f.launches[last][0], n) {
-		return last
+	if last >= 0 && last < near {
+		// Any distance will do if no memory is held for longer.
+		if g := f.launches[last][0]; (f.commits(n) || f.consumes(n, g)) && f.merge(g, n) {
+			return last
+		}
 	}
 	for at := max(last, near, 0); at < len(f.launches); at++ {
 		if f.merge(f.launches[at][0], n) {
