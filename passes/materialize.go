@@ -58,13 +58,24 @@ func materialized(g *graph.Graph, live []bool) []bool {
 			continue
 		}
 		e := expressionOf(n, expressions)
-		stored[id] = !isInlinable(n) || n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
+		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
+			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
 		if stored[id] {
 			e = expression{loads: true, streams: []*graph.Node{n}}
 		}
 		expressions[id] = e
 	}
 	return stored
+}
+
+// accumulates reports whether n adds one computed tensor to another from a different stage. Ending an
+// expression there gives every term of a running sum the same kernel, the last one included.
+func accumulates(n *graph.Node, stored []bool, stages []int) bool {
+	if n.Op != graph.Add || n.Len() == 1 {
+		return false
+	}
+	x, y := n.Args[0].Unshaped(), n.Args[1].Unshaped()
+	return stored[x.ID] && stored[y.ID] && x.Op != graph.Input && y.Op != graph.Input && stages[x.ID] != stages[y.ID]
 }
 
 func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
@@ -74,8 +85,7 @@ func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
 	case d.virtual:
 		return false
 	case n.Len() == 1:
-		return e.cost > maxScalarCost || (d.uses > 1 || d.broadcast) && (d.uses > maxScalarRepeats || e.cost > maxRepeatCost) ||
-			len(e.streams) > 1 && d.farthest > stage
+		return e.cost > maxScalarCost || (d.uses > 1 || d.broadcast) && (d.uses > maxScalarRepeats || e.cost > maxRepeatCost)
 	case d.broadcast:
 		return e.loads || e.cost > maxFreeCost
 	case d.uses == 0:

@@ -1,8 +1,8 @@
 // Package passes turns a recorded graph into a program of fused kernels. It is the compiler's own,
 // and not part of the users' API.
 //
-// The passes stand in one table, in three stages. [Prepare] leaves a graph that the reference
-// interpreter can run and that [Partition] can differentiate. [Compile] goes on to rewrite it in core
+// The passes stand in one table, in three stages. [Prepare] leaves a graph that [Partition] can
+// differentiate. [Compile] goes on to rewrite it in core
 // operations, and then to schedule it: each value that needs memory becomes a group, groups fuse, and
 // what is left becomes launches over an arena.
 package passes
@@ -87,6 +87,9 @@ func Prepare(g *graph.Graph, o Options) *graph.Graph {
 	o.run(preparing, &s)
 	return s.graph
 }
+
+// Interpretable lowers what a prepared graph may have that the reference interpreter does not know.
+func Interpretable(g *graph.Graph) *graph.Graph { return chunkLoss(g) }
 
 // Compile turns a prepared graph into a program.
 func Compile(g *graph.Graph, o Options) *kernel.Program {

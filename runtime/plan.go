@@ -59,13 +59,13 @@ func NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
 	p := &Plan{}
 	switch mode {
 	case Reference:
-		p.executor = reference{g}
+		p.executor = reference{passes.Interpretable(g)}
 	case Describe:
 		p.describe(passes.Compile(g, options))
 	default:
 		if err := p.compile(g, options); err != nil {
 			warnOnce(err)
-			p = &Plan{FellBack: true, executor: reference{g}}
+			p = &Plan{FellBack: true, executor: reference{passes.Interpretable(g)}}
 		}
 	}
 	return p
