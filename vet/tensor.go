@@ -1,0 +1,111 @@
+package vet
+
+import (
+	"slices"
+	"strings"
+)
+
+// This file says what package tensor's operations do to the walk. One that it does not name computes
+// a new tensor.
+
+var (
+	reads = []string{"Item", "Ints", "ToSlice", "String"}
+
+	// hostData are inputs of the graph, not a part of it.
+	hostData = []string{"FromSlice", "Scalar", "ShapeOnly"}
+
+	// views share their operand's storage, or are their operand.
+	views = strings.Fields(`Chunk Contiguous Detach Expand Flatten Freeze Keep Narrow Permute RequireGrad
+		Reshape Select Split Squeeze T Transpose Unbind Unsqueeze`)
+
+	// rowwise turn a piece of SplitBy into another, whatever their other arguments.
+	rowwise = strings.Fields(`Abs Add AddScalar Clamp Cos Detach Div Exp Floor Log Log1p MatMul Maximum
+		Minimum Mul Neg PowScalar ReLU RMSNorm Rsqrt Scale SiLU Sigmoid Sin Sqrt Square Sub Tanh To`)
+)
+
+func writes(name string) bool {
+	return strings.HasSuffix(name, "InPlace") || name == "CopyFrom" || name == "Fill"
+}
+
+// tensorOperation stands in for a function of package tensor, or a method with its receiver first.
+func (w *walker) tensorOperation(name string, args []values) values {
+	var operand values
+	if len(args) > 0 {
+		operand = args[0]
+	}
+	switch {
+	case slices.Contains(reads, name):
+		w.read(operand, readOf(name))
+		return values{{}}
+	case name == "Shape" || name == "Len" || name == "Dim":
+		if w.recording() && len(operand.only(piece)) > 0 && (name != "Dim" || isZero(args[len(args)-1])) {
+			w.found(rowsOf(name))
+		}
+		return values{{}}
+	case name == "NoGrad" || name == "Checkpoint":
+		return w.callBack(args)
+	case slices.Contains(hostData, name):
+		return heldIn(w.newOrigin())
+	case name == "SplitBy" && w.recording():
+		return values{{kind: piece, origin: w.call.origin}}
+	case slices.Contains(rowwise, name) && len(operand.only(piece)) > 0:
+		return operand.only(piece)
+	case name == "RequireGrad" && !w.recording():
+		return heldIn(outsideState) // a weight, however it was made
+	case slices.Contains(views, name):
+		return viewOf(operand)
+	case writes(name):
+		w.write(operand)
+		return operand
+	}
+	// Attention calls its mask and its score function as it is recorded.
+	w.callBack(args)
+	return w.unseen()
+}
+
+func isZero(vs values) bool {
+	text, known := vs.text(literal)
+	return known && text == "0"
+}
+
+func viewOf(operand values) (out values) {
+	for _, v := range operand {
+		if v.kind == piece {
+			v.kind = computed
+		}
+		out = append(out, v)
+	}
+	return out
+}
+
+func (w *walker) write(target values) {
+	if !w.recording() {
+		return
+	}
+	for _, v := range target.only(held) {
+		w.call.written[v.origin] = true
+	}
+	if len(target) == 0 {
+		// The walk lost track of it, as it may of an optimizer's weights.
+		w.call.written[outsideState] = true
+	}
+}
+
+// read reports a break if the present call may have computed or written the tensor.
+func (w *walker) read(tensor values, c cause) {
+	if w.recording() && slices.ContainsFunc(tensor, w.isPending) {
+		w.found(c)
+	}
+}
+
+func (w *walker) isPending(v value) bool {
+	switch v.kind {
+	case held:
+		return w.call.written[v.origin]
+	case computed, piece:
+		return v.origin == w.call.origin
+	}
+	return false
+}
+
+func (w *walker) found(c cause) { w.report(finding{c, slices.Clone(w.stack), w.call.start}) }
