@@ -105,6 +105,10 @@ func (f *fusion) merge(g, n *group) bool {
 		return false
 	}
 
+	var perRow graph.Axes // the dimensions that n does not have
+	if graph.Len(n.space) != graph.Len(space) {
+		perRow = graph.AllAxes(len(space)) &^ graph.AllAxes(len(space)-reduced)
+	}
 	chained, shared := false, false
 	for _, o := range theirs {
 		if o.written || o.buffer == kernel.NoBuffer {
@@ -116,8 +120,8 @@ func (f *fusion) merge(g, n *group) bool {
 			chained = true
 		case g.writes(o.buffer):
 			return false // it reads elements that another iteration writes
-		case same >= 0 && o.layout.Broadcasts() == 0 && g.Kind == kernel.Loop:
-			shared = true
+		case same >= 0 && g.Kind == kernel.Loop:
+			shared = shared || o.layout.Broadcasts() == perRow
 		}
 	}
 	if !chained && !shared && (!g.isScalar() || !n.isScalar()) {
