@@ -1,18 +1,26 @@
 package gocompile
 
-import "github.com/gocompile/gocompile/trace"
+import (
+	"github.com/gocompile/gocompile/internal/report"
+	"github.com/gocompile/gocompile/trace"
+)
 
 // Option changes how [Compile] treats a function.
 type Option func(*options)
 
 type options struct {
 	report         *Report
+	keepPasses     bool
 	fullGraph      bool
 	recompileLimit int // as trace.Config has it
 }
 
 // Into makes the function add what it does to a report. Several functions may share one.
 func Into(report *Report) Option { return func(o *options) { o.report = report } }
+
+// KeepPasses gives the report of [Into] the graph after each pass, and the kernels, for
+// [Report.WriteHTML] to show. That makes planning slower, and holds memory for the latest few graphs.
+func KeepPasses() Option { return func(o *options) { o.keepPasses = true } }
 
 // FullGraph makes a break an error, which says where it is and how to remove it. So is passing the
 // recompile limit.
@@ -30,8 +38,6 @@ func RecompileLimit(calls int) Option {
 
 func (o options) config() trace.Config {
 	config := trace.Config{FullGraph: o.fullGraph, RecompileLimit: o.recompileLimit}
-	if o.report != nil {
-		config.Observer = observer{o.report}
-	}
+	report.Attach(&config, o.report.journal(), o.keepPasses)
 	return config
 }

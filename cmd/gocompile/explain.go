@@ -1,15 +1,13 @@
 package main
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
-	"io"
-	"maps"
-	"slices"
-	"strings"
+	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/internal/train"
 )
 
@@ -20,55 +18,56 @@ func explainCommand() *cobra.Command {
 		Long: `Plan one step of train, over full batches, and show what the compiler makes of it.
 Only the model's config.json is read and no weights are allocated, so the model
 may be far larger than this machine.`,
-		Example: `  gocompile explain
-  gocompile explain --model Llama-4-Scout --seq 8192 --checkpoint-activations --json`,
+		Example: `  gocompile explain --html step.html
+  gocompile explain --model Llama-4-Scout --seq 8192 --checkpoint-activations --json
+  gocompile explain --model tiny-llama --emit ir`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
+	var files explainFiles
+	cmd.Flags().StringVar(&files.html, "html", "", "write a page of source, passes, kernels and memory to `FILE`")
+	cmd.Flags().StringVar(&files.emit, "emit", "", "write the IR after each pass, and each kernel's LLVM IR, under `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := flags.resolve(cmd)
 		if err != nil {
 			return err
 		}
-		e, err := train.Explain(o)
+		for _, name := range []string{"html", "emit"} {
+			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		d, err := train.Explain(o, files != explainFiles{})
+		if err == nil {
+			err = files.write(d)
+		}
 		switch {
 		case err != nil:
 		case flags.json:
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(e)
+			err = d.WriteJSON(cmd.OutOrStdout())
 		default:
-			_, err = io.WriteString(cmd.OutOrStdout(), describe(e))
+			err = d.WriteText(cmd.OutOrStdout())
 		}
 		return failed(err)
 	}
 	return cmd
 }
 
-func describe(e train.Explanation) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "parameters  %d, of which %d are trained\n", e.Parameters, e.Trainable)
-	fmt.Fprintf(&text, "graphs      %d\n", e.Graphs)
-	if e.Graphs == 0 {
-		return text.String()
-	}
-	fmt.Fprintf(&text, "memory      %s at the peak, of which %s is scratch\n", formatBytes(e.PeakBytes), formatBytes(e.ScratchBytes))
+// explainFiles are the paths that explain writes beside its output. Either may be empty.
+type explainFiles struct{ html, emit string }
 
-	fmt.Fprintf(&text, "breaks      %d\n", len(e.Breaks))
-	for _, b := range e.Breaks {
-		fmt.Fprintf(&text, "  %s:%d: %s (%s)\n    %s\n", b.File, b.Line, b.Reason, count(b.Count, "time"), b.Hint)
+func (f explainFiles) write(d *report.Document) error {
+	if f.emit != "" {
+		if err := d.Emit(f.emit); err != nil {
+			return err
+		}
 	}
-	fmt.Fprintf(&text, "recompiles  %d\n", len(e.Recompiles))
-	for _, r := range e.Recompiles {
-		fmt.Fprintf(&text, "  %s:%d: %s was %s, is now %s\n", r.File, r.Line, r.Guard, r.Was, r.Now)
+	if f.html == "" {
+		return nil
 	}
-
-	fmt.Fprintf(&text, "kernels     %d\n", len(e.Kernels))
-	launches, ops := map[string]int{}, map[string]int{}
-	for _, k := range e.Kernels {
-		launches[k.Kind]++
-		ops[k.Kind] += k.Ops
+	var page bytes.Buffer
+	if err := d.WriteHTML(&page); err != nil {
+		return err
 	}
-	for _, kind := range slices.Sorted(maps.Keys(launches)) {
-		fmt.Fprintf(&text, "  %5d %-14s from %s\n", launches[kind], kind, count(ops[kind], "operation"))
-	}
-	return text.String()
+	return os.WriteFile(f.html, page.Bytes(), 0o666)
 }

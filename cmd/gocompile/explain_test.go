@@ -3,21 +3,24 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/report"
 )
 
 // explainJSON explains a Llama 4 that exists only as a config.
-func explainJSON(t *testing.T, layers, experts int, flags ...string) train.Explanation {
+func explainJSON(t *testing.T, layers, experts int, flags ...string) report.Document {
 	t.Helper()
 	dir := t.TempDir()
 	writeFile(t, dir, "config.json", fmt.Sprintf(`{"model_type":"llama4_text","vocab_size":4096,"hidden_size":256,
 		"intermediate_size":512,"num_attention_heads":4,"num_key_value_heads":2,"head_dim":64,
 		"num_hidden_layers":%d,"num_local_experts":%d}`, layers, experts))
-	var e train.Explanation
+	var e report.Document
 	check(t, json.Unmarshal([]byte(succeed(t, append([]string{"explain", "--json", "--model", dir}, flags...)...).stdout), &e))
 	return e
 }
@@ -28,7 +31,7 @@ func TestLoopsBecomeKernels(t *testing.T) {
 		t.Errorf("the step has %d graphs and breaks %+v", few.Graphs, few.Breaks)
 	}
 	for _, kind := range []string{"foreach", "gemm", "grouped_gemm", "attention"} {
-		if !slices.ContainsFunc(few.Kernels, func(k train.Kernel) bool { return k.Kind == kind }) {
+		if !slices.ContainsFunc(few.Kernels, func(k report.Kernel) bool { return k.Kind == kind }) {
 			t.Errorf("no kernel is of kind %s", kind)
 		}
 	}
@@ -53,6 +56,62 @@ func TestExplainAsText(t *testing.T) {
 	for _, want := range []string{"of which 1792 are trained", "graphs      1\n", "breaks      0\n", "grouped_gemm"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is not in:\n%s", want, text)
+		}
+	}
+}
+
+func TestExplainEmits(t *testing.T) {
+	dir := t.TempDir()
+	notes := writeFile(t, dir, "notes.ll", "the user's own")
+	explainJSON(t, 1, 2, "--emit", dir, "--compile", "blocks,loss,optimizer")
+	e := explainJSON(t, 1, 2, "--emit", dir, "--lora", "2")
+
+	symbols := map[string]bool{}
+	for _, k := range e.Kernels {
+		symbols[k.Name] = true
+	}
+	for symbol := range symbols {
+		ir, err := os.ReadFile(filepath.Join(dir, "kernels", symbol+".ll"))
+		if err != nil || !strings.Contains(string(ir), "@"+symbol+"(") {
+			t.Errorf("no file defines %s: %v", symbol, err)
+		}
+	}
+	for pattern, want := range map[string]int{
+		"kernels/*": len(symbols), "graph-1/00-recorded.ir": 1, "graph-1/*-fuse.ir": 1, "graph-1/*-memory.ir": 1,
+		"graph-2/*": 0, filepath.Base(notes): 1,
+	} {
+		if names, _ := filepath.Glob(filepath.Join(dir, pattern)); len(names) != want {
+			t.Errorf("%d files match %s, want %d", len(names), pattern, want)
+		}
+	}
+	recorded, err := os.ReadFile(filepath.Join(dir, "graph-1", "00-recorded.ir"))
+	check(t, err)
+	_, err = graph.Parse(string(recorded))
+	check(t, err)
+}
+
+func TestExplainAsPage(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "step.html")
+	if text := succeed(t, "explain", "--html", file).stdout; !strings.Contains(text, "graphs      1\n") {
+		t.Errorf("with --html, the text is:\n%s", text)
+	}
+	page, err := os.ReadFile(file)
+	check(t, err)
+	for _, want := range []string{"<option data-view=", "attention.go", "nn.CrossEntropy(logits"} {
+		if !strings.Contains(string(page), want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+}
+
+func TestExplainToBadPaths(t *testing.T) {
+	below := filepath.Join(writeFile(t, t.TempDir(), "file", ""), "below")
+	for _, flag := range []string{"--html", "--emit"} {
+		if r := command("explain", flag, below); r.status != exitFailed || r.stdout != "" || !strings.Contains(r.stderr, "not a directory") {
+			t.Errorf("%s below a file: got %+v", flag, r)
+		}
+		if r := command("explain", flag, ""); r.status != exitUsage || !strings.Contains(r.stderr, flag+" is empty") {
+			t.Errorf("an empty %s: got %+v", flag, r)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/internal/units"
 )
 
 // progress shows a run in one of three ways: JSON lines, plain lines or a bar.
@@ -64,9 +65,9 @@ func (plainProgress) stop() {}
 
 func (p plainProgress) summarize(s train.Summary) error {
 	_, err := fmt.Fprintf(p.stdout, "%s and %s a step on %s (%s); %s, %s, %s; %.1f s compiling; %s of tensors at the peak\n",
-		count(s.Graphs, "graph"), count(s.Kernels, "kernel"), s.Device, s.Backend,
-		count(s.Breaks, "break"), count(s.Recompiles, "recompile"), count(s.Fallbacks, "fallback"),
-		s.CompileSeconds, formatBytes(s.PeakBytes))
+		units.Count(s.Graphs, "graph"), units.Count(s.Kernels, "kernel"), s.Device, s.Backend,
+		units.Count(s.Breaks, "break"), units.Count(s.Recompiles, "recompile"), units.Count(s.Fallbacks, "fallback"),
+		s.CompileSeconds, units.Bytes(s.PeakBytes))
 	return err
 }
 

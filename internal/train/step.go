@@ -19,8 +19,8 @@ type microBatch struct{ ids, targets *tensor.Tensor }
 type stepFunc func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
 
 // newStep adapts model as o asks and returns its training step. Whatever it
-// compiles is reported into report.
-func newStep(model *llama.Model, o Options, report *gocompile.Report) (stepFunc, error) {
+// compiles gets the given options.
+func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return nil, err
@@ -29,7 +29,7 @@ func newStep(model *llama.Model, o Options, report *gocompile.Report) (stepFunc,
 	if o.CheckpointActivations {
 		model.WrapBlocks(checkpointed)
 	}
-	model.WrapBlocks(func(block llama.Block) llama.Block { return compileIf(o.Compile.Blocks, block, report) })
+	model.WrapBlocks(func(block llama.Block) llama.Block { return compileIf(o.Compile.Blocks, block, with) })
 
 	params := slices.DeleteFunc(model.Parameters(), func(p *tensor.Tensor) bool { return !p.RequiresGrad() })
 	opt := optim.NewAdamW(params, o.LR)
@@ -39,20 +39,20 @@ func newStep(model *llama.Model, o Options, report *gocompile.Report) (stepFunc,
 		clip = math.Inf(1)
 	}
 
-	forward := compileIf(o.Compile.Model, model.Forward, report)
+	forward := compileIf(o.Compile.Model, model.Forward, with)
 	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
 		return nn.CrossEntropy(logits, targets, nn.Sum)
-	}, report)
+	}, with)
 	scaleGrads := compileIf(o.Compile.ScaleGrads, func(factor float64) {
 		optim.ScaleGrads(params, factor)
-	}, report)
+	}, with)
 	update := compileIf(o.Compile.Optimizer, func(lr float64) *tensor.Tensor {
 		norm := optim.ClipGradNorm(params, clip)
 		opt.LR = lr
 		opt.Step()
 		opt.ZeroGrad()
 		return norm
-	}, report)
+	}, with)
 
 	return compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
 		for _, b := range batches {
@@ -66,12 +66,12 @@ func newStep(model *llama.Model, o Options, report *gocompile.Report) (stepFunc,
 		}
 		scaleGrads(1 / float64(tokens))
 		return total, update(lr)
-	}, report), nil
+	}, with), nil
 }
 
-func compileIf[F any](wanted bool, fn F, report *gocompile.Report) F {
+func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
 	if wanted {
-		return gocompile.Compile(fn, gocompile.Into(report))
+		return gocompile.Compile(fn, with...)
 	}
 	return fn
 }
