@@ -3,9 +3,11 @@ package graph
 import (
 	"math"
 	"strconv"
+
+	"github.com/x448/float16"
 )
 
-// DType is the type of a tensor's elements. The types are listed in promotion order.
+// DType is the type of a tensor's elements. [Promote] combines two.
 type DType uint8
 
 // The element types. None is the type of a node that is a tuple or only an effect.
@@ -14,14 +16,20 @@ const (
 	Bool       // one byte, 0 or 1
 	I32
 	I64
+	F16  // IEEE 754 binary16
+	BF16 // the upper half of an F32
 	F32
+	F64
 	numDTypes
 )
 
 var dtypes = [numDTypes]struct {
 	name string
 	size int
-}{None: {"none", 0}, Bool: {"bool", 1}, I32: {"i32", 4}, I64: {"i64", 8}, F32: {"f32", 4}}
+}{
+	None: {"none", 0}, Bool: {"bool", 1}, I32: {"i32", 4}, I64: {"i64", 8},
+	F16: {"f16", 2}, BF16: {"bf16", 2}, F32: {"f32", 4}, F64: {"f64", 8},
+}
 
 // String returns the type's short name, such as "f32".
 func (d DType) String() string {
@@ -35,7 +43,26 @@ func (d DType) String() string {
 func (d DType) Size() int { return dtypes[d].size }
 
 // IsFloat reports whether d is a floating-point type.
-func (d DType) IsFloat() bool { return d == F32 }
+func (d DType) IsFloat() bool { return d >= F16 && d <= F64 }
+
+// IsHalf reports whether d is a float that is only stored, and computed on as F32.
+func IsHalf(d DType) bool { return d == F16 || d == BF16 }
+
+// Wide returns the dtype in which arithmetic on d is done, before the result is rounded to d.
+func Wide(d DType) DType {
+	if IsHalf(d) {
+		return F32
+	}
+	return d
+}
+
+// Promote returns the dtype of an operation on two arrays, by PyTorch's rules.
+func Promote(a, b DType) DType {
+	if a != b && IsHalf(a) && IsHalf(b) {
+		return F32
+	}
+	return max(a, b)
+}
 
 // IsInt reports whether d is an integer type. Bool is not one.
 func (d DType) IsInt() bool { return d == I32 || d == I64 }
@@ -50,8 +77,10 @@ type Bits uint64
 // FloatBits converts v to an element of type d, as [Cast] would.
 func FloatBits(d DType, v float64) Bits {
 	switch {
-	case d == F32:
-		return Bits(math.Float32bits(float32(v)))
+	case d == F64:
+		return Bits(math.Float64bits(v))
+	case d.IsFloat():
+		return narrowBits(d, float32(v))
 	case d == Bool && v != 0:
 		return 1
 	case v != v:
@@ -67,8 +96,10 @@ func FloatBits(d DType, v float64) Bits {
 // IntBits converts v to an element of type d, as [Cast] would.
 func IntBits(d DType, v int64) Bits {
 	switch {
-	case d == F32:
-		return Bits(math.Float32bits(float32(v)))
+	case d == F64:
+		return Bits(math.Float64bits(float64(v)))
+	case d.IsFloat():
+		return narrowBits(d, float32(v))
 	case d == I32:
 		return Bits(uint32(v))
 	case d == Bool && v != 0:
@@ -77,10 +108,31 @@ func IntBits(d DType, v int64) Bits {
 	return Bits(v)
 }
 
+// narrowBits rounds v to nearest even. As in PyTorch, every conversion to a half goes through F32.
+func narrowBits(d DType, v float32) Bits {
+	bits := math.Float32bits(v)
+	switch {
+	case d == F32:
+		return Bits(bits)
+	case d == F16:
+		return Bits(float16.Fromfloat32(v).Bits())
+	case v != v:
+		return Bits(bits>>16 | 0x40)
+	}
+	return Bits((bits + 0x7fff + bits>>16&1) >> 16)
+}
+
 // Float returns the value of b, an element of type d.
 func (b Bits) Float(d DType) float64 {
-	if d == F32 {
+	switch d {
+	case F16:
+		return float64(float16.Frombits(uint16(b)).Float32())
+	case BF16:
+		return float64(math.Float32frombits(uint32(b) << 16))
+	case F32:
 		return float64(math.Float32frombits(uint32(b)))
+	case F64:
+		return math.Float64frombits(uint64(b))
 	}
 	return float64(b.Int(d))
 }
@@ -96,7 +148,7 @@ func (b Bits) Int(d DType) int64 {
 // Format spells b, an element of type d, in the fewest digits that identify it.
 func (b Bits) Format(d DType) string {
 	if d.IsFloat() {
-		return strconv.FormatFloat(b.Float(d), 'g', -1, 32)
+		return strconv.FormatFloat(b.Float(d), 'g', -1, 8*Wide(d).Size())
 	}
 	return strconv.FormatInt(b.Int(d), 10)
 }

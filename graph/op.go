@@ -17,7 +17,10 @@ const (
 	Neg
 	Abs
 	Floor // float only, as are the others down to Sigmoid
+	Round // to the nearest whole number, and ties to even
 	Sqrt
+	Erf
+	Expm1
 	Exp
 	Log
 	Log1p
@@ -28,11 +31,12 @@ const (
 	Add // integers wrap
 	Sub
 	Mul
-	Div // integers truncate; x/0 is 0 and the lowest value over -1 wraps
-	Pow // float only, with C's special cases
-	Max // NaN if either operand is
-	Min // NaN if either operand is
-	Eq  // comparisons give bool, false for NaN
+	Div  // integers truncate; x/0 is 0 and the lowest value over -1 wraps
+	Pow  // float only, with C's special cases
+	Fmod // float only: C's exact remainder, with the sign of the first operand
+	Max  // NaN if either operand is
+	Min  // NaN if either operand is
+	Eq   // comparisons give bool, false for NaN
 	Lt
 	Le
 	And // bitwise, on bool and integers
@@ -56,6 +60,7 @@ const (
 	Gather     // (table [V, W], index [N]): the indexed rows; an index out of range is clamped
 	ScatterAdd // (base [V, W], index [N], rows [N, W]): adds each row, in order; clamped likewise
 	ArgSort    // the stable ascending order of each row of [R, N], NaN last, as i64
+	CumSum     // the running sums of each row of [R, N]
 
 	Attention // see ops_attention.go
 	AttentionGrad

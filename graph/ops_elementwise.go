@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -80,6 +81,11 @@ func init() {
 		return b.Mul(g, b.Sub(b.Cast(b.Apply(Lt, zero, x), x.DType), b.Cast(b.Apply(Lt, x, zero), x.DType)))
 	})
 	table[Floor] = unary("floor", floats, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
+	table[Round] = unary("round", floats, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
+	table[Erf] = unary("erf", floats, func(b *Builder, x, _, g *Node) *Node {
+		return b.Mul(b.Scale(g, 2/math.SqrtPi), b.Apply(Exp, b.Apply(Neg, b.Mul(x, x))))
+	})
+	table[Expm1] = unary("expm1", floats, func(b *Builder, x, _, g *Node) *Node { return b.Mul(g, b.Apply(Exp, x)) })
 	table[Sqrt] = unary("sqrt", floats, func(b *Builder, _, y, g *Node) *Node { return b.Div(g, b.Add(y, y)) })
 	table[Exp] = unary("exp", floats, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, y) })
 	table[Log] = unary("log", floats, func(b *Builder, x, _, g *Node) *Node { return b.Div(g, x) })
@@ -115,6 +121,9 @@ func init() {
 		dx = b.Drop(b.Apply(Eq, y, zero), b.Mul(g, b.Mul(y, b.Apply(Pow, x, b.Sub(y, b.Const(y.Type, 1))))))
 		flat := b.Apply(And, b.Apply(Eq, x, zero), b.Apply(Le, zero, y))
 		return dx, b.Mul(g, b.Drop(flat, b.Mul(z, b.Apply(Log, x))))
+	})
+	table[Fmod] = binary("fmod", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
+		return g, b.Mul(g, b.Apply(Round, b.Div(b.Sub(z, x), y)))
 	})
 	table[Max] = binary("max", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, x, y, g) })
 	table[Min] = binary("min", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, y, x, g) })

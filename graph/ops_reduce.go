@@ -11,6 +11,17 @@ func init() {
 	table[ReduceMax] = definition{name: "reduce_max", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
 	table[ReduceMin] = definition{name: "reduce_min", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
 
+	table[CumSum] = definition{
+		name: "cumsum", arity: 1,
+		infer: func(n *Node) (Type, error) {
+			return n.Args[0].Type, need(n.Args[0].Rank() == 2 && numbers(n.Args[0].DType), "takes a matrix of numbers")
+		},
+		gradient: func(b *Builder, n, g *Node) []*Node {
+			reversed := RowMajor(n.Shape).Flip(Axis(1))
+			return []*Node{b.View(b.Apply(CumSum, b.View(g, reversed)), reversed)}
+		},
+	}
+
 	// softmax(x) and log_softmax(x) normalise over Axes.
 	table[Softmax] = definition{
 		name: "softmax", arity: 1, infer: normalisation,

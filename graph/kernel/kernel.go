@@ -24,6 +24,7 @@ const (
 	// of the product of its two arguments. The first depends on no operand that moves along N, and
 	// the second on none that moves along M; they are usually loads, and otherwise prologues. The
 	// instructions after it are the epilogue, which with Stores is evaluated once per [batch..., M, N].
+	// The two arguments are both f32 or both bf16, and the product is f32.
 	GEMM
 
 	// GroupedGEMM is a GEMM over [G, M, N, K] whose dimension Ragged is cut into G consecutive
@@ -58,9 +59,13 @@ const (
 	// Sort has the space [R, N] and the operands keys and out. Each row of out, i64, gets the stable
 	// ascending order of its keys, with NaN last.
 	Sort
+
+	// Scan has the space [R, N] and the operands in and out, of one dtype. Each row of out gets the
+	// running sums of in's. Floats are summed in f64, and each sum is rounded once.
+	Scan
 )
 
-var kindNames = [...]string{"loop", "gemm", "grouped_gemm", "attention", "attention_grad", "gather", "scatter_add", "sort"}
+var kindNames = [...]string{"loop", "gemm", "grouped_gemm", "attention", "attention_grad", "gather", "scatter_add", "sort", "scan"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -127,6 +132,9 @@ type Value int
 //	graph.Const   Bits
 //	graph.MatMul  see GEMM
 //	graph.Score   see Attention
+//
+// Halves (f16 and bf16) are only loaded, stored, constant, chosen by graph.Where, and cast to and
+// from f32.
 type Instr struct {
 	Op      graph.Op
 	DType   graph.DType
