@@ -151,7 +151,8 @@ func (l *lowering) fill(x *graph.Node, out kernel.BufferID, to graph.Layout, n *
 func (l *lowering) begin(n *graph.Node, out kernel.BufferID) {
 	base := n.Args[0].Unshaped()
 	g := l.fill(base, out, graph.RowMajor(base.Shape), n)
-	if _, ok := l.homes[base]; ok {
+	// A view or a constant is computed afresh even if it has memory, and then this is no copy.
+	if home, ok := l.homes[base]; ok && g.operands[0].buffer == home {
 		g.role = seed
 	}
 	l.add(g)
