@@ -123,7 +123,7 @@ func (l *lifting) perRow(values []*graph.Node) *graph.Node {
 	values = l.news(values)
 	first := values[0]
 	switch {
-	case first.Len() == 0 || allSame(values) && isSplat(first):
+	case allSame(values) && isSplat(first):
 		return first
 	case !all(values, repeatsOneRow):
 		// Such as dropout's masks: row i of each belongs to the i-th row of its group.

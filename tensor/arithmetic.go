@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"math"
+
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -37,10 +39,15 @@ func (t *Tensor) Mul(other *Tensor) *Tensor { return binary("Mul", numeric, grap
 // Div returns t / other, as floats.
 func (t *Tensor) Div(other *Tensor) *Tensor { return binary("Div", floating, graph.Div).of(t, other) }
 
-// FloorDiv returns t / other, rounded down. Dividing integers by zero is an error.
+// FloorDiv returns t / other, rounded down. Dividing integers by zero is an error. For floats it is the
+// Floor of Div, so 1 by 0.1 is 10, where PyTorch goes by the exact remainder and gives 9.
 func (t *Tensor) FloorDiv(other *Tensor) *Tensor {
-	operands := []*trace.Tensor{t.in("FloorDiv"), other.in("FloorDiv")}
-	return (*Tensor)(pointwise{name: "FloorDiv", dtypes: numeric, formula: floorDiv}.result(operands))
+	if x, y := t.in("FloorDiv"), other.in("FloorDiv"); !x.DType().IsFloat() && !y.DType().IsFloat() {
+		// The check of the divisors must see a piece's real rows alone.
+		x.Layout()
+		y.Layout()
+	}
+	return pointwise{name: "FloorDiv", dtypes: numeric, formula: floorDiv}.of(t, other)
 }
 
 func floorDiv(r *trace.Recorder, x, y, _ node) node {
@@ -91,8 +98,12 @@ func (t *Tensor) Square() *Tensor {
 
 func square(r *trace.Recorder, x, _, _ node) node { return r.Apply(graph.Mul, x, x) }
 
-// Clamp returns t limited to the range from low to high, as floats. NaN stays NaN.
+// Clamp returns t limited to the range from low to high, as floats. NaN stays NaN, and a limit
+// that is NaN gives NaN.
 func (t *Tensor) Clamp(low, high float64) *Tensor {
+	if math.IsNaN(low) || math.IsNaN(high) {
+		return withNumber("Clamp", graph.Add, math.NaN()).of(t)
+	}
 	return pointwise{name: "Clamp", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
 		floor, ceiling := splat(r, x, low), splat(r, x, high)
 		x = r.Apply(graph.Where, r.Apply(graph.Lt, x, floor), floor, x)

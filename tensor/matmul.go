@@ -25,10 +25,10 @@ func (t *Tensor) MatMul(other *Tensor) *Tensor {
 	case y.Rank() > 2:
 		return (*Tensor)(batchedProduct(x, y))
 	case x.Rank() > 2:
-		return (*Tensor)(rowsBy(x, y))
+		x.Layout() // only a matrix's rows are grouped
 	}
 	y.Layout() // the weight is never ragged
-	return along(x, graph.Axis(1), func(x *trace.Tensor) *trace.Tensor { return rowsBy(x, y) })
+	return along(x, graph.Axis(x.Rank()-1), func(x *trace.Tensor) *trace.Tensor { return rowsBy(x, y) })
 }
 
 // rowsBy multiplies all the rows of x by one matrix.

@@ -22,9 +22,9 @@ func relayout(x *trace.Tensor, changed graph.Axes, change func(graph.Layout) gra
 // The result is a view if strides can express it, and otherwise a copy.
 func (t *Tensor) Reshape(shape ...int) *Tensor {
 	x := t.in("Reshape")
-	if x.IsPiece() && len(shape) > 0 && shape[0] == -1 && !slices.ContainsFunc(shape[1:], func(size int) bool { return size < 1 }) {
-		if view := reshapeRows(x, shape[1:]); view != nil {
-			return view
+	if x.IsPiece() && len(shape) > 0 && shape[0] == -1 && !slices.Contains(shape[1:], -1) {
+		if row := trace.CheckShape("Reshape", Bool, shape[1:]); graph.Len(row) > 0 && graph.Len(row) == graph.Len(rowShape(x)) {
+			return t.reshapeRows(row)
 		}
 	}
 	shape = completeShape(x.Shape(), shape)
@@ -38,21 +38,27 @@ func (t *Tensor) Reshape(shape ...int) *Tensor {
 	return (*Tensor)(r.ResultAs(r.Read(x), shape))
 }
 
-// reshapeRows gives each row of a piece another shape, if that is a view. Otherwise it returns nil.
-func reshapeRows(x *trace.Tensor, row []int) *Tensor {
+// rowShape returns all of x's sizes but the first, which for a piece only the device may know.
+func rowShape(x *trace.Tensor) []int {
+	row := make([]int, x.Rank()-1)
+	for d := range row {
+		row[d] = x.Dim(d + 1)
+	}
+	return row
+}
+
+// reshapeRows gives each row another shape of as many elements. A piece stays one.
+func (t *Tensor) reshapeRows(row []int) *Tensor {
 	ok := false
-	view := relayout(x, 0, func(l graph.Layout) graph.Layout {
-		if graph.Len(l.Shape[1:]) != graph.Len(row) {
-			return l
-		}
+	view := relayout(t.in("Reshape"), 0, func(l graph.Layout) graph.Layout {
 		var inner graph.Layout
-		if inner, ok = (graph.Layout{Shape: l.Shape[1:], Strides: l.Strides[1:]}).Reshape(trace.CheckShape("Reshape", x.DType(), row)); !ok {
+		if inner, ok = (graph.Layout{Shape: l.Shape[1:], Strides: l.Strides[1:]}).Reshape(row); !ok {
 			return l
 		}
 		return graph.Layout{Shape: slices.Concat(l.Shape[:1], inner.Shape), Strides: slices.Concat(l.Strides[:1], inner.Strides), Offset: l.Offset}
 	})
 	if !ok {
-		return nil
+		return t.Clone().reshapeRows(row)
 	}
 	return view
 }
@@ -76,15 +82,21 @@ func completeShape(from, asked []int) []int {
 
 // Flatten merges the dimensions from one to another, both included, as [Tensor.Reshape] would.
 func (t *Tensor) Flatten(from, to int) *Tensor {
-	shape := t.in("Flatten").Shape()
-	if len(shape) == 0 {
-		shape = []int{1}
-	}
-	a, b := axis("Flatten", from, len(shape)), axis("Flatten", to, len(shape))
+	x := t.in("Flatten")
+	a, b := axis("Flatten", from, max(x.Rank(), 1)), axis("Flatten", to, max(x.Rank(), 1))
 	if a > b {
 		trace.Failf("Flatten: dimension %d comes after %d", from, to)
 	}
-	return t.Reshape(slices.Concat(shape[:a], []int{graph.Len(shape[a : b+1])}, shape[b+1:])...)
+	merged := func(shape []int, a, b int) []int {
+		return slices.Concat(shape[:a], []int{graph.Len(shape[a : b+1])}, shape[b+1:])
+	}
+	switch {
+	case x.Rank() == 0:
+		return t.Reshape(1)
+	case x.IsPiece() && a > 0:
+		return t.reshapeRows(merged(rowShape(x), a-1, b-1))
+	}
+	return t.Reshape(merged(x.Shape(), a, b)...)
 }
 
 // Contiguous returns t if its elements lie in row-major order, and otherwise a copy whose do.
@@ -153,7 +165,8 @@ func (t *Tensor) Select(dim, index int) *Tensor {
 
 // Squeeze returns a view without dim if its size is 1, and otherwise t.
 func (t *Tensor) Squeeze(dim int) *Tensor {
-	if x := t.in("Squeeze"); x.Dim(axis("Squeeze", dim, x.Rank())) != 1 {
+	x := t.in("Squeeze")
+	if d := axis("Squeeze", dim, max(x.Rank(), 1)); x.Rank() == 0 || x.Dim(d) != 1 {
 		return t
 	}
 	return t.Select(dim, 0)
@@ -173,16 +186,22 @@ func (t *Tensor) Unsqueeze(dim int) *Tensor {
 // Expand returns a view that repeats t over a shape. A size of -1 keeps t's own.
 func (t *Tensor) Expand(shape ...int) *Tensor {
 	x := t.in("Expand")
-	full := slices.Clone(shape)
-	for i, size := range shape {
-		if d := i - len(shape) + x.Rank(); size == -1 && d >= 0 {
-			full[i] = x.Dim(d)
+	changed := graph.Axis(0)
+	if len(shape) > 0 && len(shape) == x.Rank() && shape[0] == -1 {
+		changed = 0
+	}
+	return relayout(x, changed, func(l graph.Layout) graph.Layout {
+		full := slices.Clone(shape)
+		for i, size := range shape {
+			if d := i - len(shape) + x.Rank(); size == -1 && d >= 0 {
+				full[i] = l.Shape[d]
+			}
 		}
-	}
-	if full = trace.CheckShape("Expand", x.DType(), full); !stretches(x.Shape(), full) {
-		trace.Failf("Expand: %v does not broadcast to %v", x.Shape(), full)
-	}
-	return (*Tensor)(x.View(x.Layout().Expand(full)))
+		if full = trace.CheckShape("Expand", x.DType(), full); !stretches(l.Shape, full) {
+			trace.Failf("Expand: %v does not broadcast to %v", x.Shape(), slices.Clone(shape))
+		}
+		return l.Expand(full)
+	})
 }
 
 // Flip returns a copy of t with the given dimensions reversed.
