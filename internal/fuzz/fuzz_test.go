@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
@@ -32,6 +33,8 @@ func TestMain(m *testing.M) {
 type mode struct {
 	name      string
 	plain     bool
+	rehearse  bool // each function first runs in a call that fails
+	jitter    float64
 	functions map[int]*trace.Function // by stage
 }
 
@@ -46,8 +49,9 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 			{name: "eager"},
 			compiled("reference", trace.Config{Reference: true}),
 			compiled("compiled", trace.Config{}),
-			compiled("without "+p.off, trace.Config{Passes: passes.Options{Off: []string{p.off}}}),
+			compiled("rehearsed, without "+p.off, trace.Config{Passes: passes.Options{Off: []string{p.off}}}),
 		}
+		modes[len(modes)-1].rehearse = true
 		listings := ""
 		for i, c := range p.calls {
 			want, fault := p.run(mode{plain: true}, c)
@@ -55,13 +59,13 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 			if fault != nil {
 				t.Fatalf("plain: %v%s", fault, listings)
 			}
-			if !wellConditioned(want.seen) {
+			if !p.isWellConditioned(c, want.seen) {
 				continue
 			}
 			for _, mode := range modes {
 				got, err := p.run(mode, c)
 				if err == nil {
-					err = compare(got.seen, want.seen)
+					err = compare(got.seen, want.seen, tolerance)
 				}
 				if err != nil {
 					t.Fatalf("%s: %v%s", mode.name, err, listings)
@@ -72,7 +76,8 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 }
 
 func (p *program) run(mode mode, c call) (m *machine, err error) {
-	m = &machine{call: c, numbers: p.numbers, plain: mode.plain, random: rand.New(rand.NewPCG(c.seed, 0))}
+	m = &machine{call: c, numbers: p.numbers, plain: mode.plain, jitter: mode.jitter, state: *rand.NewPCG(c.seed, 0)}
+	m.random = rand.New(&m.state)
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
@@ -82,18 +87,24 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 	for i, in := range p.inputs {
 		var shape []int
 		for _, d := range in.dims {
-			shape = append(shape, c.sizes[d])
+			if shape = append(shape, c.sizes[d]); graph.Len(shape) > maxElements {
+				shape[len(shape)-1] = 1
+			}
 		}
 		m.note("\nv%d =", i)
 		m.values = append(m.values, m.source(in.dtype, shape, in.layout, in.leaf))
 	}
 	for stage, statements := range p.stages {
 		m.note("\nstage %d", stage)
-		if body := func() { m.scope(p.keep, func() { m.run(statements) }) }; mode.functions[stage] != nil {
-			mode.functions[stage].Call(body)
-		} else {
+		body := func() { m.scope(p.keep, func() { m.run(statements) }) }
+		if mode.functions[stage] == nil {
 			body()
+			continue
 		}
+		if mode.rehearse {
+			m.rehearse(body)
+		}
+		mode.functions[stage].Call(body)
 	}
 
 	for i, x := range m.values {
@@ -107,11 +118,20 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 	return m, nil
 }
 
-// Past maxMagnitude, exact programs round and smooth ones cancel. NaN is left in: no program makes one.
+// Past maxMagnitude, exact programs round.
 const maxMagnitude, tolerance = 1 << 14, 1e-3
 
-func wellConditioned(seen []observation) bool {
-	return !slices.ContainsFunc(seen, func(o observation) bool { return magnitude(o.elements) > maxMagnitude })
+// isWellConditioned reports whether rounding alone cannot make a call's modes differ.
+func (p *program) isWellConditioned(c call, seen []observation) bool {
+	if slices.ContainsFunc(seen, func(o observation) bool { return magnitude(o.elements) > maxMagnitude }) {
+		return false
+	}
+	// NaN is left to fail: short of overflow no program makes one, but memory never written holds it.
+	if p.numbers == exact || slices.ContainsFunc(seen, func(o observation) bool { return slices.ContainsFunc(o.elements, math.IsNaN) }) {
+		return true
+	}
+	nearby, err := p.run(mode{plain: true, jitter: 0x1p-20}, c)
+	return err != nil || compare(nearby.seen, seen, tolerance/4) == nil
 }
 
 func magnitude(elements []float64) (most float64) {
@@ -123,7 +143,7 @@ func magnitude(elements []float64) (most float64) {
 	return most
 }
 
-func compare(got, want []observation) error {
+func compare(got, want []observation, tolerance float64) error {
 	for i, w := range want {
 		if i >= len(got) || got[i].what != w.what {
 			return fmt.Errorf("saw %q, want %q", got[min(i, len(got)-1)].what, w.what)

@@ -17,7 +17,10 @@ type machine struct {
 	numbers regime
 	// plain spells Checkpoint and Split in other operations, so that they have an oracle too.
 	plain  bool
-	random *rand.Rand
+	state  rand.PCG
+	random *rand.Rand // draws from state
+	// jitter is a relative change to the floats that come from the host.
+	jitter float64
 
 	values  []value // what statements choose from
 	sources []value // the whole storages that came from the host
@@ -122,7 +125,7 @@ func (m *machine) operand(fits ...func(value) bool) value {
 	return x
 }
 
-const maxElements = 1 << 12
+const maxElements = 1 << 13
 
 func isFloat(x value) bool  { return x.DType().IsFloat() }
 func isNumber(x value) bool { return x.DType() != tensor.Bool }
@@ -209,7 +212,7 @@ func (m *machine) data(dtype tensor.DType, shape []int) value {
 	case tensor.I64:
 		return tensor.FromSlice(generate(n, func() int { return m.random.IntN(7) - 3 }), shape...)
 	}
-	return tensor.FromSlice(generate(n, func() float64 { return float64(m.random.IntN(9)-4) / 2 }), shape...)
+	return tensor.FromSlice(generate(n, func() float64 { return float64(m.random.IntN(9)-4) / 2 * (1 + m.jitter) }), shape...)
 }
 
 // indices returns integers below limit, which must be positive unless the shape is empty.

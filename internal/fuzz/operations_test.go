@@ -100,6 +100,11 @@ func init() {
 			}
 			return nil
 		}),
+		row("RequireGrad", 1, either, func(m *machine) value {
+			x := m.operand(isFloat).Detach().RequireGrad()
+			m.sources = append(m.sources, x.Keep())
+			return x
+		}),
 		{name: "NoGrad", weight: 2, nests: true, run: func(m *machine) value {
 			tensor.NoGrad(func() { m.run(m.body) })
 			return nil
@@ -169,7 +174,7 @@ func matMul(m *machine) value {
 	x := m.operand(isFloat, hasRank(1))
 	inner, columns := x.Dim(-1), m.sizes[m.choose(4)]
 	switch kind := m.choose(6); {
-	case kind == 1 && x.Rank() >= 2:
+	case kind == 1 && x.Rank() >= 2 && x.Len()*x.Dim(-2) <= 8*maxElements && x.Dim(-2) <= 200:
 		m.note("by its transpose")
 		return x.MatMul(x.T())
 	case kind == 2:
@@ -193,7 +198,7 @@ func crossEntropy(m *machine) value {
 
 func attention(m *machine) value {
 	x := m.operand(isFloat, hasRank(2))
-	if x.Dim(-1) == 0 || x.Dim(-1) > 8 {
+	if x.Dim(-1) == 0 || x.Dim(-1) > 8 || x.Dim(-2) > 200 {
 		return nil
 	}
 	q := x.Unsqueeze(0).Flatten(0, -3).Unsqueeze(0)
@@ -223,6 +228,9 @@ func index(m *machine) value {
 	d, shape := m.number("dim", x.Rank()), x.Shape()
 	size := shape[d]
 	shape[d] = m.sizes[m.choose(4)] * min(size, 1)
+	if m.flip("as many") {
+		shape[d] = size
+	}
 	switch m.number("select,gather,add", 3) {
 	case 0:
 		return x.IndexSelect(d, m.indices(size, shape[d]))

@@ -55,7 +55,7 @@ type statement struct {
 var dtypes = []tensor.DType{tensor.F32, tensor.F32, tensor.F32, tensor.F32, tensor.F32, tensor.I64, tensor.I32, tensor.Bool}
 
 // sizes straddle the vector widths, and include the degenerate ones.
-var sizes = []int{2, 3, 4, 1, 5, 2, 3, 6, 4, 8, 0, 17, 33}
+var sizes = []int{2, 3, 4, 1, 5, 2, 3, 6, 4, 8, 0, 17, 33, 2, 3, 1, 4, 16, 130}
 
 // spread draws evenly, where rapid's own generators favour small values. Zero stays the simplest.
 func spread(n int) *rapid.Generator[int] {
@@ -96,7 +96,9 @@ func statements(numbers regime, depth, most int) *rapid.Generator[[]statement] {
 func drawProgram(t *rapid.T) program {
 	p := program{numbers: oneOf(t, "numbers", []regime{exact, smooth}), inputs: rapid.SliceOfN(inputs, 1, 4).Draw(t, "inputs")}
 	p.stages[0] = statements(p.numbers, 0, 3).Draw(t, "before")
-	p.stages[1] = slices.Concat(statements(p.numbers, 0, 12).Draw(t, "first"), statements(p.numbers, 0, 12).Draw(t, "more"))
+	for range 3 { // one list would mostly be short
+		p.stages[1] = append(p.stages[1], statements(p.numbers, 0, 10).Draw(t, "first")...)
+	}
 	p.stages[2] = statements(p.numbers, 0, 4).Draw(t, "second")
 	p.stages[3] = statements(p.numbers, 0, 2).Draw(t, "after")
 	p.keep = rapid.Uint8().Draw(t, "keep")

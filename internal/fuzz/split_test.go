@@ -76,6 +76,9 @@ var rowSteps = []rowStep{
 		return tensor.Cat(-1, x.Narrow(-1, n/2, n-n/2), x.Narrow(-1, 0, n/2))
 	}))},
 	{"twice", either, always(acrossRow(func(x value) value { return tensor.Stack(1, x, x.Neg()).Select(1, 1) }))},
+	{"flatten", either, always(acrossRow(func(x value) value {
+		return x.Unsqueeze(1).Expand(slices.Repeat([]int{-1}, x.Rank()+1)...).Flatten(1, 2).Flip(1)
+	}))},
 	{"checkpoint", either, always(func(x value) value { return tensor.Checkpoint(func() value { return x.Scale(2).Mul(x) }) })},
 	{"in place", either, always(func(x value) value { return x.Clone().ScaleInPlace(2) })},
 	{"mix rows", either, always(func(x value) value { return x.Add(x.Sum(0)) })},
