@@ -1,0 +1,84 @@
+package approx
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// Tolerance lets a float be off by Absolute + Relative·max(|x|, r), where r is the root mean square
+// of its tensor. An element that is small because its terms cancel has the error of those terms, which
+// the rest of the tensor shows better than it does.
+type Tolerance struct{ Relative, Absolute float64 }
+
+// Tolerances overrides the defaults, by dtype. It may be nil.
+type Tolerances map[graph.DType]Tolerance
+
+// precisions has a row for each float dtype.
+var precisions = map[graph.DType]struct {
+	tolerance Tolerance
+	nudge     float64 // relative: several times the error of one rounding
+}{
+	graph.F32: {Tolerance{Relative: 1e-5}, 0x1p-19},
+}
+
+// Of returns the tolerance of a float dtype.
+func (t Tolerances) Of(dtype graph.DType) Tolerance {
+	if tolerance, ok := t[dtype]; ok {
+		return tolerance
+	}
+	return precisions[dtype].tolerance
+}
+
+// Slack returns a function that says how far each element of a may be off.
+func (t Tolerances) Slack(a Array) func(i int) float64 {
+	if !a.DType.IsFloat() {
+		return func(int) float64 { return 0 }
+	}
+	tolerance, typical := t.Of(a.DType), a.typical()
+	return func(i int) float64 { return tolerance.Absolute + tolerance.Relative*max(math.Abs(a.float(i)), typical) }
+}
+
+// Close reports whether two elements agree. NaN equals NaN; infinities and integers must be equal.
+func Close(dtype graph.DType, x, y graph.Bits, slack float64) bool {
+	if x == y || !dtype.IsFloat() {
+		return x == y
+	}
+	u, v := x.Float(dtype), y.Float(dtype)
+	return math.IsNaN(u) && math.IsNaN(v) || isFinite(u-v) && math.Abs(u-v) <= slack
+}
+
+// Identical reports whether two arrays are the same, bit for bit.
+func Identical(a, b Array) bool { return a.Is(b.Type) && bytes.Equal(a.Data, b.Data) }
+
+// Difference describes how got differs from want by more than the tolerance and the noise, which may
+// be nil. It returns "" if they agree.
+func (t Tolerances) Difference(got, want Array, noise *Noise) string {
+	switch {
+	case !got.Is(want.Type):
+		return fmt.Sprintf("got %s, want %s", TypeText(got.Type), TypeText(want.Type))
+	case Identical(got, want):
+		return ""
+	}
+	slack, excused := t.Slack(want), noise.slack()
+	count, worst, gap := 0, 0, -1.0
+	for i := range want.Len() {
+		if Close(want.DType, got.At(i), want.At(i), slack(i)+excused(i)) {
+			continue
+		}
+		count++
+		if d := math.Abs(got.float(i) - want.float(i)); !(d <= gap) && isFinite(gap) {
+			worst, gap = i, d
+		}
+	}
+	if count == 0 {
+		return ""
+	}
+	values := fmt.Sprintf("got %s, want %s", got.At(worst).Format(got.DType), want.At(worst).Format(want.DType))
+	if want.Len() == 1 {
+		return values
+	}
+	return fmt.Sprintf("%d of %d elements differ, most at %v: %s", count, want.Len(), want.Index(worst), values)
+}
