@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gocompile/gocompile/guards"
-	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -16,22 +14,14 @@ func (m *machine) rehearse(body func()) {
 	values, sources, seen, state := slices.Clone(m.values), m.sources, m.seen, m.state
 	defer func() {
 		fault := recover()
-		if failure, ok := fault.(*tensor.Error); fault != (noBreaks{}) && (!ok || !strings.HasPrefix(failure.Message, "Take: index")) {
+		if failure, ok := fault.(*tensor.Error); !ok || !strings.HasPrefix(failure.Message, "Take: index") && !strings.HasPrefix(failure.Message, "FullGraph") {
 			panic(fault)
 		}
 		m.values, m.sources, m.seen, m.state, m.depth = values, sources, seen, state, 0
 	}()
-	trace.NewFunction(trace.Config{Observer: noBreaks{}}).Call(func() {
+	trace.NewFunction(trace.Config{FullGraph: true}).Call(func() {
 		body()
 		outside := m.values[len(m.values)-1].Sum().Not().Add(tensor.Scalar(1))
 		tensor.Zeros(tensor.F32, 1).Take(outside)
 	})
 }
-
-// noBreaks is an observer that panics with itself at a break.
-type noBreaks struct{}
-
-func (n noBreaks) Broke(trace.Break)        { panic(n) }
-func (noBreaks) Ran(*runtime.Plan, int)     {}
-func (noBreaks) GuardFailed(guards.Failure) {}
-func (noBreaks) Called(_, _ bool)           {}
