@@ -265,12 +265,16 @@ func (x Value) Select(yes, no Value) Value {
 }
 
 // Convert returns x's value in lanes of type to. Integers are signed and booleans are 0 or 1. A
-// float must fit the integer that it is truncated to.
+// float must fit the integer that it is truncated to. Halves go by way of f32.
 func (x Value) Convert(to Elem) Value {
-	if x.Elem == to {
+	switch {
+	case x.Elem == to:
 		return x
-	}
-	if to == Bool {
+	case x.Elem.IsHalf():
+		return widen(x).Convert(to)
+	case to.IsHalf():
+		return narrow(x.Convert(F32), to)
+	case to == Bool:
 		return x.Ne(x.Const(0))
 	}
 	t, block := to.Vector(x.Lanes), x.f.block

@@ -45,6 +45,8 @@ func Apply(op graph.Op, result Elem, args ...Value) Value {
 		return cast(args[0], result)
 	case op == graph.Where:
 		return args[0].Select(args[1], args[2])
+	case args[0].Elem.IsHalf():
+		panic("codegen: " + op.String() + " on halves, which must be cast to f32 first")
 	case len(args) == 1:
 		return unaryOps[op](args[0])
 	}
@@ -53,7 +55,10 @@ func Apply(op graph.Op, result Elem, args ...Value) Value {
 
 // cast is Convert, except that a float saturates to an integer and NaN gives 0.
 func cast(x Value, to Elem) Value {
-	if !x.Elem.IsFloat() || to.IsFloat() || to == Bool {
+	if x.Elem.IsHalf() && x.Elem != to {
+		x = x.Convert(F32)
+	}
+	if !x.Elem.IsFloat() || to.IsFloat() || to.IsHalf() || to == Bool {
 		return x.Convert(to)
 	}
 	bits := 8*to.Size() - 1

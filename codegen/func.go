@@ -28,6 +28,8 @@ type Module struct {
 	// Scale, if the target sets it, returns x·2^n rounded once, for lanes of f32 with n whole.
 	// It returns the zero Value for a type that the target has no instruction for.
 	Scale func(x, n Value) Value
+	// ConvertF16, if the target sets it, converts lanes of f16 to f32 or back, or likewise declines.
+	ConvertF16 func(x Value) Value
 
 	ir         *ir.Module
 	intrinsics map[string]*ir.Func

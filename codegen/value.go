@@ -15,7 +15,8 @@ import (
 // Elem is the type of one lane.
 type Elem uint8
 
-// The types of lanes. A Bool is one bit in a register and one byte in memory.
+// The types of lanes. A Bool is one bit in a register and one byte in memory. The halves, F16
+// and BF16, are i16 to LLVM: they can be moved, selected and converted, but have no arithmetic.
 const (
 	Void Elem = iota
 	Bool
@@ -23,6 +24,8 @@ const (
 	I16
 	I32
 	I64
+	F16
+	BF16
 	F32
 	F64
 )
@@ -38,20 +41,28 @@ var elems = [...]struct {
 	I16:  {types.I16, "i16", 2},
 	I32:  {types.I32, "i32", 4},
 	I64:  {types.I64, "i64", 8},
+	F16:  {types.I16, "i16", 2},
+	BF16: {types.I16, "i16", 2},
 	F32:  {types.Float, "f32", 4},
 	F64:  {types.Double, "f64", 8},
 }
 
 // ElemOf returns the lane type that holds elements of type d.
 func ElemOf(d graph.DType) Elem {
-	return [...]Elem{graph.Bool: Bool, graph.I32: I32, graph.I64: I64, graph.F32: F32}[d]
+	return [...]Elem{
+		graph.Bool: Bool, graph.I32: I32, graph.I64: I64,
+		graph.F16: F16, graph.BF16: BF16, graph.F32: F32, graph.F64: F64,
+	}[d]
 }
 
 // Size returns the bytes that one lane takes in memory.
 func (e Elem) Size() int { return elems[e].size }
 
-// IsFloat reports whether e is a floating-point type.
+// IsFloat reports whether e is a floating-point type that has arithmetic.
 func (e Elem) IsFloat() bool { return e == F32 || e == F64 }
+
+// IsHalf reports whether e is a floating-point type that has none.
+func (e Elem) IsHalf() bool { return e == F16 || e == BF16 }
 
 // stored returns the type that e has in memory.
 func (e Elem) stored() Elem {
@@ -172,6 +183,10 @@ func (f *Func) FromBits(t Type, bits uint64) Value {
 // Const returns the constant of type t that is nearest to x in every lane.
 func (f *Func) Const(t Type, x float64) Value {
 	switch t.Elem {
+	case F16:
+		return f.FromBits(t, uint64(graph.FloatBits(graph.F16, x)))
+	case BF16:
+		return f.FromBits(t, uint64(graph.FloatBits(graph.BF16, x)))
 	case F32:
 		return f.FromBits(t, uint64(math.Float32bits(float32(x))))
 	case F64:
@@ -198,7 +213,7 @@ func (x Value) Const(c float64) Value { return x.f.Const(x.Type, c) }
 // Known returns the value of an integer or boolean constant whose lanes are all alike.
 func (x Value) Known() (n int64, ok bool) {
 	l, ok := x.ir.(*literal)
-	if !ok || len(l.bits) > 1 || x.Elem.IsFloat() {
+	if !ok || len(l.bits) > 1 || x.Elem.IsFloat() || x.Elem.IsHalf() {
 		return 0, false
 	}
 	return signExtend(x.Elem, l.bits[0]), true
