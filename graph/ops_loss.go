@@ -18,7 +18,7 @@ func init() {
 		},
 	}
 
-	// linear_loss(x [N, D], w [D, V], targets) is cross_entropy(matmul(x, w), targets), and
+	// linear_loss(x [N, D], w [D, V], targets) is cross_entropy(matmul(x, w) widened, targets), and
 	// linear_loss_grad(x, w, targets, g) the gradients of x and w. A pass lowers them together.
 	table[LinearLoss] = definition{
 		name: "linear_loss", arity: 3, infer: linearLosses,
@@ -50,6 +50,7 @@ func linearLosses(n *Node) (Type, error) {
 	if err := product.Infer(); err != nil {
 		return Type{}, err
 	}
+	product.DType = Wide(product.DType)
 	return rowLosses(&product, n.Args[2])
 }
 

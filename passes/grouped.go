@@ -77,7 +77,7 @@ func (l *lifting) liftAnew(pieces []*graph.Node) *graph.Node {
 		return l.perRow(pieces)
 	case l.source(pieces) != nil:
 		return keepRows(l.Rewriter, l.inGroup, l.source(pieces))
-	case first.Op == graph.Piece || !all(pieces, func(n *graph.Node) bool { return l.alike(first, n) }):
+	case first.Op == graph.Piece || first.Op == graph.MatMul && first.DType == graph.F64 || !all(pieces, func(n *graph.Node) bool { return l.alike(first, n) }):
 		return l.Apply(graph.Join, append([]*graph.Node{l.counts}, l.news(pieces)...)...)
 	case first.Op == graph.MatMul:
 		return l.product(operands(pieces, 0), l.news(operands(pieces, 1)), first.Pos)
@@ -113,7 +113,8 @@ func (l *lifting) product(pieces, weights []*graph.Node, pos *graph.Pos) *graph.
 	}
 	l.Pos = pos
 	if len(weights) > 1 && allSame(weights) {
-		return l.Apply(graph.MatMul, keepRows(l.Rewriter, l.inGroup, x), weights[0])
+		// The weight's gradient sums over all rows, so both of its factors must be zero past the last group.
+		return keepRows(l.Rewriter, l.inGroup, l.Apply(graph.MatMul, keepRows(l.Rewriter, l.inGroup, x), weights[0]))
 	}
 	return l.Apply(graph.GroupedMatMul, x, l.stack(weights), l.counts)
 }
@@ -149,6 +150,13 @@ func repeatsOneRow(n *graph.Node) bool { return isSplat(n) || n.Op == graph.View
 func (l *lifting) stack(values []*graph.Node) *graph.Node {
 	if whole := l.slicesOfOne(values); whole != nil {
 		return whole
+	}
+	if first := values[0]; all(values, func(v *graph.Node) bool { return v.Op == graph.Cast && v.Args[0].Is(first.Args[0].Type) }) {
+		if whole := l.slicesOfOne(operands(values, 0)); whole != nil && whole.Op == graph.View && whole.Len() == whole.Args[0].Len() {
+			return l.View(l.Cast(whole.Args[0], first.DType), whole.Layout()) // its gradient is then not transposed
+		} else if whole != nil {
+			return l.Cast(whole, first.DType)
+		}
 	}
 	if values[0].Rank() == 2 && all(values, isTransposed) {
 		for i, v := range values {

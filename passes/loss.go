@@ -17,10 +17,11 @@ func fuseLoss(g *graph.Graph) *graph.Graph {
 			return r.Copy(old)
 		}
 		logits := old.Args[0]
-		for uses[logits.ID] == 1 && logits.IsReshape() {
+		for uses[logits.ID] == 1 && (logits.IsReshape() || logits.Op == graph.Cast && graph.Wide(logits.Args[0].DType) == logits.DType) {
 			logits = logits.Args[0]
 		}
-		if logits.Op != graph.MatMul || uses[logits.ID] != 1 || !logits.Is(old.Args[0].Type) || logits.Region != old.Region {
+		if logits.Op != graph.MatMul || uses[logits.ID] != 1 || !slices.Equal(logits.Shape, old.Args[0].Shape) || old.DType != graph.Wide(logits.DType) ||
+			logits.Region != old.Region {
 			return r.Copy(old)
 		}
 		return r.Emit(graph.Node{Op: graph.LinearLoss, Args: append(r.Args(logits), r.New(old.Args[1])), Attr: old.Attr})
@@ -95,18 +96,18 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 	for c := range chunks {
 		start := rows * c / chunks
 		chunk := func(n *graph.Node) *graph.Node { return r.Narrow(n, 0, start, rows*(c+1)/chunks-start) }
-		logits := r.Apply(graph.MatMul, chunk(x), w)
+		logits := r.Cast(r.Apply(graph.MatMul, chunk(x), w), graph.Wide(x.DType))
 		parts = append(parts, r.Emit(graph.Node{Op: graph.CrossEntropy, Args: []*graph.Node{logits, chunk(targets)}, Attr: graph.Attr{Index: ignore}}))
 		if len(args) == 3 {
 			continue
 		}
-		d := r.CrossEntropyGrad(logits, chunk(targets), ignore, chunk(args[3]))
+		d := r.Cast(r.CrossEntropyGrad(logits, chunk(targets), ignore, chunk(args[3])), x.DType)
 		dx = append(dx, r.Apply(graph.MatMul, d, r.T(w)))
 		share := r.Apply(graph.MatMul, r.T(chunk(x)), d)
 		if isTransposed(w) {
 			share = r.T(share) // sum in the weight's own layout
 		}
-		if c > 0 {
+		if share = r.Cast(share, logits.DType); c > 0 {
 			share = r.Add(dw, share)
 		}
 		dw = share
@@ -114,7 +115,7 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 	if len(args) == 3 {
 		return r.Concat(0, parts...), nil
 	}
-	if isTransposed(w) {
+	if dw = r.Cast(dw, w.DType); isTransposed(w) {
 		dw = r.T(dw)
 	}
 	return r.Concat(0, parts...), []*graph.Node{r.Concat(0, dx...), dw}

@@ -120,8 +120,11 @@ func (l *lowering) define(n *graph.Node) {
 		l.add(g)
 	case n.Op == graph.Gather || n.Op == graph.ScatterAdd:
 		l.indexed(n, out)
-	case n.Op == graph.ArgSort:
+	case n.Op == graph.ArgSort || n.Op == graph.CumSum:
 		g, all := newGroup(kernel.Sort, n.Shape, n), graph.RowMajor(n.Shape)
+		if n.Op == graph.CumSum {
+			g.Kind = kernel.Scan
+		}
 		g.fix(l.read(n.Args[0], all), operand{out, n.DType, all, true})
 		l.add(g)
 	default:

@@ -38,7 +38,11 @@ func (l *lowering) product(n *graph.Node, out kernel.BufferID) {
 	if g.Kind == kernel.GroupedGEMM {
 		g.fix(l.read(n.Args[2], spread(g.space, g.space[:1], 0)))
 	}
-	g.store(out, result, g.apply(graph.MatMul, n.DType, l.value(g, x, left), l.value(g, y, right)))
+	sum := g.apply(graph.MatMul, graph.F32, l.value(g, x, left), l.value(g, y, right))
+	if n.DType != graph.F32 {
+		sum = g.apply(graph.Cast, n.DType, sum)
+	}
+	g.store(out, result, sum)
 	l.add(g)
 }
 

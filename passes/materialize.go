@@ -28,6 +28,7 @@ type demand struct {
 	memory    bool // a user can only read it from memory
 	broadcast bool // a user reads each element many times
 	farthest  int  // the last user's stage
+	factor    bool // it is an operand of a product that takes only conversions as prologues
 	virtual   bool // it is as large as an attention's scores, and part of its mask
 }
 
@@ -59,6 +60,7 @@ func materialized(g *graph.Graph, live []bool) []bool {
 		}
 		e := expressionOf(n, expressions)
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
+			n.Op.IsElementwise() && demands[id].factor && !converts(n, stored) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
 		if stored[id] {
 			e = expression{loads: true, streams: []*graph.Node{n}}
@@ -76,6 +78,15 @@ func accumulates(n *graph.Node, stored []bool, stages []int) bool {
 	}
 	x, y := n.Args[0].Unshaped(), n.Args[1].Unshaped()
 	return stored[x.ID] && stored[y.ID] && x.Op != graph.Input && y.Op != graph.Input && stages[x.ID] != stages[y.ID]
+}
+
+// converts reports whether n is a cast of something in memory, which packing can do for nothing.
+func converts(n *graph.Node, stored []bool) bool {
+	x := n.Args[0]
+	for x.Op == graph.View {
+		x = x.Args[0]
+	}
+	return n.Op == graph.Cast && stored[x.ID]
 }
 
 func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
@@ -113,7 +124,7 @@ func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
 			switch {
 			case n.Op == graph.View:
 				d.uses += own.uses
-				d.memory = d.memory || own.memory
+				d.memory, d.factor = d.memory || own.memory, d.factor || own.factor
 				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
 				d.farthest = max(d.farthest, own.farthest)
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
@@ -121,6 +132,8 @@ func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
 				markVirtual(arg, scores[2]*scores[3], demands)
 			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
 				// A prologue computes it while packing.
+			case isProduct(n) && i < 2:
+				d.factor = true
 			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:
 				if !slices.Contains(n.Args[:min(i, 2)], arg) {
 					d.uses++
@@ -168,7 +181,7 @@ func expressionOf(n *graph.Node, known []expression) expression {
 			e.streams = nil
 		}
 	case graph.Const, graph.Scalar, graph.Iota:
-	case graph.Div, graph.Sqrt, graph.Exp, graph.Log, graph.Log1p, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.Pow:
+	case graph.Div, graph.Sqrt, graph.Erf, graph.Expm1, graph.Fmod, graph.Exp, graph.Log, graph.Log1p, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.Pow:
 		e.cost += slowOpCost
 	default:
 		e.cost++

@@ -35,6 +35,7 @@ var preparing = []pass{
 	{name: "grouped-gemm", optional: true, when: []graph.Op{graph.Join}, rewrite: groupPieces},
 	{name: "fuse-loss", optional: true, when: []graph.Op{graph.CrossEntropy}, rewrite: fuseLoss},
 	{name: "lower-pieces", when: []graph.Op{graph.Piece}, rewrite: lowerPieces},
+	{name: "widen", rewrite: widen},
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
 }
@@ -42,6 +43,8 @@ var preparing = []pass{
 var compiling = []pass{
 	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
 	{name: "expand", rewrite: expand},
+	{name: "widen-gradients", rewrite: widen},
+	{name: "doubles", rewrite: spellOutDoubles},
 	{name: "degenerate", rewrite: removeDegenerate},
 	{name: "simplify", optional: true, rewrite: simplify},
 	// This is what lets a gradient rule reuse the statistics that its forward operation computed.

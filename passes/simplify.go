@@ -33,6 +33,7 @@ var simplifications = map[graph.Op]func(simplifier, *graph.Node) *graph.Node{
 	graph.Where:        simplifier.knownCondition,
 	graph.MatMul:       simplifier.transposedProduct,
 	graph.GroupedOuter: simplifier.transposedProduct,
+	graph.Cast:         simplifier.roundTrip,
 	graph.Add:          simplifier.scatterOntoAddend,
 }
 
@@ -52,6 +53,14 @@ func (s simplifier) timesOne(n *graph.Node) *graph.Node {
 
 func (s simplifier) doubleNegation(n *graph.Node) *graph.Node {
 	if x := s.New(n.Args[0]); x.Op == graph.Neg {
+		return x.Args[0]
+	}
+	return nil
+}
+
+// roundTrip drops the widening of a half that is narrowed again. The other order rounds, and stays.
+func (s simplifier) roundTrip(n *graph.Node) *graph.Node {
+	if x := s.New(n.Args[0]); isHalf(n) && x.Op == graph.Cast && x.DType == graph.F32 && x.Args[0].DType == n.DType {
 		return x.Args[0]
 	}
 	return nil

@@ -1,0 +1,47 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
+
+// widen does arithmetic on halves in f32, and rounds each result. Halves are then only moved, chosen
+// and cast, and multiplied as bf16 matrices. It runs before differentiation, so that a composite and its
+// gradient each round once, and again on what differentiation added.
+//
+//	%1 = exp bf16[4] %0    →    %1 = cast f32[4] %0
+//	                            %2 = exp f32[4] %1
+//	                            %3 = cast bf16[4] %2
+func widen(g *graph.Graph) *graph.Graph {
+	if !slices.ContainsFunc(g.Nodes, isHalf) {
+		return g
+	}
+	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		if !isHalf(old) && !slices.ContainsFunc(old.Args, isHalf) || takesHalves(old) {
+			return r.Copy(old)
+		}
+		args := r.Args(old)
+		for i, arg := range args {
+			args[i] = r.Cast(arg, graph.Wide(arg.DType))
+		}
+		if old.Op == graph.Cast {
+			return r.Cast(r.Cast(args[0], graph.F32), old.DType)
+		}
+		return r.Cast(r.Like(old, args...), old.DType)
+	})
+}
+
+func isHalf(n *graph.Node) bool { return graph.IsHalf(n.DType) }
+
+func takesHalves(n *graph.Node) bool {
+	switch n.Op {
+	case graph.Input, graph.Scalar, graph.Const, graph.View, graph.Update, graph.Concat, graph.Gather, graph.Where,
+		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad:
+		return true
+	case graph.Cast:
+		from := n.Args[0].DType
+		return from == n.DType || from == graph.F32 || n.DType == graph.F32
+	}
+	return isProduct(n) && n.DType == graph.BF16
+}
