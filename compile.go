@@ -24,7 +24,8 @@ import (
 // A break is the host needing a value that is not computed yet, as [tensor.Tensor.Item] does. What has
 // been recorded runs at once, and recording resumes. A [Report] says where that happened, and why.
 //
-// If fn's last result is an error, a [*tensor.Error] is returned there rather than raised as a panic.
+// If fn's last result is an error, a [*tensor.Error] is returned there rather than raised as a panic,
+// unless the call is part of another. An error that fn itself returns undoes nothing.
 // Compile itself panics if fn is nil or not a function.
 func Compile[F any](fn F, opts ...Option) F {
 	value := reflect.ValueOf(fn)

@@ -38,7 +38,7 @@ func Check(cond *tensor.Tensor, message string) {
 }
 
 func operand(op string, t *tensor.Tensor) *trace.Tensor {
-	if t == nil {
+	if t == nil || (*trace.Tensor)(t).IsZero() {
 		trace.Failf("%s: a tensor is nil", op)
 	}
 	return (*trace.Tensor)(t)

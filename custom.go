@@ -36,7 +36,9 @@ func (c Custom) Apply(inputs ...*tensor.Tensor) []*tensor.Tensor {
 		}
 		tensor.NoGrad(func() {
 			outputs = c.Forward(slices.Clone(inputs))
-			results = c.copies(outputs)
+			if results = c.copies(outputs); c.Backward != nil {
+				outputs = c.copies(outputs) // Forward may use their memory again
+			}
 		})
 		if c.Backward != nil {
 			trace.Connect(handles(tracked), handles(results), func(grads []*trace.Tensor) (own []*trace.Tensor) {
@@ -60,7 +62,7 @@ func (c Custom) copies(tensors []*tensor.Tensor) []*tensor.Tensor {
 	copies := make([]*tensor.Tensor, len(tensors))
 	for i, t := range tensors {
 		operand(c.Name, t)
-		copies[i] = t.Clone().Keep()
+		copies[i] = t.Reshape(t.Shape()...).Clone().Keep() // a reshaped piece of a split has no padding
 	}
 	return copies
 }

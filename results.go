@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // keepResults marks every tensor that a function's results lead to as outliving the call.
@@ -32,7 +33,9 @@ func (w *resultWalk) visit(v reflect.Value) {
 		return
 	}
 	if v.Type() == tensorType {
-		(*tensor.Tensor)(v.UnsafePointer()).Keep() // Interface would refuse an unexported field
+		if t := (*trace.Tensor)(v.UnsafePointer()); !t.IsZero() { // Interface would refuse an unexported field
+			t.Keep()
+		}
 		return
 	}
 	if !mayHoldTensors(v.Type()) || !w.firstVisit(v) {
@@ -90,6 +93,9 @@ func leadsToTensor(t reflect.Type, seen map[reflect.Type]bool) bool {
 		return false
 	}
 	seen[t] = true
+	if t == tensorType.Elem() {
+		return false // its fields lead into the tracer
+	}
 	switch t.Kind() {
 	case reflect.Interface:
 		return true

@@ -1,6 +1,7 @@
 package guards
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,127 +9,158 @@ import (
 	"github.com/gocompile/gocompile/graph"
 )
 
-// Failure says why a recording could not use the plan of the one before it.
+// Failure says why a recording could not use the plan of an earlier one.
 type Failure struct {
-	// Guard is "dtype", "rank", "sizes", "strides", "offset", "aliasing", "requires_grad", or
-	// "operations" if the function itself took another path.
+	// Guard is "dtype", "rank", "sizes", "strides", "offset", "storage" (the length of what a view is cut
+	// from), "aliasing", "requires_grad", "grad" (whether a leaf has one), or "operations" if the
+	// function itself took another path.
 	Guard    string
 	Tensor   string // such as "input 3", counted in order of first use; or empty
 	Was, Now string
 	Pos      *graph.Pos // where it was used
 }
 
-// Snapshot is a recording's nodes, copied.
-type Snapshot []graph.Node
-
-// Take copies the nodes of a recording.
-func Take(nodes []*graph.Node) Snapshot {
-	s := make(Snapshot, len(nodes))
-	for id, n := range nodes {
-		s[id] = *n
-		s[id].Args, s[id].Sub = make([]*graph.Node, len(n.Args)), nil
-		for i, arg := range n.Args {
-			s[id].Args[i] = &s[arg.ID]
-		}
+// explain says why two recordings differ first at a node. A tensor that was seen to differ by then is
+// the cause; failing that, the function itself asked for something else.
+func explain(was, now *Snapshot, at int) Failure {
+	old, n := was.node(at), now.node(at)
+	f, found := explainUses(was, now, at)
+	if !found {
+		f = explainNodes(old, n)
 	}
-	return s
+	f.Pos = cmp.Or(n, old).Pos
+	return f
 }
 
-// Explain returns the first difference between two recordings, if they have one.
-func Explain(was, now Snapshot) (Failure, bool) {
-	for id := range min(len(was), len(now)) {
-		old, n := &was[id], &now[id]
-		if f, differ := explainNode(was, now, old, n); differ {
-			f.Pos = n.Pos
+func explainUses(was, now *Snapshot, at int) (Failure, bool) {
+	last := -1
+	for i := range min(len(was.uses), len(now.uses)) {
+		old, u := was.uses[i], now.uses[i]
+		// An operand is cast and broadcast to suit later ones, so all of the operation's are suspects.
+		if old.Op != u.Op || old.Began != u.Began || u.Began > at {
+			break
+		}
+		if f, differ := explainUse(was, now, old, u); differ {
 			return f, true
 		}
+		if u.Node <= at {
+			last = i
+		}
 	}
-	f := Failure{Guard: "operations", Was: fmt.Sprint(len(was), " operations"), Now: fmt.Sprint(len(now), " operations")}
-	return f, len(was) != len(now)
+	// The offsets of earlier uses may differ, and be arguments of the plan.
+	if n := now.node(at); last < 0 || n == nil || now.floating[at] || n.Op != graph.Input && n.Op != graph.View && n.Op != graph.Update {
+		return Failure{}, false
+	}
+	old, u := was.uses[last], now.uses[last]
+	f := Failure{Tensor: now.name(u)}
+	if old.Layout.Offset != u.Layout.Offset && (old.Elements == u.Elements || old.Layout.Strides == nil || u.Layout.Strides == nil) {
+		return f.of("offset", old.Layout.Offset, u.Layout.Offset), true
+	}
+	return f.of("storage", fmt.Sprint(old.Elements, " elements"), fmt.Sprint(u.Elements, " elements")), old.Elements != u.Elements
 }
 
-func explainNode(was, now Snapshot, old, n *graph.Node) (Failure, bool) {
-	structure := StructureOf(old)
-	switch {
-	case old.Op == graph.Input && n.Op == graph.Input:
-		f, differ := explainLayout(old.DType, n.DType, was.entry(old), now.entry(n))
-		f.Tensor = inputName(n)
-		return f, differ
-	case old.Op == graph.Variable && n.Op != graph.Variable:
-		return Failure{Guard: "requires_grad", Tensor: inputName(old.Args[0]), Was: "true", Now: "false"}, true
-	case n.Op == graph.Variable && old.Op != graph.Variable:
-		return Failure{Guard: "requires_grad", Tensor: inputName(n.Args[0]), Was: "false", Now: "true"}, true
-	case old.Op == graph.Input && was.sameUse(old, now, n.ID):
-		return Failure{Guard: "aliasing", Tensor: inputName(old), Was: "separate", Now: "shares memory with an earlier tensor"}, true
-	case n.Op == graph.Input && now.sameUse(n, was, old.ID):
-		return Failure{Guard: "aliasing", Tensor: inputName(n), Was: "shares memory with an earlier tensor", Now: "separate"}, true
-	case old.Op != n.Op:
-		return Failure{Guard: "operations", Was: old.Op.String(), Now: n.Op.String()}, true
+func explainUse(was, now *Snapshot, old, u Use) (Failure, bool) {
+	f := Failure{Tensor: now.name(u)}
+	if u.Op == "" {
+		if u.Source < 0 {
+			f.Tensor = was.name(old)
+		}
+		return f.of("grad", presence(old.HasGrad), presence(u.HasGrad)), old.HasGrad != u.HasGrad
 	}
-	if f, differ := explainLayout(old.DType, n.DType, layoutOf(old), layoutOf(n)); differ {
+	from, source := was.node(old.Source), now.node(u.Source)
+	same := old.Source == u.Source
+	if from.Op == graph.Input && source.Op == graph.Input {
+		same = from.Index == source.Index
+	}
+	switch {
+	case !same && (from.Op != graph.Input || source.Op != graph.Input):
+		return f.of("operations", u.Op+" of "+was.name(old), u.Op+" of "+now.name(u)), true
+	case !same:
+		if old.Source == old.Node {
+			f.Tensor = was.name(old)
+		}
+		return f.of("aliasing", was.sharing(old), now.sharing(u)), true
+	case from.DType != source.DType:
+		return f.of("dtype", from.DType, source.DType), true
+	}
+	if f, differ := f.ofLayouts(strided(old.Layout), strided(u.Layout)); differ {
 		return f, true
 	}
-	f := Failure{Guard: "operations", Was: bare(old), Now: bare(n)}
-	return f, !structure.Matches(n) || old.Index != n.Index || old.Value != n.Value
+	return f.of("requires_grad", old.RequiresGrad, u.RequiresGrad), old.RequiresGrad != u.RequiresGrad
 }
 
-// entry returns the layout through which an input was first read.
-func (s Snapshot) entry(input *graph.Node) graph.Layout {
-	for n := input; n.ID+1 < len(s) && slices.Equal(s[n.ID+1].Args, []*graph.Node{n}); {
-		switch n = &s[n.ID+1]; {
-		case n.Op == graph.View && n.Layout().Broadcasts() == 0 && n.Rank() <= input.Rank():
-			return n.Layout()
-		case n.Op != graph.Variable:
-			return graph.RowMajor(input.Shape)
-		}
+// explainNodes compares two nodes, either of which may be past its recording's end.
+func explainNodes(old, n *graph.Node) (f Failure) {
+	if old == nil || n == nil || old.Op != n.Op {
+		return f.of("operations", operation(old), operation(n))
 	}
-	return graph.RowMajor(input.Shape)
-}
-
-// sameUse reports whether the operation that first uses input also comes next in the other
-// recording, from id on, without a new tensor.
-func (s Snapshot) sameUse(input *graph.Node, other Snapshot, id int) bool {
-	next := func(s Snapshot, id int) graph.Op {
-		for ; id < len(s); id++ {
-			if s[id].Op != graph.View && s[id].Op != graph.Variable {
-				return s[id].Op
-			}
-		}
-		return graph.Invalid
+	made := Failure{Tensor: resultOf(n)}
+	if old.DType != n.DType {
+		return made.of("dtype", old.DType, n.DType)
 	}
-	return next(s, input.ID+1) == next(other, id)
-}
-
-func layoutOf(n *graph.Node) graph.Layout {
-	if n.Op == graph.View || n.Op == graph.Update {
-		return n.Layout()
+	if f, differ := made.ofLayouts(graph.Layout{Shape: old.Shape}, graph.Layout{Shape: n.Shape}); differ {
+		return f
 	}
-	return graph.RowMajor(n.Shape)
+	return f.of("operations", bare(old), bare(n))
 }
 
-func explainLayout(oldType, newType graph.DType, was, now graph.Layout) (Failure, bool) {
+func (f Failure) of(guard string, was, now any) Failure {
+	f.Guard, f.Was, f.Now = guard, fmt.Sprint(was), fmt.Sprint(now)
+	return f
+}
+
+func (f Failure) ofLayouts(was, now graph.Layout) (Failure, bool) {
 	switch {
-	case oldType != newType:
-		return Failure{Guard: "dtype", Was: oldType.String(), Now: newType.String()}, true
 	case len(was.Shape) != len(now.Shape):
-		return Failure{Guard: "rank", Was: tuple(was.Shape), Now: tuple(now.Shape)}, true
+		return f.of("rank", tuple(was.Shape), tuple(now.Shape)), true
 	case !slices.Equal(was.Shape, now.Shape):
-		return Failure{Guard: "sizes", Was: tuple(was.Shape), Now: tuple(now.Shape)}, true
-	case !slices.Equal(was.Strides, now.Strides):
-		return Failure{Guard: "strides", Was: tuple(was.Strides), Now: tuple(now.Strides)}, true
+		return f.of("sizes", tuple(was.Shape), tuple(now.Shape)), true
 	}
-	return Failure{Guard: "offset", Was: fmt.Sprint(was.Offset), Now: fmt.Sprint(now.Offset)}, was.Offset != now.Offset
+	return f.of("strides", tuple(was.Strides), tuple(now.Strides)), !slices.Equal(was.Strides, now.Strides)
+}
+
+func (s *Snapshot) name(u Use) string {
+	if u.Source < 0 {
+		return "a leaf of shape " + tuple(u.Layout.Shape)
+	}
+	if source := s.node(u.Source); source.Op != graph.Input {
+		return resultOf(source)
+	}
+	return fmt.Sprint("input ", s.node(u.Source).Index)
+}
+
+func (s *Snapshot) sharing(u Use) string {
+	if u.Source == u.Node {
+		return "separate"
+	}
+	return "shares memory with " + s.name(u)
+}
+
+func resultOf(n *graph.Node) string { return "the result of " + n.Op.String() }
+
+func strided(l graph.Layout) graph.Layout {
+	if l.Strides == nil {
+		return graph.RowMajor(l.Shape)
+	}
+	return l
+}
+
+func presence(present bool) string {
+	if present {
+		return "present"
+	}
+	return "absent"
+}
+
+func operation(n *graph.Node) string {
+	if n == nil {
+		return "the end of the graph"
+	}
+	return n.Op.String()
 }
 
 func tuple(numbers []int) string {
 	return "(" + strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ",") + ")"
-}
-
-func inputName(n *graph.Node) string {
-	if n.Op != graph.Input {
-		return ""
-	}
-	return fmt.Sprint("input ", n.Index)
 }
 
 func bare(n *graph.Node) string {

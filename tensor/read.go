@@ -3,6 +3,7 @@ package tensor
 import (
 	byteorder "encoding/binary"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/gocompile/gocompile/graph"
@@ -16,13 +17,13 @@ func reading(op, hint string) trace.Cause {
 	return trace.Cause{Op: op, Reason: op + " needs the tensor's value on the host", Hint: hint}
 }
 
-const readLater = "return the tensor from the compiled function and read it there"
+const readLater = "read it after the step, through gocompile.Observe or as a result of the compiled function"
 
 var (
 	forSlice  = reading("ToSlice", readLater)
-	forItem   = reading("Item", readLater+", or keep the arithmetic in tensors, with Where in place of a branch")
+	forItem   = reading("Item", readLater+"; or keep the arithmetic in tensors, with Where in place of a branch")
 	forInts   = reading("Ints", "to split by these sizes, pass the tensor itself to SplitBy; otherwise "+readLater)
-	forString = reading("String", readLater+", or log its Shape")
+	forString = reading("String", "log it inside gocompile.Observe, which delivers it after the step, or log only its Shape")
 )
 
 // ToSlice returns a copy of t's elements in row-major order, converted as [Tensor.To] would.
@@ -89,6 +90,9 @@ func (t *Tensor) String() string {
 	x.Host(forString, func(bytes []byte) { format(&s, bytes, x.DType(), x.Shape(), t.Len() > printLimit) })
 	return s.String()
 }
+
+// LogValue makes every handler of package slog show t as [Tensor.String] does.
+func (t *Tensor) LogValue() slog.Value { return slog.StringValue(t.String()) }
 
 func format(s *strings.Builder, bytes []byte, dtype DType, shape []int, brief bool) {
 	if len(shape) == 0 {

@@ -45,10 +45,7 @@ func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
 
 func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 	s := t.storage
-	if s.state == shapeOnly {
-		Failf("%s: the tensor has only a shape", cause.Op)
-	}
-	if s.owner == nil || s.owner != current().recorder {
+	if owner := s.owner.Load(); owner == nil || owner != current().recorder {
 		if !s.markRead() {
 			Failf("%s: %s", cause.Op, inUse)
 		}
@@ -56,6 +53,9 @@ func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 		if why := s.unusable(); why != "" {
 			Failf("%s: %s", cause.Op, why)
 		}
+	}
+	if s.state == shapeOnly {
+		Failf("%s: the tensor has only a shape", cause.Op)
 	}
 	buffer := must(s.memory())
 	use(gather(buffer.Bytes, t.layout, s.dtype.Size()))
@@ -103,20 +103,20 @@ func Disable(cause Cause, body func()) {
 // interrupt runs what has been recorded, then calls host, and resumes recording from a new root.
 func (r *Recorder) interrupt(cause Cause, host func()) {
 	began := time.Now()
-	if r.fullGraph {
-		Failf("FullGraph: graph break: %s; %s", cause.Reason, cause.Hint)
-	}
 	stack := callers(64)
 	var hash uint64
 	for _, pc := range stack {
+		if pc == enclosing {
+			break
+		}
 		hash = mix(hash ^ uint64(pc))
 	}
 	r.breaks++
 	r.interrupted, r.discounted = true, 0
 	defer func() { r.interrupted = false }()
-	r.flush(site{hash, min(r.breaks, maxOrdinal)})
+	r.flushAtBreak(cause, site{hash, min(r.breaks, maxOrdinal)})
 	r.root = r.function.rootAfter(hash)
-	r.at = r.root
+	r.at, r.regions = r.root, r.region
 	host()
 
 	if r.observer != nil {
@@ -128,6 +128,34 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 		r.observer.Broke(b)
 	}
 }
+
+func (r *Recorder) flushAtBreak(cause Cause, at site) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			r.failure = fault
+			panic(fault)
+		}
+	}()
+	if r.failure != nil {
+		panic(r.failure)
+	}
+	if r.fullGraph {
+		Failf("FullGraph: graph break: %s; %s", cause.Reason, cause.Hint)
+	}
+	r.flush(at)
+}
+
+// enclose calls a recording's body. Its frame, enclosing, is where the part of a stack that tells
+// breaks apart ends, so that a function replays the same recordings whoever calls it.
+//
+//go:noinline
+func enclose(body func()) { body() }
+
+var enclosing = func() uintptr {
+	var pc [1]uintptr
+	enclose(func() { goruntime.Callers(2, pc[:]) })
+	return pc[0]
+}()
 
 // discount leaves the time since began out of the present break's cost.
 func (r *Recorder) discount(began time.Time) { r.discounted += time.Since(began) }

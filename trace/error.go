@@ -2,6 +2,7 @@ package trace
 
 import (
 	"fmt"
+	"path"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -42,11 +43,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-const module = "github.com/gocompile/gocompile"
+// ownFolders hold the code that is not the user's. Models are: they are written as a user would write
+// them. A function's name cannot tell, since a closure is named after the function it was inlined into.
+var ownFolders = func() []string {
+	_, file, _, _ := goruntime.Caller(0)
+	root := path.Dir(path.Dir(file))
+	return []string{root, root + "/trace", root + "/tensor", root + "/nn", root + "/nn/optim"}
+}()
 
-// ownCode lists the prefixes of functions that are not the user's. Models are: they are written as a
-// user would write them.
-var ownCode = []string{module + ".", module + "/trace.", module + "/tensor.", module + "/nn.", module + "/nn/optim.", "reflect.", "runtime."}
+// passingThrough lists the standard packages that call a tensor's methods, or call the user back.
+var passingThrough = []string{
+	"fmt.", "html/template.", "iter.", "log.", "log/slog.", "maps.", "reflect.", "runtime.", "slices.", "sync.", "testing.", "text/template.",
+}
+
+func isUsers(frame goruntime.Frame) bool {
+	if slices.Contains(ownFolders, path.Dir(frame.File)) {
+		return strings.HasSuffix(frame.File, "_test.go")
+	}
+	return !slices.ContainsFunc(passingThrough, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
+}
 
 // userFrames calls yield with each frame of a stack that is the user's, innermost first.
 func userFrames(stack []uintptr, yield func(goruntime.Frame) bool) {
@@ -54,8 +69,7 @@ func userFrames(stack []uintptr, yield func(goruntime.Frame) bool) {
 	for more := len(stack) > 0; more; {
 		var frame goruntime.Frame
 		frame, more = frames.Next()
-		own := slices.ContainsFunc(ownCode, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
-		if (!own || strings.HasSuffix(frame.File, "_test.go")) && !yield(frame) {
+		if isUsers(frame) && !yield(frame) {
 			return
 		}
 	}

@@ -61,7 +61,7 @@ func (r *Recorder) learn(e *ending) {
 func (r *Recorder) disownUnused() {
 	for _, s := range r.born {
 		if s.slot < 0 {
-			s.owner = nil
+			s.owner.Store(nil)
 		}
 	}
 	r.born = emptied(r.born)

@@ -43,6 +43,7 @@ func (r *Recorder) flush(at site) {
 		e = r.function.endingAt(b, at, len(r.nodes))
 		r.chooseSurvivors(e)
 	}
+	r.numberFills()
 	described := r.collectResults()
 	if p := r.findPlan(b, described); p.Plan != nil {
 		if !described {
@@ -60,6 +61,17 @@ func (r *Recorder) flush(at site) {
 
 // isConstant reports whether the slot's input is a filled storage that need not exist.
 func (s *slot) isConstant() bool { return s.input >= 0 && s.made && !s.keep }
+
+// numberFills makes the values of constants run-time numbers, since they may change from call to call.
+// Zeros and ones stay part of the plan, where passes can use them.
+func (r *Recorder) numberFills() {
+	for _, at := range r.inputs {
+		s := &r.slots[at]
+		if s.number = -1; s.isConstant() && s.fill != 0 && s.fill != graph.FloatBits(r.nodes[s.id].DType, 1) {
+			s.number, r.scalars = int32(len(r.scalars)), append(r.scalars, s.fill)
+		}
+	}
+}
 
 // collectResults lists the storages to store, and reports whether the run is on shapes alone.
 func (r *Recorder) collectResults() (described bool) {
@@ -172,12 +184,12 @@ func (r *Recorder) clear(lost state, e *ending) {
 			if s.storage.state == pending || lost == dropped && s.written && !s.keep {
 				s.storage.state, s.storage.ending, s.storage.id = lost, e, s.id
 			}
-			s.storage.owner = nil
+			s.storage.owner.Store(nil)
 		}
 	}
 	r.disownUnused()
 	clear(r.outside)
-	r.slots, r.sinks = emptied(r.slots), emptied(r.sinks)
+	r.slots, r.sinks, r.uses = emptied(r.slots), emptied(r.sinks), emptied(r.uses)
 	r.nodes, r.traits, r.args, r.scalars, r.inputs = r.nodes[:0], r.traits[:0], r.args[:0], r.scalars[:0], r.inputs[:0]
 	r.at, r.messages = r.root, emptied(r.messages)
 

@@ -1,14 +1,20 @@
 package trace
 
-import "sync/atomic"
+import (
+	"cmp"
+	"sync/atomic"
+)
 
 // journal holds what a recording changes outside its storages, so that a failure can undo it.
 type journal struct {
 	gradients []savedGradient
 	spent     []spentRecord
-	// The recording's draws are [firstDraw, endDraw).
-	firstDraw, endDraw uint64
+	// If the recording has used the generator, it found it as before, and alone would leave it as after.
+	drew          bool
+	before, after randomState
 }
+
+type randomState struct{ seed, draws uint64 }
 
 // savedGradient is a leaf's gradient as it was before the recording.
 type savedGradient struct {
@@ -22,15 +28,23 @@ type spentRecord struct {
 	reached []bool
 }
 
-// setGradient changes a leaf's gradient.
-func setGradient(l *leaf, grad *Tensor) {
-	if r := current().recorder; l.owner.Load() != r {
-		if r == nil || !l.owner.CompareAndSwap(nil, r) {
-			Failf("setting a gradient: %s", inUse)
-		}
+// eagerOwner owns a leaf while eager code changes its gradient.
+var eagerOwner = &Recorder{}
+
+// change calls edit as the only goroutine that may change the leaf's gradient. A recording stays that
+// until it ends. Two that both found no gradient would otherwise each set their own, and lose one.
+func (l *leaf) change(edit func()) {
+	r := current().recorder
+	switch {
+	case r != nil && l.owner.Load() == r:
+	case !l.owner.CompareAndSwap(nil, cmp.Or(r, eagerOwner)):
+		Failf("changing a gradient: %s", inUse)
+	case r == nil:
+		defer l.owner.Store(nil)
+	default:
 		r.journal.gradients = append(r.journal.gradients, savedGradient{l, l.grad})
 	}
-	l.grad = grad
+	edit()
 }
 
 func (j *journal) keepGradients() {
@@ -52,8 +66,9 @@ func (j *journal) undo() {
 	for _, saved := range j.gradients {
 		saved.leaf.grad = saved.old
 	}
-	if j.endDraw > 0 {
-		generator.draws.CompareAndSwap(j.endDraw, j.firstDraw) // unless another goroutine has drawn since
+	// What another goroutine has drawn meanwhile must not be drawn again.
+	if j.drew && generator.seed.Load() == j.after.seed && generator.draws.CompareAndSwap(j.after.draws, j.before.draws) {
+		generator.seed.Store(j.before.seed)
 	}
 	j.clear()
 }
@@ -71,18 +86,26 @@ var generator struct{ seed, draws atomic.Uint64 }
 
 // Seed restarts the random numbers.
 func Seed(seed uint64) {
+	if r := current().recorder; r != nil {
+		r.journal.noteGenerator()
+		r.journal.after = randomState{seed, 0}
+	}
 	generator.seed.Store(seed)
 	generator.draws.Store(0)
 }
 
 // Draw returns the key of the next draw.
 func (r *Recorder) Draw() uint64 {
-	draw := generator.draws.Add(1) - 1
-	if r.journal.endDraw == 0 {
-		r.journal.firstDraw = draw
+	r.journal.noteGenerator()
+	r.journal.after.draws++
+	return mix(mix(generator.seed.Load()) + generator.draws.Add(1) - 1)
+}
+
+func (j *journal) noteGenerator() {
+	if !j.drew {
+		now := randomState{generator.seed.Load(), generator.draws.Load()}
+		j.drew, j.before, j.after = true, now, now
 	}
-	r.journal.endDraw = draw + 1
-	return mix(mix(generator.seed.Load()) + draw)
 }
 
 // mix is a bijection of words under which each bit of x changes about half of the result's.

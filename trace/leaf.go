@@ -43,8 +43,8 @@ func (t *Tensor) RequiresGrad() bool {
 		return false
 	}
 	if r := current().recorder; r != nil {
-		if s := r.find(t.storage); s != nil && (s.rebased || r.has(s.value, tracked)) {
-			return r.has(s.value, tracked)
+		if s := r.find(t.storage); s != nil && (s.rebased || r.carries(s.value)) {
+			return r.carries(s.value)
 		}
 	}
 	return !t.storage.sink().isNone()
@@ -82,6 +82,9 @@ func (t *Tensor) Freeze() {
 
 // ownLeaf returns the leaf that t is, or nil if it is none or only a view of one.
 func (t *Tensor) ownLeaf() *leaf {
+	if t.storage.leaf != nil {
+		t.settle() // a padded piece has the layout of the whole
+	}
 	if l := t.storage.leaf; l != nil && !t.detached && t.layout.Strides == nil && slices.Equal(l.shape, t.layout.Shape) {
 		return l
 	}
@@ -91,6 +94,7 @@ func (t *Tensor) ownLeaf() *leaf {
 // Grad returns the gradient that a leaf has collected, or nil.
 func (t *Tensor) Grad() *Tensor {
 	if l := t.ownLeaf(); l != nil {
+		l.noteUse()
 		return l.grad
 	}
 	return nil
@@ -105,20 +109,23 @@ func (t *Tensor) SetGrad(grad *Tensor) {
 	case grad != nil && (grad.DType() != t.DType() || !slices.Equal(grad.Shape(), l.shape)):
 		Failf("SetGrad: a gradient of %s%v for a tensor of %s%v", grad.DType(), grad.Shape(), t.DType(), l.shape)
 	case grad != nil || l != nil && l.grad != nil:
-		setGradient(l, grad)
+		l.change(func() { l.grad = grad })
 	}
 }
 
 // accumulate adds grad, which has a storage to itself, to the leaf's gradient.
 func (l *leaf) accumulate(grad *Tensor) {
 	grad.layout = graph.Layout{Shape: l.shape}
-	switch {
-	case l.frozen:
-	case l.grad == nil:
-		setGradient(l, grad)
-	default:
-		addInto(l.grad, grad)
+	if l.frozen {
+		return
 	}
+	l.change(func() {
+		if l.noteUse(); l.grad == nil {
+			l.grad = grad
+		} else {
+			addInto(l.grad, grad)
+		}
+	})
 }
 
 // addInto adds a term that nothing else refers to into sum.

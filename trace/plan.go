@@ -6,7 +6,6 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime"
 )
@@ -69,8 +68,10 @@ func (r *Recorder) makeKey(b *branch, described bool) {
 		key = key.PutNode(n, !window)
 	}
 	for i, at := range r.inputs {
-		if s := &r.slots[at]; s.isConstant() {
+		if s := &r.slots[at]; s.isConstant() && s.number < 0 {
 			key = key.Put(1, i, int(s.fill))
+		} else if s.isConstant() {
+			key = key.Put(3, i)
 		}
 	}
 	for _, res := range f.results {
@@ -118,21 +119,6 @@ func (r *Recorder) floatOffsets(b *branch) (changed bool) {
 		b.floating.Store(&floating)
 	}
 	return changed
-}
-
-// explainMiss tells the observer how the recording differs from the last one that needed a plan.
-func (r *Recorder) explainMiss() {
-	if r.observer == nil || r.single {
-		return
-	}
-	now := guards.Take(r.nodes)
-	r.function.mu.Lock()
-	was := r.root.last
-	r.root.last = now
-	r.function.mu.Unlock()
-	if failure, differ := guards.Explain(was, now); differ && was != nil && r.function.called.Load() {
-		r.observer.GuardFailed(failure)
-	}
 }
 
 func (r *Recorder) newPlan(described bool) *plan {
@@ -198,7 +184,10 @@ func (r *Recorder) graph(p *plan) *graph.Graph {
 	return graph.Rewrite(g, func(w *graph.Rewriter, old *graph.Node) *graph.Node {
 		if old.Op == graph.Input {
 			if s := &r.slots[r.inputs[old.Index]]; s.isConstant() {
-				return w.Emit(graph.Node{Op: graph.Const, Type: old.Type, Attr: graph.Attr{Value: s.fill}})
+				if s.number < 0 {
+					return w.Emit(graph.Node{Op: graph.Const, Type: old.Type, Attr: graph.Attr{Value: s.fill}})
+				}
+				return w.Emit(graph.Node{Op: graph.Scalar, Type: old.Type, Attr: graph.Attr{Index: int(s.number)}})
 			}
 		} else if at := slices.Index(r.flushing.windows, old); at >= 0 {
 			l := old.Layout()

@@ -19,6 +19,7 @@ type Recorder struct {
 	mode     *mode
 	single   bool   // it ends with its one operation
 	op       string // the operation being recorded, for errors
+	began    int    // the ID of its first node
 
 	root, at *step
 	nodes    []*graph.Node
@@ -33,6 +34,7 @@ type Recorder struct {
 	born    []*storage         // filled storages that it made
 
 	journal journal
+	uses    []use // only if there is an observer to explain a new plan to
 
 	messages []string // of the user's checks
 	flushing flushing
@@ -44,6 +46,10 @@ type call struct {
 	compiled, fullGraph bool // the goroutine is inside a function that is
 	region, regions     int  // the present recompute tag, and the last
 	observations        []func()
+
+	// failure is why a break could not be made. It fails the call even if its panic is recovered, as
+	// package fmt does around String: the code that follows would build on work that was undone.
+	failure any
 
 	breaks      int
 	interrupted bool          // it is in the middle of a break
@@ -91,7 +97,7 @@ func begin(op string, otherwise *Function) *Recorder {
 		r = newRecorder(otherwise, m)
 		r.single = true
 	}
-	r.op = op
+	r.op, r.began = op, len(r.nodes)
 	return r
 }
 
@@ -201,6 +207,11 @@ func (r *Recorder) add(n *graph.Node, args []*graph.Node) *graph.Node {
 
 func (r *Recorder) has(n *graph.Node, t trait) bool { return r.traits[n.ID]&t != 0 }
 
+// carries reports whether a gradient can flow through n: to a variable, or to an attention's score.
+func (r *Recorder) carries(n *graph.Node) bool {
+	return r.has(n, tracked) || r.has(n, symbolic) && n.DType.IsFloat()
+}
+
 // Result ends the operation, and returns a new tensor that holds n.
 func (r *Recorder) Result(n *graph.Node) *Tensor { return r.ResultAs(n, n.Shape) }
 
@@ -218,7 +229,8 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
 	t := newTensor(n.DType, shape, pending)
-	t.storage.owner, t.storage.slot = r, int32(len(r.slots))
+	t.storage.slot = int32(len(r.slots))
+	t.storage.owner.Store(r)
 	r.slots = append(r.slots, slot{storage: t.storage, value: n, id: int32(n.ID), input: -1, made: true, keep: r.single, written: true})
 	return t
 }

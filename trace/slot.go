@@ -12,6 +12,7 @@ type slot struct {
 	value    *graph.Node
 	variable *graph.Node // value, as last read for the storage's leaf or edge
 	fill     graph.Bits  // of the storage, which a collection may take
+	number   int32       // the run-time number that holds fill, or -1 if that is part of the plan
 	id       int32       // of the first value
 	input    int32       // its Index, or -1 for a storage that an operation made
 
@@ -24,7 +25,7 @@ type slot struct {
 
 // find returns the slot of a storage that the recording has used, or nil.
 func (r *Recorder) find(s *storage) *slot {
-	if s.owner == r && s.slot >= 0 {
+	if s.owner.Load() == r && s.slot >= 0 {
 		return &r.slots[s.slot]
 	}
 	if at, ok := r.outside[s]; ok {
@@ -40,8 +41,8 @@ func (r *Recorder) slotOf(t *Tensor) *slot {
 	if known := r.find(s); known != nil {
 		return known
 	}
-	at := int32(len(r.slots))
-	if s.owner == r {
+	at, made := int32(len(r.slots)), s.owner.Load() == r
+	if made {
 		s.slot = at
 	} else {
 		if !s.markRead() {
@@ -59,25 +60,22 @@ func (r *Recorder) slotOf(t *Tensor) *slot {
 		shape = append(slices.Repeat([]int{1}, max(t.Rank(), 1)-1), s.length)
 	}
 	n := r.Emit(graph.Input, graph.Type{DType: s.dtype, Shape: shape}, graph.Attr{Index: len(r.inputs)})
-	r.slots = append(r.slots, slot{storage: s, value: n, id: int32(n.ID), input: int32(len(r.inputs)), made: s.owner == r, fill: s.fill})
+	r.slots = append(r.slots, slot{storage: s, value: n, id: int32(n.ID), input: int32(len(r.inputs)), made: made, fill: s.fill})
 	r.inputs = append(r.inputs, at)
 	return &r.slots[at]
 }
 
 func (s *storage) markRead() bool {
-	for {
+	for s.owner.Load() == nil {
 		users := s.users.Load()
 		if users < 0 {
 			return false
 		}
 		if s.users.CompareAndSwap(users, users+1) {
-			if s.owner != nil {
-				s.users.Add(-1)
-				return false
-			}
 			return true
 		}
 	}
+	return false
 }
 
 // Read returns the node for t's present value.
@@ -108,9 +106,9 @@ var noStrides [graph.MaxRank]int
 
 // base returns the value of t's whole storage, connected to the tape as t and the mode require.
 func (r *Recorder) base(t *Tensor) *graph.Node {
-	s := r.slotOf(t)
+	s := r.operand(t)
 	if r.mode.noGrad || t.detached {
-		if r.has(s.value, tracked) {
+		if r.carries(s.value) {
 			return r.Apply(graph.Detach, s.value)
 		}
 		return s.value
@@ -134,17 +132,20 @@ func (r *Recorder) Write(t *Tensor, n *graph.Node) {
 		r.Failf("the tensor is expanded, so several of its elements are the same memory; Clone it first")
 	case taping && t.storage.sink().leaf != nil:
 		r.Failf("the tensor is a leaf that needs a gradient; write to it inside tensor.NoGrad")
-	case t.detached && r.has(n, tracked):
+	case t.detached && r.carries(n):
 		r.Failf("a value that needs a gradient cannot be written through a detached view; Clone the view first")
 	}
-	if t.layout.Strides != nil {
+	var s *slot
+	if t.layout.Strides == nil {
+		s = r.operand(t)
+	} else {
 		n = r.Emit(graph.Update, graph.Type{}, graph.Attr{Strides: t.layout.Strides, Offset: t.layout.Offset}, r.base(t), n)
+		s = r.slotOf(t)
 	}
-	s := r.slotOf(t)
 	if !s.written && !s.made && !s.storage.users.CompareAndSwap(1, -1) {
 		r.Failf("%s", inUse)
 	}
-	if !taping && r.has(s.value, tracked) {
+	if !taping && r.carries(s.value) {
 		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
 	}
 	s.value, s.written, s.rebased = n, true, s.rebased || taping
@@ -160,7 +161,7 @@ func (t *Tensor) Keep() {
 	if t.isPadded() {
 		t.piece.keepSize()
 	}
-	if t.storage.owner == r {
+	if t.storage.owner.Load() == r {
 		r.slotOf(t).keep = true
 	}
 }

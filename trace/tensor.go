@@ -36,7 +36,8 @@ type storage struct {
 	// users counts the recordings that read the storage, or is -1 while one writes it.
 	users atomic.Int32
 	// owner is the recording that made the storage, until that ends, and slot its place there.
-	owner *Recorder
+	// Another goroutine may look at the other fields only once it has seen no owner.
+	owner atomic.Pointer[Recorder]
 	slot  int32
 	// A storage that was dropped is the result of node id in a recording that had this ending.
 	id     int32
@@ -105,7 +106,8 @@ func Full(dtype graph.DType, shape []int, value graph.Bits) *Tensor {
 	t := newTensor(dtype, shape, filled)
 	t.storage.fill = value
 	if r := current().recorder; r != nil {
-		t.storage.owner, t.storage.slot = r, -1
+		t.storage.slot = -1
+		t.storage.owner.Store(r)
 		r.born = append(r.born, t.storage)
 	}
 	return t
@@ -129,7 +131,9 @@ func (t *Tensor) Shape() []int {
 }
 
 // IsShapeOnly reports whether t has no elements.
-func (t *Tensor) IsShapeOnly() bool { return t.storage.state == shapeOnly }
+func (t *Tensor) IsShapeOnly() bool {
+	return t.storage.owner.Load() == nil && t.storage.state == shapeOnly
+}
 
 // Layout returns how t walks its storage.
 func (t *Tensor) Layout() graph.Layout {
@@ -169,14 +173,16 @@ func (t *Tensor) Detach() *Tensor {
 // when memory is free, it does nothing.
 func (t *Tensor) Free() {
 	s := t.storage
-	if current().recorder != nil || s.state != stored && s.state != filled {
+	if current().recorder != nil {
 		return
 	}
-	if s.owner != nil || !s.users.CompareAndSwap(0, -1) {
+	if s.owner.Load() != nil || !s.users.CompareAndSwap(0, -1) {
 		Failf("Free: %s", inUse)
 	}
-	s.replace(freed, nil)
-	s.edge = edge{}
+	if s.state == stored || s.state == filled {
+		s.replace(freed, nil)
+		s.edge = edge{}
+	}
 	s.users.Store(0)
 }
 

@@ -27,8 +27,8 @@ type step struct {
 
 	// branch is set once a recording has ended here.
 	branch atomic.Pointer[branch]
-	// last is the most recent recording from this root that needed a new plan.
-	last guards.Snapshot
+	// history holds recordings from this root that needed a new plan.
+	history guards.History
 }
 
 // branch is what is known about the recordings that have one structure.
