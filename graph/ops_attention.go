@@ -143,13 +143,14 @@ func newScoreChange(score, changed *Node) scoreChange {
 	return c
 }
 
+func (c scoreChange) isElementwise() bool {
+	return !slices.ContainsFunc(c.steps, func(n *Node) bool {
+		return !n.Op.IsElementwise() && n.Op != SiLU && n.Op != Rsqrt && n.Op != Lerp
+	})
+}
+
 // fusable reports whether the change is elementwise, and learns nothing.
 func (c scoreChange) fusable() bool {
-	for _, n := range c.steps {
-		if !n.Op.IsElementwise() && n.Op != SiLU && n.Op != Rsqrt && n.Op != Lerp {
-			return false
-		}
-	}
 	seen := map[*Node]bool{}
 	var learned func(n *Node) bool
 	learned = func(n *Node) bool {
@@ -159,7 +160,7 @@ func (c scoreChange) fusable() bool {
 		seen[n] = true
 		return n.Op == Variable || slices.ContainsFunc(n.Args, learned)
 	}
-	return !slices.ContainsFunc(c.extras, learned)
+	return c.isElementwise() && !slices.ContainsFunc(c.extras, learned)
 }
 
 // apply repeats the change on other operands.
@@ -216,7 +217,13 @@ func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	scores := b.Apply(MatMul, byHead(n.Args[AttentionQ], 3), b.T(byHead(n.Args[AttentionK], 2)))
 	scores = b.Keep(mask, b.Mul(scores, b.Broadcast(n.Args[AttentionScale], scores.Shape)))
 	never := b.Const(scores.Type, math.Inf(-1))
-	scores = b.Apply(Where, mask, change.apply(b, scores, change.extras), never)
+	extras := slices.Clone(change.extras)
+	for i, extra := range extras {
+		if extra.DType.IsFloat() && change.isElementwise() {
+			extras[i] = b.Keep(mask, extra) // so that a NaN under the mask stays out of its gradient
+		}
+	}
+	scores = b.Apply(Where, mask, change.apply(b, scores, extras), never)
 	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
 	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
 	return b.Permute(b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV], 2)), 0, 2, 1, 3)

@@ -64,16 +64,21 @@ func TestAttentionScoreChanges(t *testing.T) {
 	const heads, length = 4, 19
 	// Each change is given a bias for every head, which needs a gradient.
 	for name, change := range map[string]func(bias, score, head, query, key T) T{
-		"soft cap":     func(_, s, _, _, _ T) T { return s.Scale(2).Tanh().Scale(3) },
-		"by distance":  func(_, s, h, i, j T) T { return s.Sub(i.Sub(j).Mul(h).Scale(0.1)) },
-		"looked up":    func(bias, s, h, _, _ T) T { return s.Mul(bias.Detach().Take(h)) },
-		"in place":     func(_, s, _, _, _ T) T { return s.ScaleInPlace(2).SiLU() },
-		"unchanged":    func(_, s, _, _, _ T) T { return s },
-		"detached":     func(_, s, _, _, _ T) T { return s.Mul(s.Detach()) },
-		"ignored":      func(_, _, _, _, j T) T { return j.Scale(0.1) },
-		"learned":      func(bias, s, _, _, _ T) T { return s.Mul(bias.Reshape(-1, 1, 1)) },
-		"checkpointed": func(bias, s, h, _, _ T) T { return tensor.Checkpoint(func() T { return s.Mul(bias.Take(h)).Tanh() }) },
-		"across heads": func(_, s, _, _, _ T) T { return s.Add(s.Mean(1).Unsqueeze(1)) },
+		"soft cap":    func(_, s, _, _, _ T) T { return s.Scale(2).Tanh().Scale(3) },
+		"by distance": func(_, s, h, i, j T) T { return s.Sub(i.Sub(j).Mul(h).Scale(0.1)) },
+		"looked up":   func(bias, s, h, _, _ T) T { return s.Mul(bias.Detach().Take(h)) },
+		"in place":    func(_, s, _, _, _ T) T { return s.ScaleInPlace(2).SiLU() },
+		"unchanged":   func(_, s, _, _, _ T) T { return s },
+		"detached":    func(_, s, _, _, _ T) T { return s.Mul(s.Detach()) },
+		"without the tape": func(_, s, _, _, _ T) (changed T) {
+			tensor.NoGrad(func() { changed = s.ScaleInPlace(2).Flip(1) })
+			return changed.Mul(s)
+		},
+		"minus infinity": func(_, s, _, _, j T) T { return s.MaskedFill(j.Eq(tensor.Scalar(2)), -inf) },
+		"ignored":        func(_, _, _, _, j T) T { return j.Scale(0.1) },
+		"learned":        func(bias, s, _, _, _ T) T { return s.Mul(bias.Reshape(-1, 1, 1)) },
+		"checkpointed":   func(bias, s, h, _, _ T) T { return tensor.Checkpoint(func() T { return s.Mul(bias.Take(h)).Tanh() }) },
+		"across heads":   func(_, s, _, _, _ T) T { return s.Add(s.Mean(1).Unsqueeze(1)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			with := func(bias T) scoreChange { return func(s, _, h, i, j T) T { return change(bias, s, h, i, j) } }
@@ -84,6 +89,24 @@ func TestAttentionScoreChanges(t *testing.T) {
 				},
 				func(x []T) T {
 					return speltAttention(x[0], x[1], x[2], 0.7, func(_, _, i, j int) bool { return j < i }, with(x[3]))
+				})
+		})
+	}
+}
+
+// A change may be undefined where the mask hides it, as a function of the distance back to the key is.
+func TestAttentionIgnoresWhatAChangeGivesUnderTheMask(t *testing.T) {
+	for name, factor := range map[string]func(gain T) T{"fused": T.Detach, "explicit": T.Clone} {
+		t.Run(name, func(t *testing.T) {
+			by := func(gain T, distance func(i, j T) T) scoreChange {
+				return func(s, _, _, i, j T) T { return s.Mul(factor(gain)).Mul(distance(i, j).AddScalar(1).Rsqrt()) }
+			}
+			agree(t, in(noise(1, 1, 2, 6, 8), noise(2, 1, 2, 6, 8), noise(3, 1, 2, 6, 8), noise(4, 2, 1, 1)),
+				func(x []T) T {
+					return tensor.Attention(x[0], x[1], x[2], tensor.WithMask(tensor.Causal), tensor.WithScale(1), tensor.WithScore(by(x[3], T.Sub)))
+				},
+				func(x []T) T {
+					return speltAttention(x[0], x[1], x[2], 1, func(_, _, i, j int) bool { return j <= i }, by(x[3], func(i, j T) T { return i.Sub(j).Abs() }))
 				})
 		})
 	}

@@ -62,6 +62,14 @@ func TestCrossEntropyWithItsProjection(t *testing.T) {
 	}
 }
 
+func TestCrossEntropyIgnoresWhatIgnoredLogitsHold(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, m mode) {
+		logits := f32(nan, inf, 0, 0).as(2, 2).tensor().RequireGrad()
+		m.run(func() T { tensor.CrossEntropy(logits, ints(ignored, 1), ignored).Sum().Backward(); return nil })
+		expect(t, "the gradient", logits.Grad(), f32(0, 0, 0.5, -0.5).as(2, 2), rounding)
+	})
+}
+
 func TestCrossEntropyDifferentiatedInALaterCall(t *testing.T) {
 	arrays := in(noise(1, 300, 4), noise(2, 4, 9), tabulate(tensor.I32, []int{300}, func(i int) float64 { return float64(i % 9) }))
 	theirs := leaves(arrays)
