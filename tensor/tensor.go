@@ -11,8 +11,6 @@
 package tensor
 
 import (
-	"slices"
-
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -44,8 +42,8 @@ func (t *Tensor) in(op string) *trace.Tensor {
 	return (*trace.Tensor)(t)
 }
 
-// Shape returns the size of each dimension.
-func (t *Tensor) Shape() []int { return slices.Clone(t.in("Shape").Shape()) }
+// Shape returns the size of each dimension. It is never nil, which to [FromSlice] would mean a vector.
+func (t *Tensor) Shape() []int { return append([]int{}, t.in("Shape").Shape()...) }
 
 // Dim returns the size of one dimension.
 func (t *Tensor) Dim(dim int) int {
