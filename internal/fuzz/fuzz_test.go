@@ -39,7 +39,7 @@ type mode struct {
 }
 
 func compiled(name string, config trace.Config) mode {
-	config.RecompileLimit = -1
+	config.RecompileLimit = math.MaxInt
 	return mode{name: name, functions: map[int]*trace.Function{1: trace.NewFunction(config), 2: trace.NewFunction(config)}}
 }
 
