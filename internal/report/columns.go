@@ -36,7 +36,7 @@ func (v *view) addColumns(p *plan) {
 			c = newColumn(stage.Pass, units.Count(len(stage.Graph.Nodes), "node"))
 			v.listGraph(&c, stage.Graph, "")
 		} else {
-			c = newColumn(stage.Pass, units.Count(len(stage.Program.Launches), "launch"))
+			c = newColumn(stage.Pass, summarise(stage.Program))
 			v.listProgram(&c, stage.Program, i == len(p.stages)-1)
 		}
 		if n := len(v.Columns); n > 0 && slices.Equal(v.Columns[n-1].Rows, c.Rows) {
@@ -55,6 +55,20 @@ func (v *view) addColumns(p *plan) {
 	if uses := p.kernels(); len(uses) > 0 {
 		v.Columns = append(v.Columns, v.kernelColumn(uses))
 	}
+}
+
+func summarise(p *kernel.Program) string {
+	checks := 0
+	for _, launch := range p.Launches {
+		if launch.Check != nil {
+			checks++
+		}
+	}
+	summary := units.Count(len(p.Launches)-checks, "launch")
+	if checks > 0 {
+		summary += ", " + units.Count(checks, "check")
+	}
+	return summary
 }
 
 // listGraph lists a graph in its text form, less the positions, for which the page has links.

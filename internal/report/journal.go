@@ -1,8 +1,8 @@
 // Package report collects what compiled functions do, and shows it as text, JSON, a web page, files of
 // IR and a log.
 //
-// [Attach] makes a function fill in a [Journal]. A [Document] is a journal at one moment,
-// and is what every format shows.
+// [Attach] makes a function fill in a [Journal]. A [Document] is a journal at one moment, and is what
+// every format shows.
 package report
 
 import (

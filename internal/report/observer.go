@@ -34,6 +34,9 @@ func Attach(config *trace.Config, journal *Journal, keepStages bool) {
 	config.Observer = &observer{journal: journal, watcher: w, staged: config.Explain, seen: map[weak.Pointer[runtime.Plan]]signature{}}
 }
 
+// Bystander reports whether the observer is there only because the environment asked for it.
+func (o *observer) Bystander() bool { return o.journal == nil }
+
 func (o *observer) Ran(p *runtime.Plan, tensorBytes int) {
 	s := o.meet(p, tensorBytes)
 	if o.journal != nil {

@@ -27,7 +27,7 @@ var (
 )
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{"bytes": units.Bytes, "count": units.Count}).Parse(pageHTML))
+	return template.Must(template.New("page").Funcs(template.FuncMap{"bytes": units.Bytes, "count": units.Count, "grouped": units.Grouped}).Parse(pageHTML))
 })
 
 // page is what the template shows.

@@ -105,7 +105,7 @@ class Listing {
       row.classList.toggle("linked", tags[at] !== 0);
       row.classList.toggle("lit", lit[tags[at]]);
       row.classList.toggle("picked", at === this.picked);
-      row.title = tagKeys[tags[at]].map(shorten).join("\n");
+      row.title = [text.trim(), ...tagKeys[tags[at]].map(shorten)].join("\n");
       // A drag selects text, which drawing again would lose.
       row.onclick = () => getSelection()?.isCollapsed && select(tagKeys[tags[at]], this, at);
       return row;

@@ -30,6 +30,14 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// Grouped gives a number that is not negative, with commas between its thousands.
+func Grouped(n int) string {
+	if n < 1000 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%s,%03d", Grouped(n/1000), n%1000)
+}
+
 // Duration gives a time to three figures.
 func Duration(d time.Duration) string {
 	unit := time.Nanosecond
