@@ -29,6 +29,7 @@ const tileVectors = 3
 type gemm struct {
 	Target
 	tileRows, tileColumns int
+	stepDepth             int // the indices of K in one word: see gemm_pairs.go
 
 	product  kernel.Value
 	a, b     gemmFactor
@@ -44,7 +45,7 @@ type gemmFactor struct {
 	value kernel.Value
 	dim   int   // of its indices
 	loads []int // the operands that it is computed from
-	plain bool  // whether it is just the load of loads[0], with no prologue
+	plain bool  // whether its words are just those of loads[0], with no prologue
 
 	alongDepth bool // whether its loads are contiguous along K, rather than along dim
 	panel      int  // the indices that lie side by side when it is packed: see gemmView
@@ -57,7 +58,11 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	}
 	g.product = kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
 	args, m, n := k.Body[g.product].Args, k.Rank-3, k.Rank-2
-	g.a, g.b = newGEMMFactor(k, args[0], m), newGEMMFactor(k, args[1], n)
+	g.stepDepth = 1
+	if t.BF16Dot && k.Body[args[0]].DType == graph.BF16 {
+		g.stepDepth = 2
+	}
+	g.a, g.b = g.newFactor(k, args[0], m), g.newFactor(k, args[1], n)
 	if out := k.Operands[k.Stores[0].Operand].Steps; out[m] == kernel.Unit && out[n] != kernel.Unit && g.ragged != m {
 		g.a, g.b = g.b, g.a
 	}
@@ -71,8 +76,8 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	return g
 }
 
-func newGEMMFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
-	x := gemmFactor{value: v, dim: dim, loads: loadsBehind(k, v), plain: k.Body[v].Op == graph.Input}
+func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
+	x := gemmFactor{value: v, dim: dim, loads: loadsBehind(k, v)}
 	gathers := func(along int) (n int) {
 		for _, operand := range x.loads {
 			if k.Operands[operand].Steps[along] == kernel.Any {
@@ -86,6 +91,9 @@ func newGEMMFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
 	}
 	depth := k.Rank - 1
 	x.alongDepth = gathers(depth) < gathers(dim) || gathers(depth) == gathers(dim) && !contiguous(dim) && contiguous(depth)
+	if in := k.Body[v]; in.Op == graph.Input {
+		x.plain = in.DType == graph.F32 || g.paired() && x.alongDepth && contiguous(depth)
+	}
 	return x
 }
 

@@ -84,28 +84,36 @@ func BenchmarkGEMMWithSwiGLU(b *testing.B) {
 	}
 }
 
+var unevenGroups = []int{70, 0, 133, 41, 5, 96, 64, 18, 0, 201, 57, 83, 29, 110, 75, 42}
+
 func BenchmarkGroupedGEMM(b *testing.B) {
 	const tokens = 1024
-	counts := []int{70, 0, 133, 41, 5, 96, 64, 18, 0, 201, 57, 83, 29, 110, 75, 42}
 	for _, shape := range [][2]int{{256, 1024}, {512, 256}} {
 		in, out := shape[0], shape[1]
 		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
 		b.Run(name+"y", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, counts, tokens, out, in).plain("mk", "bkn", "mn"))
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, out, in).plain("mk", "bkn", "mn"))
 		})
 		b.Run(name+"dx", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, counts, tokens, in, out).plain("mk", "bnk", "mn"))
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, in, out).plain("mk", "bnk", "mn"))
 		})
 		b.Run(name+"dW", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, counts, in, out, tokens).plain("km", "kn", "bmn"))
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, unevenGroups, in, out, tokens).plain("km", "kn", "bmn"))
 		})
 	}
 }
 
 func BenchmarkCompileGEMM(b *testing.B) {
-	for _, form := range linearForms {
+	square := func() *gemmSketch { return newGEMMSketch(b, 64, 64, 64) }
+	for _, form := range []struct {
+		name string
+		*gemmSketch
+	}{
+		{"y", square().plain("mk", "nk", "mn")}, {"dx", square().plain("mk", "kn", "mn")}, {"dW", square().plain("km", "kn", "mn")},
+		{"bf16/y", square().mixed("mk", "NK", "mn")}, {"bf16/dx", square().mixed("mk", "KN", "mn")}, {"bf16/dW", square().mixed("km", "kn", "MN")},
+	} {
 		b.Run(form.name, func(b *testing.B) {
-			lib, target, k := library(b), hostTarget(b), form.build(b, 64, 64, 64).call().Kernel
+			lib, target, k := library(b), hostTarget(b), form.call().Kernel
 			fastest := time.Duration(math.MaxInt64)
 			for b.Loop() {
 				start := time.Now()
@@ -115,6 +123,39 @@ func BenchmarkCompileGEMM(b *testing.B) {
 				fastest = min(fastest, time.Since(start))
 			}
 			b.ReportMetric(float64(fastest), "ns/op")
+		})
+	}
+}
+
+// BenchmarkBF16GEMM has the products of mixed precision: bf16 activations, and f32 weights and gradients of those.
+func BenchmarkBF16GEMM(b *testing.B) {
+	for _, shape := range [][3]int{
+		{1024, 512, 256}, {1024, 512, 512}, {1024, 512, 1408}, {1024, 1408, 512}, {512, 512, 8192},
+		{1024, 256, 16}, {1024, 256, 128}, {1024, 256, 256}, {1024, 256, 512}, {256, 256, 4096},
+		{2048, 64, 32}, {2048, 64, 64}, {2048, 64, 172}, {2048, 172, 64},
+		{16, 64, 32}, {16, 64, 64}, {16, 64, 172}, {16, 172, 64}, {16, 512, 1408}, {1, 512, 1408},
+	} {
+		tokens, in, out := shape[0], shape[1], shape[2]
+		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
+		b.Run(name+"y", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, tokens, out, in).mixed("mk", "NK", "mn")) })
+		b.Run(name+"dx", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, tokens, in, out).mixed("mk", "KN", "mn")) })
+		b.Run(name+"dW", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, out, in, tokens).mixed("km", "kn", "MN")) })
+	}
+}
+
+func BenchmarkBF16GroupedGEMM(b *testing.B) {
+	const tokens = 1024
+	for _, shape := range [][2]int{{256, 1024}, {512, 256}} {
+		in, out := shape[0], shape[1]
+		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
+		b.Run(name+"y", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, out, in).mixed("mk", "BKN", "mn"))
+		})
+		b.Run(name+"dx", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, in, out).mixed("mk", "BNK", "mn"))
+		})
+		b.Run(name+"dW", func(b *testing.B) {
+			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, unevenGroups, in, out, tokens).mixed("km", "kn", "BMN"))
 		})
 	}
 }

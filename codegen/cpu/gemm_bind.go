@@ -25,7 +25,7 @@ type gemmBinder struct {
 	*gemm
 	tiling  gemmTiling[int]
 	call    kernel.Call
-	m, n, k int
+	m, n, k int // k counts steps, as every depth here does
 
 	// What one matrix of the batch or one group has, if the groups are even.
 	rows, depth int
@@ -51,7 +51,7 @@ func (t Target) bindGEMM(c kernel.Call) Binding {
 
 func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
 	g := &gemmBinder{gemm: t.newGEMM(c.Kernel), call: c}
-	g.m, g.n, g.k = c.Dims[g.a.dim], c.Dims[g.b.dim], c.Dims[g.depthDim]
+	g.m, g.n, g.k = c.Dims[g.a.dim], c.Dims[g.b.dim], divUp(c.Dims[g.depthDim], g.stepDepth)
 	g.rows, g.depth, g.tiling.batches = g.m, g.k, 1
 	for _, size := range c.Dims[:g.depthDim-2] {
 		g.tiling.batches *= size
@@ -89,13 +89,13 @@ func (g *gemmBinder) chooseSlices() {
 	depth, area := deep, g.cache()*3/8
 	t.a.mode = stageInPlace
 	switch {
-	case g.a.plain && g.a.alongDepth:
+	case g.hasWholeWords(g.a) && g.a.alongDepth:
 		if g.rows <= fewRows {
 			area /= 4 // leaves room for the next slice, and shortens the wait for the first
 		}
-	case g.a.plain && g.reach(g.a, deep/2) <= g.cache():
+	case g.hasWholeWords(g.a) && g.reach(g.a, deep/2) <= g.cache():
 		depth = deep / 2
-	case g.a.plain && g.reach(g.a, deep/4) <= g.cache():
+	case g.hasWholeWords(g.a) && g.reach(g.a, deep/4) <= g.cache():
 		depth = deep / 4
 	default:
 		t.a.mode, depth, area = stagePrivate, deep/2, g.cache()*9/16
@@ -107,18 +107,28 @@ func (g *gemmBinder) chooseSlices() {
 // chooseStagingOfB packs B where that pays, and once for all tasks if many would use the same slice.
 func (g *gemmBinder) chooseStagingOfB() {
 	t := &g.tiling
-	wholeVectors := g.b.plain && g.call.Args[g.b.loads[0]].Strides[g.b.dim] == 1 && g.n%g.Lanes == 0
+	wholeVectors := g.b.plain && !g.paired() && g.call.Args[g.b.loads[0]].Strides[g.b.dim] == 1 && g.n%g.Lanes == 0
 	littleReuse := g.rows <= fewRows || g.depth <= fewRows && g.rows <= 4*fewRows
 	switch {
 	case wholeVectors && g.reach(g.b, 1) <= 2*g.tileColumns: // nearly as dense as a panel
 		t.b.mode = stageInPlace
 	case wholeVectors && littleReuse && g.reach(g.b, t.sliceDepth) <= g.cache():
 		t.b.mode = stageInPlace
-	case g.rows > fewRows && t.splits == 1 && g.sameForAllBatches(g.b) && g.n*g.k <= 4*g.cache():
+	case g.rows > fewRows && t.splits == 1 && g.sameForAllBatches(g.b) && !g.groupsCutWords() && g.n*g.k <= 4*g.cache():
 		t.b.mode = stageShared
 	default:
 		t.b.mode = stagePrivate
 	}
+}
+
+// groupsCutWords reports whether a group may begin or end in the middle of a pair.
+func (g *gemmBinder) groupsCutWords() bool { return g.paired() && g.raggedDepth() }
+
+// hasWholeWords reports whether the microkernel could read x where it lies. Half a pair would bring
+// in its neighbour, which may be a NaN or not be there at all.
+func (g *gemmBinder) hasWholeWords(x gemmFactor) bool {
+	return x.plain && !g.groupsCutWords() && g.call.Dims[g.depthDim]%g.stepDepth == 0 &&
+		g.call.Args[x.loads[0]].Strides[x.dim]%g.stepDepth == 0
 }
 
 // reach returns the elements that the plain factor x spans in some steps of K. If they fit in a

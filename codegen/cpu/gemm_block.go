@@ -65,7 +65,7 @@ func (f *gemmFrame) blockAt(task, limit value) (block gemmBlock, merged value) {
 		split:   split,
 		rows:    f.whole(f.a.dim).from(rowTask.Mul(t.taskRows), merged.Mul(t.taskRows)),
 		columns: f.whole(f.b.dim).piece(columnBlock, t.blockColumns),
-		depth:   f.whole(f.depthDim).piece(split, t.splitDepth),
+		depth:   f.whole(f.depthDim).piece(split, t.splitDepth.Times(f.stepDepth)),
 	}
 	if f.raggedDepth() {
 		begin := f.Var(f.Int(0))
@@ -114,17 +114,17 @@ func (f *gemmFrame) multiplyGroups(block, next gemmBlock) {
 // Each slice and strip prefetches its successor, and the last ones the start of the block next.
 func (f *gemmFrame) multiply(block, next gemmBlock) {
 	t, body, sums := f.tiling, f.batchBody(block.batch), f.sumsOf(block)
-	begin := f.Var(block.depth.begin)
+	begin, sliceDepth := f.Var(block.depth.begin), t.sliceDepth.Times(f.stepDepth)
 	f.Do(func() value { // at least once, since an empty sum still has its zeros stored
 		slice := gemmSlice{gemmBlock: block}
-		slice.depth = block.depth.from(begin.Get(), t.sliceDepth)
+		slice.depth = block.depth.from(begin.Get(), sliceDepth)
 		slice.first, slice.last = slice.depth.begin.Eq(block.depth.begin), slice.depth.end.Eq(block.depth.end)
 		slice.b = f.stage(f.b, t.b, body, slice.ofB())
 
 		nextSlice := block
 		nextSlice.depth.begin = slice.depth.end
 		nextSlice = chooseBlock(slice.last, next, nextSlice)
-		nextSlice.depth = nextSlice.depth.from(nextSlice.depth.begin, t.sliceDepth)
+		nextSlice.depth = nextSlice.depth.from(nextSlice.depth.begin, sliceDepth)
 		f.prefetchDuring(slice.gemmBlock, f.b, t.b, nextSlice.ofB().unlessAt(slice.ofB()))
 
 		f.forPieces(block.rows, f.Int(stripRows), func(rows interval) {
@@ -198,7 +198,7 @@ func (f *gemmFrame) multiplyStrip(s gemmSlice) {
 		f.Loop(s.columns.begin, s.columns.end, f.tileColumns, func(column value) {
 			columns := s.columns.from(column, f.Int(f.tileColumns))
 			inBlock := column.Sub(s.columns.begin)
-			tile := gemmTile{a: s.a.from(inStrip, f.a.panel), b: s.b.fromPanel(inBlock), rows: rows.size(), depth: s.depth.size(), adds: s.first.Not()}
+			tile := gemmTile{a: s.a.from(inStrip, f.a.panel), b: s.b.fromPanel(inBlock), rows: rows.size(), steps: f.stepsIn(s.depth.size()), adds: s.first.Not()}
 			tile.out, tile.addend = sums.at(zero, inBlock), sums.at(zero, inBlock)
 
 			here := body.At(f.a.dim, row).At(f.b.dim, column)

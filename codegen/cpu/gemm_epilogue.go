@@ -23,11 +23,21 @@ func (f *gemmFrame) finish(batch value, rows, columns interval, sums gemmMatrix)
 					})
 				})
 				point := row.Across(j, span)
-				point.Supply(f.product, sum.Get())
+				f.supplySum(point, sum.Get())
 				point.Store(f.k.Stores...)
 			})
 		})
 	})
+}
+
+// supplySum gives point the product, and its casts to bf16 where one instruction makes those.
+func (f *gemmFrame) supplySum(point *codegen.Body, sum value) {
+	point.Supply(f.product, sum)
+	for v := range kernel.Value(len(f.k.Body)) {
+		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == f.product && f.paired() {
+			point.Supply(v, roundSum(sum))
+		}
+	}
 }
 
 // storeDirectly has the microkernel perform the epilogue of the tile at here, if that is allowed and

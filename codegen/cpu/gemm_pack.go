@@ -3,7 +3,7 @@ package cpu
 import "github.com/gocompile/gocompile/codegen"
 
 // gemmView is a region of a factor as the microkernel reads it. It is cut into panels of w indices,
-// and element (i, k) is at
+// and the word of index i at step k is at
 //
 //	start + (i - i%w)·stride + (i%w)·lane + k·step
 //
@@ -46,9 +46,10 @@ func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body
 	if x.plain {
 		o := body.At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin).Operands[x.loads[0]]
 		inPlace := s.mode.Eq(f.Int(stageInPlace))
-		v.start = inPlace.Select(o.Start, v.start)
-		v.stride = inPlace.Select(o.Strides[x.dim], v.stride)
-		v.lane = inPlace.Select(o.Strides[x.dim], v.lane)
+		stride, _ := f.wordStride(o.Strides[x.dim])
+		v.start = inPlace.Select(o.Start.PointerTo(codegen.F32), v.start)
+		v.stride = inPlace.Select(stride, v.stride)
+		v.lane = inPlace.Select(stride, v.lane)
 		v.step = inPlace.Select(o.Strides[f.depthDim], v.step)
 	}
 	return v
@@ -56,20 +57,21 @@ func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body
 
 // sharedView returns a region of B, when that is packed whole in the workspace. It must begin a panel.
 func (f *gemmFrame) sharedView(r gemmRegion) gemmView {
-	start := f.workspace.PointerTo(codegen.F32).At(f.tiling.b.offset.Add(r.depth.begin.Times(f.b.panel)))
+	start := f.workspace.PointerTo(codegen.F32).At(f.tiling.b.offset.Add(f.stepsIn(r.depth.begin).Times(f.b.panel)))
 	return packedView(f.Func, f.b, start, f.tiling.b.paddedDepth).fromPanel(r.indices.begin)
 }
 
 // packShared performs a task of the first phase.
 func (f *gemmFrame) packShared(task value) {
-	width, height := f.sharedPackSize()
+	width, steps := f.sharedPackSize()
+	height := steps * f.stepDepth
 	columns, depth := task.DivMod(f.dims[f.depthDim].CeilDiv(height))
 	r := gemmRegion{f.Int(0), f.whole(f.b.dim).piece(columns, f.Int(width)), f.whole(f.depthDim).piece(depth, f.Int(height))}
 	f.pack(f.b, r, f.sharedView(r))
 }
 
 // sharedPackSize returns the region of one task of the first phase: long in B's contiguous dimension.
-func (g *gemm) sharedPackSize() (columns, depth int) {
+func (g *gemm) sharedPackSize() (columns, steps int) {
 	if g.b.alongDepth {
 		return g.tileColumns, 16 * lineOfF32
 	}
@@ -96,10 +98,9 @@ func (f *gemmFrame) pack(x gemmFactor, r gemmRegion, to gemmView) {
 
 // packPanels copies vectors of indices.
 func (f *gemmFrame) packPanels(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
-	f.For(depth.begin, depth.end, 1, func(k value) {
-		row := body.At(f.depthDim, k)
+	f.For(depth.begin, depth.end, f.stepDepth, func(k value) {
 		f.forSpans(x.dim, indices, func(i value, span codegen.Span) {
-			to.from(i, x.panel).start.At(k.Mul(to.step)).Store(row.Across(i, span).Vector(x.value))
+			to.from(i, x.panel).start.At(f.stepsIn(k).Mul(to.step)).Store(f.wordsAcross(x, body, k, depth.end, i, span))
 		})
 	})
 }
@@ -107,9 +108,8 @@ func (f *gemmFrame) packPanels(x gemmFactor, body *codegen.Body, indices, depth 
 // packRows copies vectors along K, to a row for each index.
 func (f *gemmFrame) packRows(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmMatrix) {
 	f.Loop(indices.begin, indices.end, 1, func(i value) {
-		row := body.At(x.dim, i)
-		f.forSpans(f.depthDim, depth, func(k value, span codegen.Span) {
-			to.at(i.Sub(indices.begin), k.Sub(depth.begin)).start.Store(row.Across(k, span).Vector(x.value))
+		f.forWordsAlong(x, body.At(x.dim, i), depth, func(k, words value) {
+			to.at(i.Sub(indices.begin), f.stepsIn(k.Sub(depth.begin))).start.Store(words)
 		})
 	})
 }
@@ -124,12 +124,14 @@ func (f *gemmFrame) packTransposed(x gemmFactor, body *codegen.Body, indices, de
 	})
 	f.forPieces(indices, side, func(indices interval) {
 		panel := to.from(indices.begin, x.panel).start
-		f.forPieces(depth, side, func(depth interval) {
+		f.forPieces(depth, side.Times(f.stepDepth), func(depth interval) {
 			square, inPlace := spare, f.Const(codegen.Bool.Scalar(), 0)
 			if x.plain {
 				o := body.At(x.dim, indices.begin).At(f.depthDim, depth.begin).Operands[x.loads[0]]
-				inPlace = indices.size().Eq(side).And(depth.size().Eq(side)).And(o.Strides[f.depthDim].Eq(f.Int(1)))
-				square = chooseMatrix(inPlace, gemmMatrix{o.Start, o.Strides[x.dim]}, spare)
+				stride, exact := f.wordStride(o.Strides[x.dim])
+				whole := indices.size().Eq(side).And(depth.size().Eq(side.Times(f.stepDepth)))
+				inPlace = whole.And(exact).And(o.Strides[f.depthDim].Eq(f.Int(1)))
+				square = chooseMatrix(inPlace, gemmMatrix{o.Start.PointerTo(codegen.F32), stride}, spare)
 			}
 			f.If(inPlace.Not(), func() { f.packRows(x, body, indices, depth, spare) })
 
@@ -138,7 +140,7 @@ func (f *gemmFrame) packTransposed(x gemmFactor, body *codegen.Body, indices, de
 				rows[i] = square.start.LoadVector(f.Lanes, value{})
 				square.start = square.start.At(square.stride)
 			}
-			out := panel.At(depth.begin.Mul(to.step))
+			out := panel.At(f.stepsIn(depth.begin).Mul(to.step))
 			for k, column := range codegen.Transpose(rows) {
 				out.Skip(k * x.panel).Store(column)
 			}

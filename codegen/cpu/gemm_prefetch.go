@@ -67,7 +67,7 @@ func (f *gemmFrame) prefetchDuring(work gemmBlock, x gemmFactor, s gemmStaging[v
 		run, runs, across = runs, run, x.dim
 	}
 	tiles := work.rows.size().CeilDiv(f.tileRows).Mul(work.columns.size().CeilDiv(f.tileColumns))
-	bursts := tiles.Mul(work.depth.size().CeilDiv(f.stepsPerBurst())).Max(f.Int(1))
+	bursts := tiles.Mul(work.depth.size().CeilDiv(f.stepsPerBurst() * f.stepDepth)).Max(f.Int(1))
 	corner := f.atBatch(f.offsets(), r.batch).At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin)
 
 	for i, operand := range f.streamed(f.k, x) {

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
@@ -52,12 +53,37 @@ func (s *gemmSketch) strides(layout string) []int {
 }
 
 // integers loads floats that are small whole numbers, whose sums are exact in any order.
-func (s *gemmSketch) integers(layout string) valueID {
-	v := s.instr(kernel.Instr{Op: graph.Input, DType: graph.F32, Operand: s.operand(graph.F32, s.strides(layout), false)})
-	for elements, i := s.input(v).floats(), 0; i < len(elements); i++ {
-		elements[i] = float32(s.rng.IntN(17) - 8)
+func (s *gemmSketch) integers(layout string) valueID { return s.integersOf(graph.F32, layout) }
+
+func (s *gemmSketch) integersOf(dtype graph.DType, layout string) valueID {
+	v := s.instr(kernel.Instr{Op: graph.Input, DType: dtype, Operand: s.operand(dtype, s.strides(layout), false)})
+	for elements, i := s.input(v), 0; i < elements.len(); i++ {
+		elements.set(i, graph.IntBits(dtype, s.rng.Int64N(17)-8))
 	}
 	return v
+}
+
+// bf16 loads whole numbers as bf16, or rounds them from f32 if layout is in capitals.
+func (s *gemmSketch) bf16(layout string) valueID {
+	lower := strings.ToLower(layout)
+	if lower == layout {
+		return s.integersOf(graph.BF16, layout)
+	}
+	v := s.integers(lower)
+	for elements, i := s.input(v).floats(), 0; i < len(elements); i++ {
+		elements[i] *= 1 + float32(s.rng.IntN(3)-1)/1024
+	}
+	return s.cast(graph.BF16, v)
+}
+
+// mixed is plain for bf16 factors. The product is rounded to bf16, and then stored as f32 if out is in capitals.
+func (s *gemmSketch) mixed(a, b, out string) *gemmSketch {
+	result, lower := s.cast(graph.BF16, s.multiply(s.bf16(a), s.bf16(b))), strings.ToLower(out)
+	if lower != out {
+		result = s.cast(graph.F32, result)
+	}
+	s.store(result, s.strides(lower))
+	return s
 }
 
 func (s *gemmSketch) swiGLU(layout string) valueID {
@@ -66,7 +92,7 @@ func (s *gemmSketch) swiGLU(layout string) valueID {
 }
 
 func (s *gemmSketch) multiply(a, b valueID) valueID {
-	s.a, s.b, s.product = a, b, s.op(graph.MatMul, a, b)
+	s.a, s.b, s.product = a, b, s.instr(kernel.Instr{Op: graph.MatMul, DType: graph.F32, Args: []valueID{a, b}})
 	return s.product
 }
 
@@ -103,7 +129,7 @@ func (s *gemmSketch) factor(v valueID, dim int, index []int) [][]float64 {
 	for index[dim] = range rows {
 		for index[depth] = range s.dims[depth] {
 			s.evaluate(values, int(v)+1, index)
-			rows[index[dim]] = append(rows[index[dim]], values[v].Float(graph.F32))
+			rows[index[dim]] = append(rows[index[dim]], values[v].Float(s.k.Body[v].DType))
 		}
 	}
 	return rows

@@ -10,7 +10,7 @@ import (
 // addend have room for all the rows of a register tile, whatever rows says.
 type gemmTile struct {
 	a, b        gemmView
-	rows, depth value
+	rows, steps value
 	out, addend gemmMatrix
 	adds        value
 }
@@ -19,7 +19,7 @@ type gemmTile struct {
 func (f *gemmFrame) multiplyTile(tile gemmTile, columns value) {
 	streams := f.streams()
 	args := []*value{
-		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.depth,
+		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.steps,
 		&tile.out.start, &tile.out.stride, &tile.addend.start, &tile.addend.stride, &tile.adds, &streams.state,
 	}
 	var choose func(shapes []tileShape)
@@ -57,8 +57,8 @@ func (g *gemm) tileShapes() []tileShape {
 	return append(shapes, tileShape{g.tileRows, tileVectors})
 }
 
-// microkernel keeps a tile's sums in registers, and for each k adds the outer product of a column
-// of A and a row of B. Rows that do not exist repeat the last that does.
+// microkernel keeps a tile's sums in registers, and at each step adds the outer product of a
+// column of A and a row of B. Rows that do not exist repeat the last that does.
 func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, streams gemmStreams) {
 	aRows, sums := make([]value, shape.rows), make([][]*codegen.Var, shape.rows)
 	for i := range aRows {
@@ -66,9 +66,9 @@ func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, stre
 		sums[i] = f.Vars(shape.vectors, f.Const(codegen.F32.Vector(g.Lanes), 0))
 	}
 	aOffset, b := f.Var(f.Int(0)), f.Var(tile.b.start)
-	f.For(f.Int(0), tile.depth, g.stepsPerBurst(), func(done value) {
+	f.For(f.Int(0), tile.steps, g.stepsPerBurst(), func(done value) {
 		streams.advance()
-		f.Loop(f.Int(0), tile.depth.Sub(done).Min(f.Int(g.stepsPerBurst())), 1, func(value) {
+		f.Loop(f.Int(0), tile.steps.Sub(done).Min(f.Int(g.stepsPerBurst())), 1, func(value) {
 			bRow := make([]value, shape.vectors)
 			for j := range bRow {
 				bRow[j] = b.Get().Skip(j*g.Lanes).LoadVector(g.Lanes, value{})
@@ -76,7 +76,7 @@ func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, stre
 			for i, row := range sums {
 				a := aRows[i].At(aOffset.Get()).Load().Splat(g.Lanes)
 				for j, sum := range row {
-					sum.Set(a.MulAdd(bRow[j], sum.Get()))
+					sum.Set(g.multiplyAdd(a, bRow[j], sum.Get()))
 				}
 			}
 			aOffset.Set(aOffset.Get().Add(tile.a.step))

@@ -1,8 +1,8 @@
 package cpu
 
 // gemmTiling is how one call of a GEMM is cut up: numbers to the binder, and values to the generator.
-// Sizes and offsets count f32 elements, and flags are 0 or 1. Only splitDepth and sliceDepth bear on
-// the order of summation.
+// Offsets count words, depths count steps, and flags are 0 or 1. Only splitDepth and sliceDepth bear
+// on the order of summation.
 type gemmTiling[T int | value] struct {
 	// The tasks that multiply are [splits][columnBlocks][batches][rowTasks].
 	splits, columnBlocks, batches, rowTasks T

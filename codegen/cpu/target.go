@@ -20,6 +20,7 @@ type Target struct {
 	Lanes         int    // f32 lanes in a vector register
 	Registers     int    // vector registers
 	MaskRegisters bool   // whether a masked operation costs no more than a plain one
+	BF16Dot       bool   // whether it has AVX-512's dot products of bf16 pairs, and rounding to bf16
 	L1, L2        int    // bytes of data cache that a core can count on
 }
 
@@ -39,7 +40,8 @@ func Targets(features string) []Target {
 	var targets []Target
 	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
 		targets = append(targets, Target{
-			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20,
+			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true,
+			BF16Dot: has("avx512bf16"), L1: 32 << 10, L2: 1 << 20,
 		})
 	}
 	if has("avx512f") {

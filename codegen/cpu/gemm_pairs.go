@@ -1,0 +1,106 @@
+package cpu
+
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// The microkernel walks K in steps, and at each reads one 32-bit word for every row of A and column
+// of B. A word is an f32, to which a bf16 is widened while it is packed; or, if the target has
+// BF16Dot, the pair of bf16 at two consecutive indices of K. Pairs begin where their region does,
+// and an odd region ends in a zero in both factors. Words are typed as f32 either way.
+//
+// The instructions for pairs depart from the f32 path in one respect: they take denormal factors and
+// sums as zero, as does their rounding to bf16, and they flush denormal results. Otherwise vdpbf16ps
+// is two fused multiply-adds that round to nearest even, the later index first.
+
+func (g *gemm) paired() bool { return g.stepDepth == 2 }
+
+// stepsIn returns the steps that cover some indices of K.
+func (g *gemm) stepsIn(depth value) value {
+	if g.paired() {
+		return depth.Plus(1).Sar(depth.Const(1))
+	}
+	return depth
+}
+
+// wordStride converts a stride of a plain factor to words. It reports whether that is exact.
+func (g *gemm) wordStride(stride value) (words, exact value) {
+	return g.stepsIn(stride), stride.And(stride.Const(float64(g.stepDepth - 1))).Eq(stride.Const(0))
+}
+
+// multiplyAdd returns sum plus the product of two vectors of words.
+func (g *gemm) multiplyAdd(a, b, sum value) value {
+	if g.paired() {
+		return sum.Func().Intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", sum.Type, sum, a.Bitcast(codegen.I32), b.Bitcast(codegen.I32))
+	}
+	return a.MulAdd(b, sum)
+}
+
+// wordsAcross returns x's words for a span of its indices, at the step that begins at k. K ends at end.
+func (f *gemmFrame) wordsAcross(x gemmFactor, body *codegen.Body, k, end, first value, span codegen.Span) value {
+	at := func(k value) *codegen.Body { return body.At(f.depthDim, k).Across(first, span) }
+	if !f.paired() {
+		return at(k).Vector(x.value).Convert(codegen.F32)
+	}
+	exists := k.Plus(1).Lt(end)
+	even, odd := f.unrounded(x, at(k)), f.unrounded(x, at(exists.Select(k.Plus(1), k)))
+	both := joinAsBF16(even, odd)
+	words := both.Shuffle(both, both.Lanes, func(i int) int { return i/2 + i%2*f.Lanes }).Bitcast(codegen.I32)
+	return words.And(exists.Select(f.Int(-1), f.Int(0xffff)).Convert(codegen.I32)).Bitcast(codegen.F32)
+}
+
+// forWordsAlong covers depth with vectors of x's words, at one index. k is where a vector begins.
+func (f *gemmFrame) forWordsAlong(x gemmFactor, row *codegen.Body, depth interval, visit func(k, words value)) {
+	if !f.paired() {
+		f.forSpans(f.depthDim, depth, func(k value, span codegen.Span) { visit(k, row.Across(k, span).Vector(x.value).Convert(codegen.F32)) })
+		return
+	}
+	f.For(depth.begin, depth.end, 2*f.Lanes, func(k value) {
+		exists := depth.end.Sub(k).FirstLanes(2 * f.Lanes)
+		if x.plain {
+			visit(k, row.Across(k, codegen.Span{Dim: f.depthDim, Lanes: 2 * f.Lanes, Mask: exists}).Vector(x.value).Bitcast(codegen.F32))
+			return
+		}
+		half := func(first int) value {
+			return f.unrounded(x, row.Across(k.Plus(first), codegen.Span{Dim: f.depthDim, Lanes: f.Lanes, Mask: exists.Slice(first, f.Lanes)}))
+		}
+		both := joinAsBF16(half(0), half(f.Lanes))
+		visit(k, exists.Select(both, both.Const(0)).Bitcast(codegen.F32)) // a prologue may make anything of absent lanes
+	})
+}
+
+// unrounded returns the bf16 factor x at point, or the f32 that it is a cast of.
+func (f *gemmFrame) unrounded(x gemmFactor, point *codegen.Body) value {
+	if from, ok := castFrom(f.k, x.value, graph.BF16); ok {
+		return point.Vector(from)
+	}
+	return point.Vector(x.value)
+}
+
+// castFrom returns the argument of v, if v is a cast between f32 and bf16 whose result has type to.
+func castFrom(k *kernel.Kernel, v kernel.Value, to graph.DType) (from kernel.Value, ok bool) {
+	in := k.Body[v]
+	if in.Op != graph.Cast || in.DType != to {
+		return v, false
+	}
+	source := k.Body[in.Args[0]].DType
+	if source == graph.F32 && to == graph.BF16 || source == graph.BF16 && to == graph.F32 {
+		return in.Args[0], true
+	}
+	return v, false
+}
+
+// joinAsBF16 returns the lanes of low and then those of high, rounded to bf16 if they are f32.
+func joinAsBF16(low, high value) value {
+	if low.Elem == codegen.F32 {
+		return low.Func().Intrinsic("llvm.x86.avx512bf16.cvtne2ps2bf16.512", codegen.BF16.Vector(2*low.Lanes), high, low)
+	}
+	return low.Shuffle(high, 2*low.Lanes, func(i int) int { return i })
+}
+
+// roundSum rounds sums of pairs to bf16, in one instruction.
+func roundSum(sum value) value {
+	return sum.Func().Intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", codegen.BF16.Vector(sum.Lanes), sum)
+}

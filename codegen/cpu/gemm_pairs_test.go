@@ -1,0 +1,168 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/llvm"
+)
+
+func TestBF16GEMMLayouts(t *testing.T) {
+	for _, layouts := range []string{
+		"mk NK mn", "mk KN mn", "km kn MN", "mk nk mn", "MK kn mn", "KM nk MN", "mk NK nm", "mk2 kn- mn2", "mk- nk2 mn", "m k mn",
+	} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onGEMMShapes(t, 30, func(t *testing.T, m, n, k int) *gemmSketch { return newGEMMSketch(t, m, n, k).mixed(l[0], l[1], l[2]) })
+		})
+	}
+}
+
+// Rows of an even length can lie at odd distances, with NaNs between them.
+func TestBF16GEMMBatches(t *testing.T) {
+	onGEMMShapes(t, 8, func(t *testing.T, m, n, k int) *gemmSketch {
+		s := newGEMMSketch(t, 3, m, n, k)
+		padded := func(dim int) valueID {
+			strides := []int{(k + 3) * s.dims[dim], 0, 0, 1}
+			strides[dim] = k + 3
+			v := s.instr(kernel.Instr{Op: graph.Input, DType: graph.BF16, Operand: s.operand(graph.BF16, strides, false)})
+			for row := range 3 * s.dims[dim] {
+				for i := range k {
+					s.input(v).set(row*(k+3)+i, graph.IntBits(graph.BF16, s.rng.Int64N(17)-8))
+				}
+			}
+			return v
+		}
+		s.store(s.multiply(padded(1), padded(2)), s.strides("bmn"))
+		return s
+	})
+}
+
+func TestBF16GEMMAddsALoad(t *testing.T) {
+	for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
+		t.Run(dtype.String(), func(t *testing.T) {
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
+				s := newGEMMSketch(t, m, n, k)
+				rounded := s.cast(graph.F32, s.cast(graph.BF16, s.multiply(s.bf16("mk"), s.bf16("NK"))))
+				if dtype == graph.F32 {
+					s.store(s.op(graph.Add, rounded, s.integers("mn")), s.strides("mn"))
+				} else {
+					s.store(s.cast(dtype, s.op(graph.Add, s.cast(graph.F32, s.bf16("mn")), rounded)), s.strides("mn"))
+				}
+				return s
+			})
+		})
+	}
+}
+
+// x/x is a NaN in the lanes past the end of K, which are loaded as zeros.
+func TestBF16GEMMPadsProloguesWithZeros(t *testing.T) {
+	for _, layouts := range []string{"mk nk", "km kn"} {
+		t.Run(layouts, func(t *testing.T) {
+			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
+				s := newGEMMSketch(t, m, n, k)
+				var factors []valueID
+				for layout := range strings.FieldsSeq(layouts) {
+					x := s.load(graph.F32, s.strides(layout))
+					factors = append(factors, s.cast(graph.BF16, s.op(graph.Div, x, s.op(graph.Abs, x))))
+				}
+				s.store(s.multiply(factors[0], factors[1]), s.strides("mn"))
+				return s
+			})
+		})
+	}
+}
+
+func TestBF16GEMMKeepsInfinitiesInPlace(t *testing.T) {
+	for _, layouts := range []string{"mk nk", "km kn"} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
+				s := newGEMMSketch(t, m, n, k).mixed(l[0], l[1], "mn")
+				for _, b := range []buffer{s.input(s.a), s.input(s.b)} {
+					b.set(b.len()-1, graph.FloatBits(graph.BF16, math.Inf(1)))
+					b.set(s.rng.IntN(b.len()), graph.FloatBits(graph.BF16, math.NaN()))
+				}
+				return s
+			})
+		})
+	}
+}
+
+// A weight is rounded to nearest even while it is packed, and overflows or stays a NaN as a cast does.
+func TestBF16GEMMRoundsItsWeights(t *testing.T) {
+	weights := []uint32{0x3f808000, 0x3f818000, 0x3f808001, 0xbf817fff, 0x7f7fffff, 0x7f800001, 0xffffffff, 0x00800000}
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for _, layout := range []string{"NK", "KN"} {
+			s := newGEMMSketch(t, 9, len(weights), 1).mixed("mk", layout, "mn")
+			load := s.k.Body[s.b].Args[0]
+			for n, bits := range weights {
+				s.input(load).set(s.offset(s.k.Body[load].Operand, 0, n), graph.Bits(bits))
+			}
+			s.verify(target, 0)
+		}
+	})
+}
+
+func TestBF16GroupedGEMM(t *testing.T) {
+	for layouts, ragged := range map[string]int{
+		"mk BKN mn": kernel.RaggedM, "mk BNK mn": kernel.RaggedM, "km kn BMN": kernel.RaggedK, "mk nk bmn": kernel.RaggedK,
+	} {
+		t.Run(layouts, func(t *testing.T) {
+			l := strings.Fields(layouts)
+			onEachTarget(t, func(t *testing.T, target Target) {
+				rng := seeded()
+				for i, shape := range gemmShapes(target, 16) {
+					all := groupings(rng, shape[ragged-1])
+					s := newGroupedSketch(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).mixed(l[0], l[1], l[2])
+					s.verify(withTinyCaches(target), 0)
+				}
+			})
+		})
+	}
+}
+
+// Each odd group has a NaN for a neighbour, in the other half of what would be its last pair.
+func TestBF16GroupsShareNoPair(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for _, layouts := range [][]string{{"km", "kn", "BMN"}, {"mk", "nk", "bmn"}} {
+			s := newGroupedSketch(t, kernel.RaggedK, []int{3, 1, 33, 1, 1}, 140, 50, 40).mixed(layouts[0], layouts[1], layouts[2])
+			for _, v := range []valueID{s.a, s.b} {
+				index := make([]int, len(s.dims))
+				s.forPoints(index, 1, len(s.dims), func() {
+					if slices.Contains([]int{3, 37, 39}, index[kernel.RaggedK]) {
+						s.input(v).set(s.offset(s.k.Body[v].Operand, index...), graph.FloatBits(graph.BF16, math.NaN()))
+					}
+				})
+			}
+			s.verify(target, 0)
+		}
+	})
+}
+
+func TestF16GEMM(t *testing.T) {
+	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *gemmSketch {
+		s := newGEMMSketch(t, m, n, k)
+		a, b := s.cast(graph.F32, s.integersOf(graph.F16, "mk")), s.cast(graph.F32, s.integersOf(graph.F16, "nk"))
+		s.store(s.cast(graph.F16, s.multiply(a, b)), s.strides("mn"))
+		return s
+	})
+}
+
+func TestBF16GEMMUsesDotProductsWhereTheyExist(t *testing.T) {
+	const avx512 = "+sse2,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
+	k := newGEMMSketch(t, 9, 9, 9).mixed("mk", "NK", "mn").call().Kernel
+	for _, features := range []string{avx512, avx512 + ",+avx512bf16"} {
+		for _, target := range Targets(features)[:2] {
+			machine := llvm.Machine{Triple: "x86_64-unknown-linux-gnu", CPU: "x86-64", Features: target.Features}
+			code, err := library(t).Assembly(machine, target.Generate(k))
+			if want := features != avx512 && target.Name == "avx512"; err != nil || strings.Contains(code, "vdpbf16ps") != want {
+				t.Errorf("%s with %s: want dot products: %v; error %v", target.Name, features, want, err)
+			}
+		}
+	}
+}
