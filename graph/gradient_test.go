@@ -46,6 +46,10 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 			x := b.variable(5)
 			return b.Update(x, b.Apply(graph.Exp, b.Narrow(x, 0, 0, 3)), graph.RowMajor(x.Shape).Narrow(0, 2, 3))
 		},
+		"fmod": func(b *bench) *graph.Node {
+			return b.Apply(graph.Fmod, b.learn(b.floats(0.4, -2.3, 3.1, -1.9)), b.learn(b.floats(1.7, 0.9, -1.2, -0.8)))
+		},
+		"cumsum": func(b *bench) *graph.Node { return b.Apply(graph.CumSum, b.variable(2, 4)) },
 		"gather": func(b *bench) *graph.Node { return b.Apply(graph.Gather, b.variable(4, 2), b.ints(2, 0, 2, 9, -1)) },
 		"scatter_add": func(b *bench) *graph.Node {
 			return b.Apply(graph.ScatterAdd, b.variable(3, 2), b.ints(2, 0, 2, 9), b.variable(4, 2))
@@ -67,7 +71,7 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 	apart := func(b *bench) *graph.Node { // so that no step changes which element is the largest
 		return b.learn(b.data(graph.F32, []int{2, 2, 3}, 0.3, -0.8, 0.5, 0.9, 0.1, -0.2, -0.6, 0.7, -0.4, 0.2, -1, 0.4))
 	}
-	for _, op := range []graph.Op{graph.Neg, graph.Abs, graph.Floor, graph.Exp, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.SiLU} {
+	for _, op := range []graph.Op{graph.Neg, graph.Abs, graph.Floor, graph.Round, graph.Erf, graph.Expm1, graph.Exp, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.SiLU} {
 		cases[op.String()] = func(b *bench) *graph.Node { return b.Apply(op, anywhere(b)) }
 	}
 	for _, op := range []graph.Op{graph.Sqrt, graph.Rsqrt, graph.Log, graph.Log1p} {

@@ -86,7 +86,7 @@ func TestParseNamesTheLineAtFault(t *testing.T) {
 		"%1 = frobnicate f32[2] # want unknown operation",
 		"%0 = neg f32[2] %0 # want %0 is defined twice",
 		"%1 = neg f32[2] %1 # want %1 is not defined",
-		"%1 = neg f16[2] %0 # want is not a type",
+		"%1 = neg f24[2] %0 # want is not a type",
 		"%1 = neg f32[2 %0 # want is not a list",
 		"%1 = neg f32[2,] %0 # want is not an integer",
 		"%1 = neg f32[2] %0 f32[2] # want unexpected",

@@ -12,6 +12,9 @@ var (
 		graph.Neg:     func(x float64) float64 { return -x },
 		graph.Abs:     math.Abs,
 		graph.Floor:   math.Floor,
+		graph.Round:   math.RoundToEven,
+		graph.Erf:     math.Erf,
+		graph.Expm1:   math.Expm1,
 		graph.Sqrt:    math.Sqrt,
 		graph.Exp:     math.Exp,
 		graph.Log:     math.Log,
@@ -57,6 +60,8 @@ func binaryFloat(op graph.Op) func(x, y float64) float64 {
 		return func(x, y float64) float64 { return x / y }
 	case graph.Pow:
 		return math.Pow
+	case graph.Fmod:
+		return math.Mod
 	}
 	return binaryNumber[float64](op)
 }

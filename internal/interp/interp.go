@@ -115,6 +115,7 @@ var operations = map[graph.Op]func(n *graph.Node, args []value) value{
 	graph.Sum:           reduce,
 	graph.ReduceMax:     reduce,
 	graph.ReduceMin:     reduce,
+	graph.CumSum:        cumSum,
 	graph.Softmax:       softmax,
 	graph.LogSoftmax:    logSoftmax,
 	graph.RMSNorm:       rmsNorm,

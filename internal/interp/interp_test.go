@@ -29,7 +29,7 @@ func encode(t *testing.T, d graph.DType, text string) (memory []byte) {
 		var bits graph.Bits
 		if v, err := strconv.ParseInt(word, 10, 64); err == nil && !d.IsFloat() {
 			bits = graph.IntBits(d, v)
-		} else if v, err := strconv.ParseFloat(word, 32); err == nil {
+		} else if v, err := strconv.ParseFloat(word, 64); err == nil {
 			bits = graph.FloatBits(d, v)
 		} else {
 			t.Fatal(err)

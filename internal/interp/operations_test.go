@@ -8,6 +8,9 @@ func TestFloatFunctions(t *testing.T) {
 		%neg = neg f32[6] %x         # -0.5 1.5 0 -Inf Inf NaN
 		%abs = abs f32[6] %x         # 0.5 1.5 0 Inf Inf NaN
 		%floor = floor f32[6] %x     # 0 -2 -0 Inf -Inf NaN
+		%round = round f32[6] %x     # 0 -2 -0 Inf -Inf NaN
+		%erf = erf f32[6] %x         # 0.5204998778 -0.9661051465 -0 1 -1 NaN
+		%expm1 = expm1 f32[6] %x     # 0.6487212707 -0.7768698399 -0 Inf -1 NaN
 		%sqrt = sqrt f32[6] %x       # 0.7071067812 NaN -0 Inf NaN NaN
 		%rsqrt = rsqrt f32[6] %x     # 1.4142135624 NaN -Inf 0 NaN NaN
 		%exp = exp f32[6] %x         # 1.6487212707 0.2231301601 1 Inf 0 NaN
@@ -29,6 +32,7 @@ func TestFloatArithmetic(t *testing.T) {
 		%mul = mul f32[6] %x %y         # 16777216 -6 -0 NaN NaN Inf
 		%div = div f32[6] %x %y         # 16777216 -0.6666666667 NaN NaN NaN 1
 		%pow = pow f32[6] %x %y         # 16777216 -8 1 1 1 Inf
+		%fmod = fmod f32[6] %x %y       # 0 -2 NaN NaN NaN 0
 		%max = max f32[6] %x %y         # 16777216 3 0 NaN NaN 3e38
 		%min = min f32[6] %x %y         # 1 -2 -0 NaN NaN 3e38
 		%eq = eq bool[6] %x %y          # 0 0 1 0 0 1
@@ -73,6 +77,32 @@ func TestCasts(t *testing.T) {
 		%5 = cast bool[3] %n   # 1 1 1
 		%6 = cast i64[3] %4    # 0 -1 1
 		%once = cast f32[3] %n # 4294967296 -1 1152921642045800448`)
+}
+
+func TestEveryOperationRoundsToItsDType(t *testing.T) {
+	check(t, `
+		%x = input f64[5]              # 1.0009765625 1.01171875 65520 1e-7 NaN
+		%b = cast bf16[5] %x           # 1 1.015625 65536 1.0011718e-07 NaN
+		%h = cast f16[5] %x            # 1.0009765625 1.01171875 Inf 1.1920929e-07 NaN
+		%i = cast i32[5] %h            # 1 1 2147483647 0 0
+		%square = mul f16[5] %h %h     # 1.001953125 1.0234375 Inf 0 NaN
+		%order = input bf16[1,3]       # 256 1 1
+		%sums = cumsum bf16[1,3] %order # 256 256 258
+		%ones = const bf16[3,1] value=1
+		%dot = matmul bf16[1,1] %order %ones # 258
+		%y = input f64[2]              # 16777216 1e300
+		%z = input f64[2]              # 0.1 1e300
+		%add = add f64[2] %y %z        # 16777216.1 2e300`)
+}
+
+func TestRunningSums(t *testing.T) {
+	check(t, `
+		%x = input f32[2,3]     # 1e8 1 -1e8 2 NaN -3
+		%0 = cumsum f32[2,3] %x # 1e8 1e8 1 2 NaN NaN
+		%n = input i32[1,3]     # 2147483647 1 -2
+		%1 = cumsum i32[1,3] %n # 2147483647 -2147483648 2147483646
+		%e = const f32[2,0] value=1
+		%2 = cumsum f32[2,0] %e #`)
 }
 
 func TestReductions(t *testing.T) {

@@ -35,6 +35,26 @@ func fold[T number](x []T, into graph.Layout, count int, combine func(x, y T) T,
 	return results
 }
 
+func cumSum(n *graph.Node, args []value) value {
+	if n.DType.IsFloat() {
+		return fromFloats(n.Type, runningSums(args[0].floats(), n.Shape[1]))
+	}
+	return fromInts(n.Type, runningSums(args[0].ints(), n.Shape[1]))
+}
+
+// runningSums replaces each run of width numbers by its running sums.
+func runningSums[T number](numbers []T, width int) []T {
+	var sum T
+	for i, x := range numbers {
+		if i%width == 0 {
+			sum = 0
+		}
+		sum += x
+		numbers[i] = sum
+	}
+	return numbers
+}
+
 // mapLanes applies change to each lane of x: a set of elements whose indices differ only along n.Axes.
 func mapLanes(n *graph.Node, x value, change func(lane []float64)) value {
 	starts, within := graph.RowMajor(n.Shape), graph.RowMajor(n.Shape)
