@@ -111,7 +111,7 @@ func (f *Func) Outline(name string, args []Value, body func(f *Func)) {
 	}), args...)
 }
 
-// Intrinsic calls the LLVM intrinsic with the given full name.
+// Intrinsic calls the LLVM intrinsic with the given full name, or a function of the C library.
 func (f *Func) Intrinsic(name string, result Type, args ...Value) Value {
 	return Value{result, f, f.intrinsic(name, result.llvm(), operands(args)...)}
 }

@@ -26,6 +26,10 @@ var (
 	})
 	// log2((1+s)/(1-s)) / s, in s²
 	log2Series = Economize(6, 0, 0.03, func(i int) float64 { return 2 * math.Log2E / float64(2*i+1) })
+	// erf(x)/x - 1, in x²
+	erfSeries = Interpolate(7, 0, 1, func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 })
+	// log(1 - erf(1+t))
+	erfTailSeries = Interpolate(9, 0, 3, func(t float64) float64 { return math.Log(math.Erfc(1 + t)) })
 	// 2^r
 	exp2Series, roughExp2Series = Exp2Series(9, -0.5, 0.5), Exp2Series(6, -0.5, 0.5)
 )
@@ -85,17 +89,36 @@ func Exp2(x Value) Value {
 	return roughExp2Series.At(x.Sub(whole)).Mul(powerOfTwo(n, F32))
 }
 
-// Sigmoid returns 1 / (1 + e^-x), within 3 units.
+// Sigmoid returns 1 / (1 + e^-x), within 3 units. It takes f64 as well.
 func Sigmoid(x Value) Value {
-	small := Exp(x.Abs().Neg())
+	small := orLibm("exp", Exp)(x.Abs().Neg())
 	return x.Lt(x.Const(0)).Select(small, x.Const(1)).Div(small.Plus(1))
+}
+
+// smallExpm1 returns e^r - 1 for the r that reduceByLn2 gives.
+func smallExpm1(r Value) Value { return expSeries[1:].At(r).MulAdd(r.Mul(r), r) }
+
+// Expm1 returns e^x - 1, within 2 units.
+func Expm1(x Value) Value {
+	_, n, r := reduceByLn2(x.Clamp(x.Const(-20), x.Const(89)))
+	scale := powerOfTwo(n.Plus(-1), F32) // 2^n itself may be out of range
+	half := smallExpm1(r).MulAdd(scale, scale.Sub(x.Const(0.5)))
+	return x.Abs().Lt(x.Const(0x1p-25)).Select(x, half.Times(2))
+}
+
+// Erf returns the error function, within 1.5 units. From 4 on it rounds to 1.
+func Erf(x Value) Value {
+	size := x.Const(4).Min(x.Abs())
+	near := erfSeries.At(size.Mul(size)).MulAdd(size, size)
+	far := x.Const(1).Sub(Exp(erfTailSeries.At(size.Plus(-1))))
+	return size.Lt(x.Const(1)).Select(near, far).CopySign(x)
 }
 
 // Tanh returns the hyperbolic tangent, within 3 units. It is m / (m + 2) for m = e^2|x| - 1.
 func Tanh(x Value) Value {
 	_, n, r := reduceByLn2(x.Const(10).Min(x.Abs()).Times(2))
 	scale := powerOfTwo(n, F32)
-	m := expSeries[1:].At(r).MulAdd(r.Mul(r), r).MulAdd(scale, scale.Plus(-1))
+	m := smallExpm1(r).MulAdd(scale, scale.Plus(-1))
 	return m.Div(m.Plus(2)).CopySign(x)
 }
 

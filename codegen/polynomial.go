@@ -8,16 +8,24 @@ import (
 // Polynomial is a list of coefficients, the constant one first.
 type Polynomial []float64
 
-// Economize returns the polynomial of n terms that meets a power series at the Chebyshev points of
-// [low, high]. Its greatest error there is within a small factor of the least possible.
+// Economize is Interpolate for a power series.
 func Economize(n int, low, high float64, coefficient func(i int) float64) Polynomial {
 	const seriesTerms = 48
+	return Interpolate(n, low, high, func(x float64) (sum float64) {
+		for j := seriesTerms; j >= 0; j-- {
+			sum = sum*x + coefficient(j)
+		}
+		return sum
+	})
+}
+
+// Interpolate returns the polynomial of n terms that meets a function at the Chebyshev points of
+// [low, high]. Its greatest error there is within a small factor of the least possible.
+func Interpolate(n int, low, high float64, function func(x float64) float64) Polynomial {
 	points, differences := make([]float64, n), make([]float64, n)
 	for i := range points {
 		points[i] = (low+high)/2 + (high-low)/2*math.Cos(math.Pi*(float64(i)+0.5)/float64(n))
-		for j := seriesTerms; j >= 0; j-- {
-			differences[i] = differences[i]*points[i] + coefficient(j)
-		}
+		differences[i] = function(points[i])
 	}
 	for order := 1; order < n; order++ {
 		for i := n - 1; i >= order; i-- {

@@ -31,7 +31,7 @@ func (t Target) mayBundle(k *kernel.Kernel) bool {
 	if k.Rank < 3 || t.Lanes < 8 {
 		return false
 	}
-	movesOtherType := func(o kernel.Operand) bool { return o.DType != graph.F32 && codegen.Moves(o) != 0 }
+	movesOtherType := func(o kernel.Operand) bool { return graph.Wide(o.DType) != graph.F32 && codegen.Moves(o) != 0 }
 	staysPut := func(s kernel.Store) bool { return codegen.Moves(k.Operands[s.Operand]) == 0 }
 	return !slices.ContainsFunc(k.Operands, movesOtherType) && !slices.ContainsFunc(k.Stores, staysPut)
 }

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
@@ -50,7 +51,7 @@ func (t Target) generateScatterAdd(k *kernel.Kernel) string {
 				f.If(tile.firstRow.Le(row).And(row.Lt(tile.endRow)), func() {
 					w.columns(b.At(tableDim, row), tile, func(b *codegen.Body, _ value) {
 						into, span := b.Operands[intoOperand], b.Span()
-						into.Store(span, into.Load(span).Add(b.Operands[fromOperand].Load(span)))
+						into.Store(span, codegen.Apply(graph.Add, into.Start.Elem, into.Load(span), b.Operands[fromOperand].Load(span)))
 					})
 				})
 			})

@@ -13,49 +13,51 @@ func TestGatherAndScatterAdd(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for _, width := range append(edgeSizes(target), 100, 257) {
 			for _, kind := range []kernel.Kind{kernel.Gather, kernel.ScatterAdd} {
-				checkIndexed(t, target, kind, graph.I64, []int{1500, width, 50}, []int{tableDim, widthDim})
-				checkIndexed(t, target, kind, graph.I32, []int{9, width, 3}, []int{widthDim, tableDim})
+				checkIndexed(t, target, kind, graph.F32, graph.I64, []int{1500, width, 50}, []int{tableDim, widthDim})
+				checkIndexed(t, target, kind, graph.F32, graph.I32, []int{9, width, 3}, []int{widthDim, tableDim})
+				checkIndexed(t, target, kind, graph.F64, graph.I64, []int{9, width, 3}, []int{tableDim, widthDim})
 			}
+			checkIndexed(t, target, kernel.Gather, graph.BF16, graph.I64, []int{9, width, 3}, []int{tableDim, widthDim})
 		}
 	})
 }
 
 // checkIndexed runs a Gather or a ScatterAdd with repeated indices, many of them out of range.
-func checkIndexed(t *testing.T, target Target, kind kernel.Kind, indexType graph.DType, dims, tableOrder []int) {
+func checkIndexed(t *testing.T, target Target, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) {
 	s := newSketch(t, kind, dims...)
 	from, into := s.layout(tableOrder...), s.layout(indexDim, widthDim)
 	if kind == kernel.ScatterAdd {
 		from, into = into, from
 	}
 	indices := s.buffer(s.operand(indexType, s.layout(indexDim), true))
-	source := s.buffer(s.operand(graph.F32, from, true)).floats()
-	got := s.buffer(s.operand(graph.F32, into, kind == kernel.ScatterAdd)).floats()
+	source := s.buffer(s.operand(dtype, from, true))
+	got := s.buffer(s.operand(dtype, into, kind == kernel.ScatterAdd))
 
-	want := slices.Clone(got)
+	want := buffer{dtype, slices.Clone(got.bytes)}
 	for n := range dims[indexDim] {
 		row := max(0, min(dims[tableDim]-1, int(indices.get(n).Int(indexType))))
 		for w := range dims[widthDim] {
-			x, at := source[s.offset(fromOperand, n, w, row)], s.offset(intoOperand, n, w, row)
+			x, at := source.get(s.offset(fromOperand, n, w, row)), s.offset(intoOperand, n, w, row)
 			if kind == kernel.ScatterAdd {
-				x += want[at]
+				x = reference(graph.Add, dtype, dtype, x, want.get(at))
 			}
-			want[at] = x
+			want.set(at, x)
 		}
 	}
 	run(t, target, s.call(), s.buffers)
-	if !slices.Equal(got, want) {
+	if !slices.Equal(got.bytes, want.bytes) {
 		t.Errorf("wrong result at sizes %v of\n%v", dims, s.k)
 	}
 }
 
 func TestSortIsStableWithNaNLast(t *testing.T) {
-	for _, dtype := range []graph.DType{graph.Bool, graph.I32, graph.I64, graph.F32} {
+	for _, dtype := range []graph.DType{graph.Bool, graph.I32, graph.I64, graph.F32, graph.F64} {
 		for _, n := range []int{1, 2, 3, 16, 17, 1000} {
 			const rows = 5
 			s := newSketch(t, kernel.Sort, rows, n)
 			keys, order := s.buffer(s.operand(dtype, s.layout(1, 0), true)), s.buffer(s.operand(graph.I64, s.layout(0, 1), false))
 			for i := 0; dtype.IsFloat() && i < keys.len(); i += 2 {
-				keys.floats()[i] = special(s.rng.Int())
+				keys.set(i, graph.FloatBits(dtype, float64(special(s.rng.Int()))))
 			}
 			run(t, hostTarget(t), s.call(), s.buffers)
 			for row := range rows {

@@ -15,16 +15,26 @@ func (t Target) generateLoop(k *kernel.Kernel) string {
 	case k.Reduced > 0:
 		return t.generateReduction(k)
 	case isScalar(k):
-		return define(k, func(f *frame) {
+		return t.defineLoop(k, func(f *frame) {
 			f.If(f.begin.Lt(f.end), func() { f.body().Store(k.Stores...) })
 		})
 	}
-	return define(k, func(f *frame) {
+	return t.defineLoop(k, func(f *frame) {
 		if t.mayBundle(k) {
 			f.IfElse(f.own(bundledWord).Ne(f.Int(0)), func() { t.runBundles(f) }, func() { t.runRows(f) })
 		} else {
 			t.runRows(f)
 		}
+	})
+}
+
+// defineLoop is define for a Loop, whose speed may hang on its conversions of f16.
+func (t Target) defineLoop(k *kernel.Kernel, body func(f *frame)) string {
+	return define(k, func(f *frame) {
+		if t.lists("f16c") {
+			f.Module.ConvertF16 = convertF16
+		}
+		body(f)
 	})
 }
 
@@ -73,6 +83,17 @@ func isScalar(k *kernel.Kernel) bool {
 // vectors returns how many vectors cover e.
 func (t Target) vectors(e extent) float64 { return float64(e.rows * divUp(e.columns, t.Lanes)) }
 
+// libraryCost is the nanoseconds that the C library takes for the lanes of a vector.
+const libraryCost = 100
+
+// functionCost returns the cost of an elementary function, given its cost on f32.
+func functionCost(d graph.DType, single float64) float64 {
+	if d == graph.F64 {
+		return libraryCost
+	}
+	return single
+}
+
 // vectorCost estimates the nanoseconds that k takes for one vector of points whose operands are in
 // the second or third level of cache.
 func vectorCost(k *kernel.Kernel) float64 {
@@ -82,10 +103,12 @@ func vectorCost(k *kernel.Kernel) float64 {
 		case graph.Input, graph.Const:
 		case graph.Div, graph.Sqrt:
 			cost += 1.5
-		case graph.Exp, graph.Log, graph.Log1p, graph.Tanh, graph.Sigmoid:
-			cost += 4
+		case graph.Exp, graph.Expm1, graph.Erf, graph.Log, graph.Log1p, graph.Tanh, graph.Sigmoid:
+			cost += functionCost(in.DType, 4)
 		case graph.Sin, graph.Cos, graph.Pow:
-			cost += 16
+			cost += functionCost(in.DType, 16)
+		case graph.Fmod:
+			cost += libraryCost
 		default:
 			cost += 0.2
 		}

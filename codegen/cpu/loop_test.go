@@ -106,7 +106,7 @@ func TestPointwiseIsExact(t *testing.T) {
 
 func TestStridesOfEveryType(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		for _, dtype := range []graph.DType{graph.Bool, graph.I32, graph.I64, graph.F32} {
+		for _, dtype := range []graph.DType{graph.Bool, graph.I32, graph.I64, graph.BF16, graph.F32, graph.F64} {
 			for _, n := range edgeSizes(target)[2:] {
 				s := newSketch(t, kernel.Loop, 5, n)
 				transposed, reversed := s.load(dtype, s.layout(1, 0)), s.load(dtype, []int{-n, -1})
@@ -131,32 +131,46 @@ func TestScalarKernel(t *testing.T) {
 }
 
 func TestConstantsKeepTheirBits(t *testing.T) {
-	s, constants := newSketch(t, kernel.Loop, 5), []graph.Bits{0x3dcccccd, 0x80000000, 1, 0xff800000, 0x7fc01234}
-	for _, bits := range constants {
-		s.store(s.instr(kernel.Instr{Op: graph.Const, DType: graph.F32, Bits: bits}), s.layout(0))
+	// 0.1, -0, the least denormal, -Inf and a NaN with a payload.
+	constants := map[graph.DType][]graph.Bits{
+		graph.F16:  {0x2e66, 0x8000, 1, 0xfc00, 0x7e12},
+		graph.BF16: {0x3dcd, 0x8000, 1, 0xff80, 0x7fc3},
+		graph.F32:  {0x3dcccccd, 0x80000000, 1, 0xff800000, 0x7fc01234},
+		graph.F64:  {0x3fb999999999999a, 1 << 63, 1, 0xfff << 52, 0x7ff8000000001234},
 	}
-	run(t, hostTarget(t), s.call(), s.buffers)
-	for i, want := range constants {
-		if got := s.buffers[i].get(4); got != want {
-			t.Errorf("got %#x, want %#x", got, want)
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for dtype, all := range constants {
+			s := newSketch(t, kernel.Loop, 5)
+			for _, bits := range all {
+				s.store(s.instr(kernel.Instr{Op: graph.Const, DType: dtype, Bits: bits}), s.layout(0))
+			}
+			run(t, target, s.call(), s.buffers)
+			for i, want := range all {
+				if got := s.buffers[i].get(4); got != want {
+					t.Errorf("%v: got %#x, want %#x", dtype, got, want)
+				}
+			}
 		}
-	}
+	})
 }
 
 func TestOperationsAtTheirEdges(t *testing.T) {
 	edges := []float64{0, math.Copysign(0, -1), 1, -1, 2.5, -2.5, 7, 33, 65, 1e-45, 1<<31 - 128, 1 << 31, -1 << 31, -3e9, 1 << 63, -1 << 63, math.Inf(1), math.Inf(-1), math.NaN()}
 	ordering := []graph.Op{graph.Max, graph.Min, graph.Eq, graph.Lt, graph.Le}
 	integers := append([]graph.Op{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.And, graph.Or, graph.Xor, graph.Shr}, ordering...)
+	floats := append([]graph.Op{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Fmod}, ordering...)
 	binary := map[graph.DType][]graph.Op{
 		graph.Bool: append([]graph.Op{graph.And, graph.Or, graph.Xor}, ordering...),
 		graph.I32:  integers,
 		graph.I64:  integers,
-		graph.F32:  append([]graph.Op{graph.Add, graph.Sub, graph.Mul, graph.Div}, ordering...),
+		graph.F32:  floats,
+		graph.F64:  floats,
 	}
 	unary := map[graph.DType][]graph.Op{
 		graph.I32: {graph.Neg, graph.Abs},
 		graph.I64: {graph.Neg, graph.Abs},
-		graph.F32: {graph.Neg, graph.Abs, graph.Floor, graph.Sqrt},
+		graph.F32: {graph.Neg, graph.Abs, graph.Floor, graph.Round, graph.Sqrt},
+		graph.F64: {graph.Neg, graph.Abs, graph.Floor, graph.Round, graph.Sqrt},
 	}
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for dtype, ops := range binary {

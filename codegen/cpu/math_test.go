@@ -32,7 +32,10 @@ func unitsOff(got float32, want float64) float64 {
 }
 
 func TestElementaryFunctions(t *testing.T) {
-	bounds := map[graph.Op]float64{graph.Exp: 1.5, graph.Log: 1.5, graph.Log1p: 1.5, graph.Sigmoid: 3, graph.Tanh: 3, graph.Sin: 1, graph.Cos: 1}
+	bounds := map[graph.Op]float64{
+		graph.Round: 0, graph.Expm1: 2, graph.Erf: 1.5,
+		graph.Exp: 1.5, graph.Log: 1.5, graph.Log1p: 1.5, graph.Sigmoid: 3, graph.Tanh: 3, graph.Sin: 1, graph.Cos: 1,
+	}
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for op, bound := range bounds {
 			s := newSketch(t, kernel.Loop, 100_000)
@@ -79,6 +82,22 @@ func TestPow(t *testing.T) {
 				t.Fatalf("pow(%v, %v) = %v, %.2f units from %v", bases[i], powers[i], got, unitsOff(got, want), want)
 			}
 		}
+	})
+}
+
+func TestFunctionsOfF64(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		s := newSketch(t, kernel.Loop, 3, 101)
+		x, perRow := s.load(graph.F64, s.layout(0, 1)), s.load(graph.F64, s.layout(0))
+		for i, edge := range []float64{0, 1, -1, 0.5, 2.5, 1e-300, 700, -700, 1e300, math.Inf(1), math.Inf(-1), math.NaN()} {
+			s.input(x).set(i, graph.FloatBits(graph.F64, edge))
+		}
+		for op := graph.Neg; op <= graph.Sigmoid; op++ {
+			s.store(s.op(op, x), s.layout(0, 1))
+			s.store(s.op(op, perRow), s.layout(0, 1))
+		}
+		s.store(s.op(graph.Pow, x, perRow), s.layout(0, 1))
+		s.check(target, 1e-13)
 	})
 }
 

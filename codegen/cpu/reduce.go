@@ -138,7 +138,7 @@ type reducer struct {
 }
 
 func (t Target) generateReduction(k *kernel.Kernel) string {
-	return define(k, func(f *frame) {
+	return t.defineLoop(k, func(f *frame) {
 		r := reducer{f, planReduction(k), t}
 		w := walker{f, t, codegen.Stored(r.rowStores)}
 		for _, p := range r.passes {

@@ -148,6 +148,7 @@ func (s *sketch) evaluate(values []graph.Bits, n int, index []int) {
 var referenceFunctions = map[graph.Op]func(float64) float64{
 	graph.Neg: func(x float64) float64 { return -x }, graph.Abs: math.Abs, graph.Floor: math.Floor,
 	graph.Sqrt: math.Sqrt, graph.Exp: math.Exp, graph.Log: math.Log, graph.Log1p: math.Log1p,
+	graph.Round: math.RoundToEven, graph.Erf: math.Erf, graph.Expm1: math.Expm1,
 	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh,
 	graph.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 }
@@ -161,8 +162,11 @@ func reference(op graph.Op, to, from graph.DType, a, b graph.Bits) graph.Bits {
 	if function, ok := referenceFunctions[op]; ok {
 		return graph.FloatBits(to, function(x))
 	}
-	if op == graph.Pow {
+	switch op {
+	case graph.Pow:
 		return graph.FloatBits(to, math.Pow(x, y))
+	case graph.Fmod:
+		return graph.FloatBits(to, math.Mod(x, y))
 	}
 	return graph.FloatBits(to, arithmetic(op, x, y))
 }

@@ -56,10 +56,11 @@ func (f *frame) merge(into, from, first, middle, end value) {
 
 // sortKey returns an i64 that sorts as x should: both zeros alike, and every NaN last.
 func sortKey(x value) value {
-	if x.Elem.IsFloat() {
-		magnitude := x.Abs().Bitcast(codegen.I32)
+	if x.Elem.IsFloat() || x.Elem.IsHalf() {
+		x = x.Convert(codegen.F64)
+		magnitude := x.Abs().Bitcast(codegen.I64)
 		signed := x.Lt(x.Const(0)).Select(magnitude.Neg(), magnitude)
-		x = x.IsNaN().Select(signed.Const(math.MaxInt32), signed)
+		x = x.IsNaN().Select(x.Func().Int(math.MaxInt64), signed)
 	}
 	return x.Convert(codegen.I64)
 }

@@ -28,8 +28,31 @@ func aboveFloor(x value) value {
 	return avx512("reduce", x, x.Func().Const(codegen.I32.Scalar(), roundDownQuietly))
 }
 
-// permute returns those of 8 or 16 floats that indices name, modulo the lanes there are.
+// convertF16 converts 8 or 16 lanes of f16 to f32 or back, on a processor with F16C. For other
+// vectors it returns the zero value.
+func convertF16(x value) value {
+	const nearestEven, currentRounding = 0, 4
+	f, halves, floats := x.Func(), codegen.F16.Vector(x.Lanes), codegen.F32.Vector(x.Lanes)
+	everyLane, i32 := f.Const(codegen.I16.Scalar(), -1), codegen.I32.Scalar()
+	switch x.Type {
+	case codegen.F16.Vector(avx512Lanes):
+		return f.Intrinsic("llvm.x86.avx512.mask.vcvtph2ps.512", floats, x, f.Const(floats, 0), everyLane, f.Const(i32, currentRounding))
+	case codegen.F32.Vector(avx512Lanes):
+		return f.Intrinsic("llvm.x86.avx512.mask.vcvtps2ph.512", halves, x, f.Const(i32, nearestEven), f.Const(halves, 0), everyLane)
+	case codegen.F16.Vector(8):
+		return f.Intrinsic("llvm.x86.vcvtph2ps.256", floats, x)
+	case codegen.F32.Vector(8):
+		return f.Intrinsic("llvm.x86.vcvtps2ph.256", halves, x, f.Const(i32, nearestEven))
+	}
+	return value{}
+}
+
+// permute returns those of 8 or 16 floats or halves that indices name, modulo the lanes there are.
 func permute(x, indices value) value {
+	if x.Elem.IsHalf() {
+		padded := x.Bitcast(codegen.I16).Convert(codegen.I32).Bitcast(codegen.F32)
+		return permute(padded, indices).Bitcast(codegen.I32).Convert(codegen.I16).Bitcast(x.Elem)
+	}
 	if x.Lanes == avx512Lanes {
 		return x.Func().Intrinsic("llvm.x86.avx512.permvar.sf.512", x.Type, x, indices)
 	}

@@ -3,6 +3,7 @@ package llvm
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"unsafe"
@@ -11,8 +12,8 @@ import (
 )
 
 // Link loads an object file into this process and returns its function symbol, which should be the
-// only one that it exports. The object may call the C library. Linking another object with the same
-// symbol leaves the earlier function as it was.
+// only one that it exports. The object may call the C library, libm included. Linking another object
+// with the same symbol leaves the earlier function as it was.
 func (l *Library) Link(object []byte, symbol string) (Function, error) {
 	f, err := l.linker.link(l.c, object, symbol)
 	if err != nil {
@@ -57,6 +58,9 @@ func (l *linker) namespaceWithout(c *api, symbol string) (*namespace, error) {
 			return n, nil
 		}
 	}
+	if err := exposeLibm(); err != nil {
+		return nil, err
+	}
 	n := &namespace{symbols: make(map[string]bool)}
 	if err := c.takeError(c.createJIT(&n.jit, 0)); err != nil {
 		return nil, err
@@ -73,6 +77,16 @@ func (l *linker) namespaceWithout(c *api, symbol string) (*namespace, error) {
 	l.namespaces = append(l.namespaces, n)
 	return n, nil
 }
+
+// exposeLibm puts libm among the symbols of the process, which is where objects find theirs. On
+// macOS it is part of libSystem, and there already.
+var exposeLibm = sync.OnceValue(func() error {
+	if runtime.GOOS == "darwin" {
+		return nil
+	}
+	_, err := purego.Dlopen("libm.so.6", purego.RTLD_LAZY|purego.RTLD_GLOBAL)
+	return err
+})
 
 func (n *namespace) add(c *api, object []byte, symbol string) (f Function, err error) {
 	defer recoverAbort(&err)
