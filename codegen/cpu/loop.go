@@ -31,7 +31,7 @@ func (t Target) generateLoop(k *kernel.Kernel) string {
 // defineLoop is define for a Loop, whose speed may hang on its conversions of f16.
 func (t Target) defineLoop(k *kernel.Kernel, body func(f *frame)) string {
 	return define(k, func(f *frame) {
-		if t.lists("f16c") {
+		if t.F16C {
 			f.Module.ConvertF16 = convertF16
 		}
 		body(f)

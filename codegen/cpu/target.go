@@ -21,6 +21,7 @@ type Target struct {
 	Registers     int    // vector registers
 	MaskRegisters bool   // whether a masked operation costs no more than a plain one
 	BF16Dot       bool   // whether it has AVX-512's dot products of bf16 pairs, and rounding to bf16
+	F16C          bool   // whether it has x86's conversions between f16 and f32
 	L1, L2        int    // bytes of data cache that a core can count on
 }
 
@@ -41,14 +42,16 @@ func Targets(features string) []Target {
 	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
 		targets = append(targets, Target{
 			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true,
-			BF16Dot: has("avx512bf16"), L1: 32 << 10, L2: 1 << 20,
+			BF16Dot: has("avx512bf16"), F16C: true, L1: 32 << 10, L2: 1 << 20,
 		})
 	}
 	if has("avx512f") {
 		features += ",-avx512f" // and with it every feature that implies it
 	}
 	if has("avx2") && has("fma") {
-		targets = append(targets, Target{Name: "avx2", Features: features, Lanes: 8, Registers: 16, L1: 32 << 10, L2: 512 << 10})
+		targets = append(targets, Target{
+			Name: "avx2", Features: features, Lanes: 8, Registers: 16, F16C: has("f16c"), L1: 32 << 10, L2: 512 << 10,
+		})
 	}
 	narrow := Target{Name: "128", Features: features, Lanes: 4, Registers: 32, L1: 32 << 10, L2: 512 << 10}
 	if has("sse2") {
@@ -70,6 +73,7 @@ var schedules = map[kernel.Kind]struct {
 	kernel.Gather:        {Target.generateGather, Target.bindGather},
 	kernel.ScatterAdd:    {Target.generateScatterAdd, Target.bindScatterAdd},
 	kernel.Sort:          {Target.generateSort, Target.bindSort},
+	kernel.Scan:          {Target.generateScan, Target.bindScan},
 }
 
 // Generate returns a module of LLVM IR that exports one function, named k.Name().
