@@ -13,9 +13,13 @@ import (
 func (c Case) culprit() (pass, evidence string) {
 	if want, err := c.interpret(); err == nil {
 		for _, s := range c.stages() {
-			if c.judge(interpreted(s.graph), want) != nil {
-				return s.pass, "the interpreter's results change after it"
+			if c.judge(interpreted(s.graph), want) == nil {
+				continue
 			}
+			if evidence = "the interpreter's results change after it"; holds(s.graph, graph.LinearLoss) {
+				evidence += ", once chunk-loss has lowered what it leaves"
+			}
+			return s.pass, evidence
 		}
 	}
 	// A schedule cannot be interpreted. An early pass may only set the scene for a late one's fault.

@@ -12,7 +12,9 @@ import (
 // case fail too. So a fault that needs some fusion, or several outputs, keeps what it needs.
 
 // shrink returns a small case that ends at the first operation which differs.
-func (c Case) shrink() Case { return c.shortestPrefix().fewestRoots().latestInputs().fewestRoots() }
+func (c Case) shrink() Case {
+	return c.shortestPrefix().fewestRoots().fewestVariables().latestInputs().fewestRoots()
+}
 
 func (c Case) shortestPrefix() Case {
 	// A fault is more often early than late, since layers repeat, and short prefixes are quick to run.
@@ -46,6 +48,34 @@ func (c Case) fewestRoots() Case {
 		}
 	}
 	return c.cut(roots, nil)
+}
+
+// fewestVariables stops a recorded backward pass from asking for gradients that nothing uses.
+func (c Case) fewestVariables() Case {
+	if !holds(c.Graph, graph.Gradient) {
+		return c
+	}
+	fewer := c.with(graph.Rewrite(c.Graph, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		if old.Op != graph.Gradient {
+			return r.Copy(old)
+		}
+		args, used := r.Args(old)[:2], []int{}
+		for _, n := range c.Graph.Nodes {
+			if n.Op == graph.Result && n.Args[0] == old {
+				args, used = append(args, r.New(old.Args[2+n.Index])), append(used, n.Index)
+			}
+		}
+		tuple, results := r.Apply(graph.Gradient, args...), make([]*graph.Node, len(old.Args)-2)
+		for i, index := range used {
+			results[index] = r.Result(tuple, i)
+		}
+		r.SetResults(old, results)
+		return nil
+	}))
+	if fewer = fewer.cut(rootsOf(fewer.Graph), nil); fewer.fails() {
+		return fewer
+	}
+	return c
 }
 
 // maxCuts bounds the search for inputs, for a fault that needs a large graph.

@@ -133,7 +133,9 @@ func (w *walk) firstVisit(path string, v reflect.Value) bool {
 }
 
 // isPlain reports whether t is a boolean, a number or a string.
-func isPlain(t reflect.Type) bool { return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String }
+func isPlain(t reflect.Type) bool {
+	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+}
 
 // numberIn gives a float64 the precision of the tensor that it was most likely read from.
 func numberIn(v reflect.Value) (approx.Array, bool) {

@@ -1,0 +1,47 @@
+package train
+
+import (
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/internal/compare"
+	"github.com/gocompile/gocompile/nn/optim"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// Compare takes the steps that [Run] would, compiled and eagerly. The number of
+// steps and the seed are o's. Its errors are those of [compare.Run].
+func Compare(o Options, how compare.Options, warn func(string)) (compare.Summary, error) {
+	if o.Threads > 0 {
+		gocompile.SetThreads(o.Threads)
+	}
+	how.Steps, how.Seed = o.Steps, o.Seed
+	return compare.Run(func() (compare.Setup, error) {
+		setup, err := newSetup(o, warn)
+		warn = func(string) {} // every copy would say the same
+		return setup, err
+	}, how)
+}
+
+// A stepOutcome is what a step shows beside its state.
+type stepOutcome struct{ Loss, GradNorm *tensor.Tensor }
+
+func newSetup(o Options, warn func(string)) (compare.Setup, error) {
+	model, data, err := loadInputs(o, warn)
+	if err != nil {
+		return compare.Setup{}, err
+	}
+	r := &run{Options: o, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
+	if r.step, err = newStep(model, o); err != nil {
+		return compare.Setup{}, err
+	}
+	weights := map[string]*tensor.Tensor{}
+	for _, p := range model.NamedParameters() {
+		weights[p.Name] = p.Tensor
+	}
+	return compare.Setup{Model: weights, Step: func(n int) any {
+		var outcome stepOutcome
+		if batches, tokens := r.nextBatches(); tokens > 0 {
+			outcome.Loss, outcome.GradNorm = r.step(batches, tokens, r.schedule(n+1))
+		}
+		return outcome
+	}}, nil
+}
