@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	// maxVisits is how often one compiled call's walk enters one function. It keeps the walk linear in
-	// the size of the program.
-	maxVisits = 512
+	// maxSteps is how many values one walk handles before it follows no more calls.
+	maxSteps = 500_000
+	// maxVisits is how often one walk enters one function, so that a recursion does not use up the steps.
+	maxVisits = 128
 	// maxNesting is how often a function may be on the stack. A helper that takes a closure may well be
 	// used again inside that closure.
 	maxNesting = 3
@@ -45,13 +46,25 @@ func (w *walker) callAt(at *site, callees values, args []values) values {
 		// An unknown function may keep its arguments as well as call them, so they are left alone.
 		return w.unseen()
 	}
-	results := slices.Clone(w.invoke(callees, args, at))
-	for i, v := range results {
+	for i, arg := range args {
+		args[i] = w.namedAt(at, arg)
+	}
+	return w.namedAt(at, w.invoke(callees, args, at))
+}
+
+// namedAt notes the first place at which the package being checked handles a function from elsewhere.
+// If that function is compiled, its breaks are reported there rather than inside a shared wrapper.
+func (w *walker) namedAt(at *site, vs values) values {
+	if at.Package != w.own {
+		return vs
+	}
+	vs = slices.Clone(vs)
+	for i, v := range vs {
 		if v.kind == callable && v.named.Package != w.own {
-			results[i].named = at
+			vs[i].named = at
 		}
 	}
-	return results
+	return vs
 }
 
 func (w *walker) invoke(callees values, args []values, at *site) (results values) {
@@ -71,7 +84,7 @@ func (w *walker) invoke(callees values, args []values, at *site) (results values
 
 // enter runs a function that has an outline. Missing arguments are unseen values.
 func (w *walker) enter(c *closure, args []values) values {
-	if w.active[c.code] >= maxNesting || w.visits[c.code] >= maxVisits {
+	if w.active[c.code] >= maxNesting || w.visits[c.code] >= maxVisits || w.steps > maxSteps && len(w.stack) > w.base {
 		return nil
 	}
 	w.visits[c.code]++

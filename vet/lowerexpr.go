@@ -54,7 +54,7 @@ func (l *lowerer) zero(t types.Type) *expr {
 func (l *lowerer) site(e ast.Expr) *site {
 	s := &site{Package: l.pass.Pkg.Path(), end: e.End()}
 	if call, ok := e.(*ast.CallExpr); ok {
-		s.call, e = call, ast.Unparen(call.Fun)
+		s.IsCall, s.call, e = true, call, ast.Unparen(call.Fun)
 	}
 	if instance, ok := e.(*ast.IndexExpr); ok {
 		e = instance.X

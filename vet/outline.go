@@ -103,6 +103,7 @@ type site struct {
 	Package  string
 	Position token.Position
 	Callee   string // as the source spells it
+	IsCall   bool
 	Allowed  bool
 
 	// Valid only in the pass over Package.

@@ -93,9 +93,10 @@ func verbsByOperand(format string) map[int]string {
 		options, verb := format[:len(format)-len(rest)], rest[:1]
 		format = rest[1:]
 		for i, c := range options {
-			if c == '*' {
+			switch c {
+			case '*':
 				operand++
-			} else if c == '[' {
+			case '[':
 				index, _, _ := strings.Cut(options[i+1:], "]")
 				n, _ := strconv.Atoi(index)
 				operand = n - 1

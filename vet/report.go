@@ -110,14 +110,14 @@ func (r *reporter) diagnose(f finding, at int) analysis.Diagnostic {
 	for i := min(at, f.start); i < len(f.chain); i++ {
 		link, message := f.chain[i], "calls "+f.chain[i].Callee
 		switch {
-		case link == place || link.Position == f.chain[max(i-1, 0)].Position && i > 0:
+		case link == place:
 			continue
 		case link == f.read():
 			message = f.reason
 		case i == f.start:
 			message = "compiled here"
-		case i == f.start+1:
-			continue
+		case !link.IsCall || i == f.start+1:
+			continue // it only names the function that the link before it calls
 		}
 		d.Related = append(d.Related, analysis.RelatedInformation{Pos: r.pos(link), Message: message})
 	}

@@ -10,6 +10,7 @@ import (
 type staticType struct {
 	Concrete      bool
 	Pointer, Func bool
+	Basic         bool   // a number, a boolean or a string
 	Name          string // "path.T" for T and *T
 	Formatter     string // the method by which fmt or slog formats it, if any
 	PrintsTensor  bool   // formatting it field by field reaches a tensor
@@ -21,6 +22,8 @@ func describeType(t types.Type) staticType {
 	}
 	s := staticType{Concrete: true, Name: typeName(t), Formatter: formatter(t)}
 	switch u := t.Underlying().(type) {
+	case *types.Basic:
+		s.Basic = true
 	case *types.Signature:
 		s.Func = true
 	case *types.Pointer:

@@ -27,21 +27,24 @@ const outsideState origin = 0
 // A value is one thing that an expression may be.
 type value struct {
 	kind    valueKind
-	typ     staticType
-	text    string
 	origin  origin
 	object  *object
 	closure *closure
-	named   *site // where the package being checked last named or obtained the function
+	text    string
+	typ     staticType
+	named   *site // where the function was named, or first reached the package being checked
 }
 
 // values is all that an expression may be. It is empty for nil, and is never changed in place.
 type values []value
 
 // maxValues bounds the cost of a variable that is assigned from many places.
-const maxValues = 64
+const maxValues = 32
 
 func (vs values) or(more values) values {
+	if len(vs) == 0 {
+		return more
+	}
 	vs = slices.Clip(vs)
 	for _, v := range more {
 		if len(vs) < maxValues && !slices.Contains(vs, v) {
@@ -60,10 +63,19 @@ func (vs values) as(t staticType) (out values) {
 	if !t.Concrete {
 		return vs
 	}
+	if t.Basic && (len(vs) != 1 || vs[0].kind != literal && vs[0].kind != mode) {
+		if text, known := vs.text(mode); known {
+			return values{{kind: mode, text: text, typ: t}}
+		}
+		return values{{typ: t}}
+	}
+	if !slices.ContainsFunc(vs, func(v value) bool { return v.typ != t }) {
+		return vs
+	}
 	for _, v := range vs {
 		if v.kind != callable || t.Func || t.Pointer {
 			v.typ = t
-			out = out.or(values{v})
+			out = append(out, v)
 		}
 	}
 	return out

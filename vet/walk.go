@@ -16,6 +16,8 @@ type walker struct {
 	stack    []*site
 	active   map[*function]int
 	visits   map[*function]int
+	steps    int
+	base     int        // the depth of the stack at which the present walk began
 	literals []*closure // the own package's, as made outside compiled calls
 	compiled []compiledFunction
 
@@ -35,6 +37,9 @@ type compiledCall struct {
 	written map[origin]bool
 }
 
+// maxCompiled ends the walk of a function that compiles itself.
+const maxCompiled = 1024
+
 // walk runs entry, and then each function that it gave to Compile. Those come last because they may use
 // variables that are set after they are compiled.
 func walk(p *program, own string, entry *function, report func(finding)) {
@@ -49,7 +54,7 @@ func walk(p *program, own string, entry *function, report func(finding)) {
 			w.enter(c, nil)
 		}
 	}
-	for i := 0; i < min(len(w.compiled), maxVisits); i++ {
+	for i := 0; i < min(len(w.compiled), maxCompiled); i++ {
 		w.runCompiled(w.compiled[i])
 	}
 }
@@ -57,7 +62,7 @@ func walk(p *program, own string, entry *function, report func(finding)) {
 func (w *walker) runCompiled(f compiledFunction) {
 	clear(w.visits)
 	w.call = &compiledCall{w.newOrigin(), len(f.stack) - 1, map[origin]bool{}}
-	w.stack = slices.Clone(f.stack)
+	w.stack, w.steps, w.base = slices.Clone(f.stack), 0, len(f.stack)+1
 	var args []values
 	if code := f.closure.code; code != nil {
 		for range code.Params[len(f.closure.receiver):] {
@@ -191,7 +196,11 @@ func (w *walker) evalAll(f *frame, list []*expr) []values {
 	return all
 }
 
-func (w *walker) eval(f *frame, e *expr) values { return w.evalUntyped(f, e).as(e.Type) }
+func (w *walker) eval(f *frame, e *expr) values {
+	vs := w.evalUntyped(f, e).as(e.Type)
+	w.steps += 1 + len(vs)
+	return vs
+}
 
 func (w *walker) evalUntyped(f *frame, e *expr) (out values) {
 	switch e.Op {
