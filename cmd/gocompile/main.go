@@ -3,6 +3,8 @@
 //
 //	gocompile train [flags]
 //	gocompile explain [flags]
+//	gocompile compare [flags]
+//	gocompile vet [flags] PACKAGES
 //
 // The exit status is 0 for success, 1 for a run that failed and 2 for bad usage.
 package main
@@ -13,11 +15,16 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gocompile/gocompile/internal/vetdriver"
 )
 
 const exitFailed, exitUsage = 1, 2
 
 func main() {
+	if vetdriver.IsToolCall(os.Args[1:]) {
+		vetdriver.ServeToolCall()
+	}
 	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -39,7 +46,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(trainCommand(), explainCommand())
+	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
