@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) {
 	runtime.Checking.Store(true)
 	// The command line is parsed later, and overrides these.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "50", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

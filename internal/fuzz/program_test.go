@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/gocompile/gocompile/passes"
@@ -74,10 +75,20 @@ var inputs = rapid.Custom(func(t *rapid.T) input {
 	}
 })
 
-func statements(numbers regime, depth, most int) *rapid.Generator[[]statement] {
+// repertoire picks the operations of one program. The fewer they are, the more often they meet.
+func repertoire(t *rapid.T, numbers regime) []operation {
+	share := oneOf(t, "share", []int{1, 2, 4})
+	random := rand.New(rand.NewPCG(uint64(spread(1<<20).Draw(t, "repertoire")), 0))
+	return slices.DeleteFunc(slices.Clone(operations), func(op operation) bool {
+		left := random.IntN(share) > 0 && op.name != "Add" && op.name != "Backward"
+		return left || op.numbers != either && op.numbers != numbers
+	})
+}
+
+func statements(ops []operation, depth, most int) *rapid.Generator[[]statement] {
 	var names []string
-	for _, op := range operations {
-		if (op.numbers == either || op.numbers == numbers) && (depth == 0 || !op.outermost) {
+	for _, op := range ops {
+		if depth == 0 || !op.outermost {
 			names = append(names, slices.Repeat([]string{op.name}, op.weight)...)
 		}
 	}
@@ -87,7 +98,7 @@ func statements(numbers regime, depth, most int) *rapid.Generator[[]statement] {
 			s.choices[i] = uint8(spread(256).Draw(t, "choice"))
 		}
 		if operationNamed(s.op).nests && depth < 2 {
-			s.body = statements(numbers, depth+1, 5).Draw(t, "body")
+			s.body = statements(ops, depth+1, 5).Draw(t, "body")
 		}
 		return s
 	}), 0, most)
@@ -95,12 +106,13 @@ func statements(numbers regime, depth, most int) *rapid.Generator[[]statement] {
 
 func drawProgram(t *rapid.T) program {
 	p := program{numbers: oneOf(t, "numbers", []regime{exact, smooth}), inputs: rapid.SliceOfN(inputs, 1, 4).Draw(t, "inputs")}
-	p.stages[0] = statements(p.numbers, 0, 3).Draw(t, "before")
+	ops := repertoire(t, p.numbers)
+	p.stages[0] = statements(ops, 0, 3).Draw(t, "before")
 	for range 3 { // one list would mostly be short
-		p.stages[1] = append(p.stages[1], statements(p.numbers, 0, 10).Draw(t, "first")...)
+		p.stages[1] = append(p.stages[1], statements(ops, 0, 10).Draw(t, "first")...)
 	}
-	p.stages[2] = statements(p.numbers, 0, 4).Draw(t, "second")
-	p.stages[3] = statements(p.numbers, 0, 2).Draw(t, "after")
+	p.stages[2] = statements(ops, 0, 4).Draw(t, "second")
+	p.stages[3] = statements(ops, 0, 2).Draw(t, "after")
 	p.keep = rapid.Uint8().Draw(t, "keep")
 	p.off = oneOf(t, "off", passes.Optional())
 
