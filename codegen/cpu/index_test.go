@@ -22,17 +22,22 @@ func TestGatherAndScatterAdd(t *testing.T) {
 	})
 }
 
-// checkIndexed runs a Gather or a ScatterAdd with repeated indices, many of them out of range.
-func checkIndexed(t *testing.T, target Target, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) {
+// indexed returns a Gather or a ScatterAdd with repeated indices, many of them out of range.
+func indexed(t *testing.T, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) *sketch {
 	s := newSketch(t, kind, dims...)
 	from, into := s.layout(tableOrder...), s.layout(indexDim, widthDim)
 	if kind == kernel.ScatterAdd {
 		from, into = into, from
 	}
-	indices := s.buffer(s.operand(indexType, s.layout(indexDim), true))
-	source := s.buffer(s.operand(dtype, from, true))
-	got := s.buffer(s.operand(dtype, into, kind == kernel.ScatterAdd))
+	s.operand(indexType, s.layout(indexDim), true)
+	s.operand(dtype, from, true)
+	s.operand(dtype, into, kind == kernel.ScatterAdd)
+	return s
+}
 
+func checkIndexed(t *testing.T, target Target, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) {
+	s := indexed(t, kind, dtype, indexType, dims, tableOrder)
+	indices, source, got := s.buffer(indexOperand), s.buffer(fromOperand), s.buffer(intoOperand)
 	want := buffer{dtype, slices.Clone(got.bytes)}
 	for n := range dims[indexDim] {
 		row := max(0, min(dims[tableDim]-1, int(indices.get(n).Int(indexType))))

@@ -48,7 +48,7 @@ func rotary(t testing.TB, batch, positions, heads, pairs int) *sketch {
 
 // rotaryByFlip turns the pairs of [batch, position, head, 2·half] as x·cos + flip(x)·sin. A pair's
 // elements are half apart in the result, and so they are in x unless they are adjacent.
-func rotaryByFlip(t testing.TB, batch, positions, heads, half int, adjacent bool) *sketch {
+func rotaryByFlip(t testing.TB, dtype graph.DType, batch, positions, heads, half int, adjacent bool) *sketch {
 	s := newSketch(t, kernel.Loop, batch, positions, heads, 2, half)
 	apart, table := s.layout(0, 1, 2, 3, 4), s.layout(1, 3, 4)
 	source := apart
@@ -57,23 +57,25 @@ func rotaryByFlip(t testing.TB, batch, positions, heads, half int, adjacent bool
 	}
 	flipped := slices.Clone(source)
 	flipped[3] *= -1
-	direct := s.op(graph.Mul, s.load(graph.F32, source), s.load(graph.F32, table))
-	crossed := s.op(graph.Mul, s.load(graph.F32, flipped), s.load(graph.F32, table))
-	s.store(s.op(graph.Mul, s.op(graph.Add, direct, crossed), s.load(graph.F32, s.layout())), apart)
+	direct := s.op(graph.Mul, s.cast(graph.F32, s.load(dtype, source)), s.load(graph.F32, table))
+	crossed := s.op(graph.Mul, s.cast(graph.F32, s.load(dtype, flipped)), s.load(graph.F32, table))
+	s.store(s.cast(dtype, s.op(graph.Mul, s.op(graph.Add, direct, crossed), s.load(graph.F32, s.layout()))), apart)
 	return s
 }
 
 func TestShortRowsShareVectors(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		for _, half := range []int{2, 3, 4, 5, 8, 9} {
-			for _, heads := range []int{2, 3, 8} {
-				rotaryByFlip(t, 3, 67, heads, half, false).check(target, 0)
-				rotaryByFlip(t, 2, 2, heads, half, true).check(target, 0)
+		for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
+			for _, half := range []int{2, 3, 4, 5, 8, 9} {
+				for _, heads := range []int{2, 3, 8} {
+					rotaryByFlip(t, dtype, 3, 67, heads, half, false).check(target, 0)
+					rotaryByFlip(t, dtype, 2, 2, heads, half, true).check(target, 0)
+				}
 			}
-		}
-		c := rotaryByFlip(t, 8, 16, 8, 4, false).call()
-		if _, ok := target.bindBundles(c); target.mayBundle(c.Kernel) && !ok {
-			t.Error("the rows of a head of 8 are not bundled")
+			c := rotaryByFlip(t, dtype, 8, 16, 8, 4, false).call()
+			if _, ok := target.bindBundles(c); target.mayBundle(c.Kernel) && !ok {
+				t.Errorf("the rows of a head of 8 %v are not bundled", dtype)
+			}
 		}
 	})
 }
@@ -202,11 +204,25 @@ func BenchmarkAdamW(b *testing.B) {
 	measure(b, s.call(), s.buffers, 7*4*n, "GB/s")
 }
 
+func BenchmarkMixedSum(b *testing.B) {
+	const n = 20 << 20
+	for _, dtype := range []graph.DType{graph.F32, graph.BF16, graph.F16} {
+		b.Run(dtype.String(), func(b *testing.B) {
+			s := newSketch(b, kernel.Loop, n)
+			sum := s.op(graph.Add, s.cast(graph.F32, s.load(dtype, s.layout(0))), s.load(graph.F32, s.layout(0)))
+			s.store(s.cast(dtype, sum), s.layout(0))
+			measure(b, s.call(), s.buffers, float64(n*(4+2*dtype.Size())), "GB/s")
+		})
+	}
+}
+
 func BenchmarkRotary(b *testing.B) {
 	for _, half := range []int{4, 32} {
 		for _, adjacent := range []bool{false, true} {
-			s := rotaryByFlip(b, 8, 256, 32/half, half, adjacent)
-			b.Run(fmt.Sprint(half, adjacent), func(b *testing.B) { measure(b, s.call(), s.buffers, 8*256*64, "Gelements/s") })
+			for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
+				s := rotaryByFlip(b, dtype, 8, 256, 32/half, half, adjacent)
+				b.Run(fmt.Sprint(dtype, half, adjacent), func(b *testing.B) { measure(b, s.call(), s.buffers, 8*256*64, "Gelements/s") })
+			}
 		}
 	}
 }
@@ -222,7 +238,7 @@ func BenchmarkCompile(b *testing.B) {
 	lib, target := library(b), hostTarget(b)
 	attention := newAttention(b, causal, 2, 2, 2, 8, 8, 64)
 	for name, c := range map[string]kernel.Call{
-		"adamw": adamW(b, 8).call(), "rotary": rotaryByFlip(b, 3, 3, 3, 4, false).call(),
+		"adamw": adamW(b, 8).call(), "rotary": rotaryByFlip(b, graph.F32, 3, 3, 3, 4, false).call(),
 		"softmax": softmax(b, 8, 8).call(), "columns": columnSums(b, 8, 8).call(),
 		"attention": attention.forwardCall(), "attention_grad": attention.call(),
 	} {

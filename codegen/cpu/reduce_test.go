@@ -95,6 +95,24 @@ func TestReductionsInEveryMode(t *testing.T) {
 	})
 }
 
+func TestReductionsOfF64AndWidenedHalves(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for _, order := range [][]int{{0, 1}, {1, 0}} {
+			s := reducing(t, 1, 19, 601)
+			each, perRow := s.layout(order...), s.layout(0)
+			x := s.load(graph.F64, each)
+			s.input(x).set(17, graph.FloatBits(graph.F64, math.NaN()))
+			for _, op := range []graph.Op{graph.Sum, graph.ReduceMax, graph.ReduceMin} {
+				s.store(s.op(op, x), perRow)
+			}
+			for _, dtype := range halves {
+				s.store(s.cast(dtype, s.op(graph.Sum, s.cast(graph.F32, s.load(dtype, each)))), perRow)
+			}
+			s.check(target, 1e-12)
+		}
+	})
+}
+
 func TestRandomReductions(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		rng := seeded()

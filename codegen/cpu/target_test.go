@@ -1,7 +1,8 @@
 package cpu
 
 import (
-	"regexp"
+	"bytes"
+	"debug/elf"
 	"slices"
 	"strings"
 	"testing"
@@ -34,34 +35,115 @@ func TestNewTarget(t *testing.T) {
 	}
 }
 
-func TestKernelsNeedNoLibrary(t *testing.T) {
-	t.Parallel()
+// everyFunction applies each elementary function to elements of type dtype.
+func everyFunction(t *testing.T, dtype graph.DType) *sketch {
 	s := newSketch(t, kernel.Loop, 3)
-	x := s.load(graph.F32, s.layout(0))
+	x := s.load(dtype, s.layout(0))
 	for op := graph.Neg; op <= graph.Sigmoid; op++ {
 		x = s.op(op, x)
 	}
 	whole := s.cast(graph.I64, s.op(graph.Pow, x, x))
 	s.store(s.op(graph.Div, s.iota(0, s.layout(0)), whole), s.layout(0))
-	attention := newAttention(t, causal, 2, 2, 2, 3, 3, 4)
-	calls := []kernel.Call{s.call(), softmax(t, 3, 3).call(), attention.forwardCall(), attention.call()}
+	return s
+}
 
-	outsideCall := regexp.MustCompile(`\s(callq|bl)\s+(\w+)`)
-	for _, machine := range []llvm.Machine{
-		{Triple: "aarch64-unknown-linux-gnu", CPU: "neoverse-n1", Features: "+neon"},
-		{Triple: "x86_64-unknown-linux-gnu", CPU: "x86-64-v2", Features: "+sse2"},
-	} {
-		for _, c := range calls {
-			text, err := library(t).Assembly(machine, NewTarget(machine.Features).Generate(c.Kernel))
-			if err != nil {
-				t.Fatal(err)
-			}
-			outside := slices.DeleteFunc(outsideCall.FindAllStringSubmatch(text, -1), func(call []string) bool {
-				return strings.Contains(text, "\n"+call[2]+":")
-			})
-			if len(outside) > 0 {
-				t.Errorf("on %s, a %v kernel calls %s", machine.CPU, c.Kernel.Kind, outside[0][2])
-			}
+// everyKind returns calls that between them have every kind of kernel, dtype and class of stride.
+func everyKind(t *testing.T) []kernel.Call {
+	mixed := newSketch(t, kernel.Loop, 3)
+	for _, stride := range []int{0, 1, 2, 3} {
+		x := mixed.cast(graph.F32, mixed.load(graph.F16, []int{stride}))
+		y := mixed.cast(graph.F32, mixed.load(graph.BF16, []int{stride}))
+		rest := mixed.op(graph.Fmod, x, y)
+		mixed.store(mixed.cast(graph.F16, rest), []int{max(1, stride)})
+		mixed.store(mixed.cast(graph.BF16, rest), []int{max(1, stride)})
+	}
+	attention := newAttention(t, causal, 2, 2, 2, 3, 3, 4)
+	calls := []kernel.Call{
+		everyFunction(t, graph.F32).call(), everyFunction(t, graph.F64).call(), mixed.call(), softmax(t, 3, 3).call(),
+		rotaryByFlip(t, graph.F16, 3, 3, 3, 4, false).call(), attention.forwardCall(), attention.call(),
+		runningSums(t, graph.F32, 3, 3, 1, 0).call(),
+	}
+	for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
+		for _, s := range []*gemmSketch{newGEMMSketch(t, 3, 3, 3), newGroupedSketch(t, kernel.RaggedM, []int{1, 2}, 3, 3, 3)} {
+			factors := []valueID{s.load(dtype, s.strides("mk")), s.load(dtype, s.strides("bkn"))}
+			product := s.instr(kernel.Instr{Op: graph.MatMul, DType: graph.F32, Args: factors})
+			s.store(s.cast(dtype, product), s.strides("mn"))
+			calls = append(calls, s.call())
 		}
 	}
+	for kind, dtype := range map[kernel.Kind]graph.DType{kernel.Gather: graph.BF16, kernel.ScatterAdd: graph.F64} {
+		calls = append(calls, indexed(t, kind, dtype, graph.I64, []int{3, 3, 3}, []int{tableDim, widthDim}).call())
+	}
+	sort := newSketch(t, kernel.Sort, 3, 3)
+	sort.operand(graph.F64, sort.layout(0, 1), false)
+	sort.operand(graph.I64, sort.layout(0, 1), false)
+	return append(calls, sort.call())
+}
+
+// libmNeeds returns the functions that k may leave to the C library.
+func libmNeeds(k *kernel.Kernel) (names []string) {
+	for _, in := range k.Body {
+		switch {
+		case in.DType == graph.F64:
+			names = append(names, in.Op.String())
+		case in.Op == graph.Fmod:
+			names = append(names, "fmodf")
+		}
+	}
+	return names
+}
+
+func TestEveryKindCompilesForOtherProcessors(t *testing.T) {
+	t.Parallel()
+	calls := everyKind(t)
+	for kind := range schedules {
+		if !slices.ContainsFunc(calls, func(c kernel.Call) bool { return c.Kernel.Kind == kind }) {
+			t.Errorf("%v has no case", kind)
+		}
+	}
+	const x86, avx2 = "x86_64-unknown-linux-gnu", "+sse2,+avx2,+fma,+f16c"
+	const avx512 = avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq"
+	host := Targets(library(t).HostFeatures)
+	for _, machine := range []llvm.Machine{
+		{Triple: "aarch64-unknown-linux-gnu", CPU: "neoverse-n1", Features: "+neon"},
+		{Triple: x86, CPU: "x86-64-v2", Features: "+sse2"},
+		{Triple: x86, CPU: "haswell", Features: avx2},
+		{Triple: x86, CPU: "cooperlake", Features: avx512 + ",+avx512bf16"},
+	} {
+		target := Targets(machine.Features)[0]
+		if target.Lanes > 4 && slices.ContainsFunc(host, func(h Target) bool { return h.Name == target.Name }) {
+			continue // the other tests run it
+		}
+		t.Run(machine.CPU, func(t *testing.T) {
+			t.Parallel()
+			for _, c := range calls {
+				object, err := library(t).CompileFor(machine, target.Generate(c.Kernel))
+				if err != nil {
+					t.Fatalf("%v\n%v", err, c.Kernel)
+				}
+				for _, name := range undefinedSymbols(t, object) {
+					if !slices.Contains(libmNeeds(c.Kernel), name) {
+						t.Errorf("a %v kernel needs %s", c.Kernel.Kind, name)
+					}
+				}
+			}
+		})
+	}
+}
+
+func undefinedSymbols(t *testing.T, object []byte) (names []string) {
+	file, err := elf.NewFile(bytes.NewReader(object))
+	if err != nil {
+		t.Fatal(err)
+	}
+	symbols, err := file.Symbols()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, symbol := range symbols {
+		if symbol.Section == elf.SHN_UNDEF {
+			names = append(names, symbol.Name)
+		}
+	}
+	return names
 }
