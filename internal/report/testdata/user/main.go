@@ -1,4 +1,4 @@
-// Command user knows nothing of reports. The tests build it as a module of its own.
+// Command user asks for no report. The tests build it as a module of its own.
 package main
 
 import (
