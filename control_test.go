@@ -7,8 +7,6 @@ import (
 	"log"
 	"log/slog"
 	"math"
-	"os"
-	"os/exec"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -91,16 +89,8 @@ func TestGradientsFlowThroughDisable(t *testing.T) {
 }
 
 func TestDisabledByTheEnvironment(t *testing.T) {
-	if os.Getenv("GOCOMPILE_DISABLE") != "" {
-		if gocompile.Compile(gocompile.IsCompiling)() {
-			t.Error("the function was compiled")
-		}
-		return
-	}
-	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), "GOCOMPILE_DISABLE=1")
-	if out, err := child.CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, out)
+	if inFreshProcess(t, "GOCOMPILE_DISABLE=1") && gocompile.Compile(gocompile.IsCompiling)() {
+		t.Error("the function was compiled")
 	}
 }
 

@@ -127,7 +127,7 @@ func TestErrorsComeThroughTheLastResult(t *testing.T) {
 		y, n, _ := add(x, result)
 		return y, n, nil
 	})
-	if _, _, err := add(vector(1, 2), own); err != own {
+	if _, _, err := add(vector(1, 2), own); !errors.Is(err, own) {
 		t.Errorf("got %v, want %v", err, own)
 	}
 	for _, bad := range []*tensor.Tensor{vector(1, -1), vector(1, 2, 3), nil} {

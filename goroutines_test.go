@@ -13,6 +13,9 @@ import (
 )
 
 func TestGoroutinesShareAFunction(t *testing.T) {
+	if !inFreshProcess(t, "GOCOMPILE_CACHE="+t.TempDir()) {
+		return
+	}
 	w := wave(0, 8)
 	body := func(x *tensor.Tensor) *tensor.Tensor { return x.Mul(w).Sin().Abs().Sum(1) }
 	f, before := gocompile.Compile(body), gocompile.ReadStats().Generated
@@ -40,7 +43,7 @@ func TestGoroutinesShareAFunction(t *testing.T) {
 	for _, k := range report.Kernels() {
 		kernels[k.Name] = true
 	}
-	if built > len(kernels) {
+	if built != len(kernels) {
 		t.Errorf("%d kernels were built, of which %d differ", built, len(kernels))
 	}
 }

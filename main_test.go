@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +19,20 @@ import (
 func TestMain(m *testing.M) {
 	runtime.Checking.Store(true)
 	os.Exit(m.Run())
+}
+
+// inFreshProcess reports whether this is a process that runs only the present test. If not, it starts
+// one with the given variables, whose memory and kernels owe nothing to other tests.
+func inFreshProcess(t *testing.T, env ...string) bool {
+	if os.Getenv("GOCOMPILE_TEST_ALONE") != "" {
+		return true
+	}
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = slices.Concat(os.Environ(), env, []string{"GOCOMPILE_TEST_ALONE=1"})
+	if out, err := child.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+	return false
 }
 
 // A trial is one run of a test's program, eager or compiled, and the values that it saw.
@@ -125,13 +140,13 @@ func failureOf(fn func()) (failure *tensor.Error) {
 }
 
 // wantFailure also checks that the error names a line of the test.
-func wantFailure(t *testing.T, text string, fn func()) *tensor.Error {
+func wantFailure(t *testing.T, text string, fn func()) tensor.Error {
 	t.Helper()
 	failure := failureOf(fn)
 	if failure == nil || !strings.Contains(failure.Message, text) || !strings.HasSuffix(failure.File, "_test.go") {
 		t.Fatalf("got the error %v, want one in a test file with %q", failure, text)
 	}
-	return failure
+	return *failure
 }
 
 func wantCount(t *testing.T, what string, got, want int) {

@@ -1,8 +1,6 @@
 package gocompile_test
 
 import (
-	"os"
-	"os/exec"
 	goruntime "runtime"
 	"testing"
 	"weak"
@@ -18,20 +16,6 @@ func liveHeap() int {
 	goruntime.GC() // pooled recorders survive one
 	goruntime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
-}
-
-// inFreshProcess reports whether this is a process that runs only the present test. If not, it starts
-// one, whose peak of memory owes nothing to other tests.
-func inFreshProcess(t *testing.T) bool {
-	if os.Getenv("GOCOMPILE_TEST_ALONE") != "" {
-		return true
-	}
-	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), "GOCOMPILE_TEST_ALONE=1")
-	if out, err := child.CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, out)
-	}
-	return false
 }
 
 func TestManyShapesLeaveMemoryBounded(t *testing.T) {
