@@ -45,7 +45,7 @@ func compiled(name string, config trace.Config) mode {
 
 func TestProgramsAgreeInEveryMode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.Custom(drawProgram).Draw(t, "program")
+		p := rapid.Custom(func(t *rapid.T) program { return drawProgram(t, exact, smooth) }).Draw(t, "program")
 		modes := []mode{
 			{name: "eager"},
 			compiled("reference", trace.Config{Reference: true}),
@@ -76,14 +76,10 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 	})
 }
 
-func (p *program) run(mode mode, c call) (m *machine, err error) {
-	m = &machine{call: c, numbers: p.numbers, plain: mode.plain, jitter: mode.jitter, state: *rand.NewPCG(c.seed, 0)}
+// begin readies a machine for a call, and gives it the program's inputs.
+func (p *program) begin(m *machine, c call) {
+	m.call, m.numbers, m.state = c, p.numbers, *rand.NewPCG(c.seed, 0)
 	m.random = rand.New(&m.state)
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
-		}
-	}()
 	tensor.Seed(c.seed)
 	for i, in := range p.inputs {
 		var shape []int
@@ -95,6 +91,16 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 		m.note("\nv%d =", i)
 		m.values = append(m.values, m.source(in.dtype, shape, in.layout, in.leaf))
 	}
+}
+
+func (p *program) run(mode mode, c call) (m *machine, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	m = &machine{plain: mode.plain, jitter: mode.jitter}
+	p.begin(m, c)
 	for stage, statements := range p.stages {
 		m.note("\nstage %d", stage)
 		body := func() { m.scope(p.keep, func() { m.run(statements) }) }

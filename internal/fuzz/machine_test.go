@@ -21,6 +21,9 @@ type machine struct {
 	random *rand.Rand // draws from state
 	// jitter is a relative change to the floats that come from the host.
 	jitter float64
+	// taped leaves out whatever hides a dependence from the tape. Leaves are then multiplied by 1 + stretch.
+	taped   bool
+	stretch float64
 
 	values  []value // what statements choose from
 	sources []value // the whole storages that came from the host
@@ -179,6 +182,9 @@ func (m *machine) source(dtype tensor.DType, shape []int, layout int, leaf bool)
 	m.note("new(%s%v layout=%d leaf=%v)", dtype, shape, layout, leaf)
 	whole := func(shape ...int) value {
 		x := m.data(dtype, shape)
+		if leaf && m.taped {
+			x.ScaleInPlace(1 + m.stretch)
+		}
 		if m.sources = append(m.sources, x); leaf {
 			x.RequireGrad()
 		}

@@ -279,7 +279,7 @@ func write(m *machine) value {
 			x.ScaleInPlace(m.factor)
 		}
 	}
-	if m.number("nograd", 3) == 1 {
+	if m.number("nograd", 3) == 1 && !m.taped {
 		tensor.NoGrad(apply)
 	} else {
 		apply()

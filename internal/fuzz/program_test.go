@@ -104,8 +104,8 @@ func statements(ops []operation, depth, most int) *rapid.Generator[[]statement] 
 	}), 0, most)
 }
 
-func drawProgram(t *rapid.T) program {
-	p := program{numbers: oneOf(t, "numbers", []regime{exact, smooth}), inputs: rapid.SliceOfN(inputs, 1, 4).Draw(t, "inputs")}
+func drawProgram(t *rapid.T, regimes ...regime) program {
+	p := program{numbers: oneOf(t, "numbers", regimes), inputs: rapid.SliceOfN(inputs, 1, 4).Draw(t, "inputs")}
 	ops := repertoire(t, p.numbers)
 	p.stages[0] = statements(ops, 0, 3).Draw(t, "before")
 	for range 3 { // one list would mostly be short

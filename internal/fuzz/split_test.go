@@ -112,7 +112,7 @@ func splitLoop(m *machine) value {
 
 	var steps []func(value, int) value
 	for range m.choose(4) {
-		if step := rowSteps[m.choose(len(rowSteps))]; step.numbers == either || step.numbers == m.numbers {
+		if step := rowSteps[m.choose(len(rowSteps))]; (step.numbers == either || step.numbers == m.numbers) && (!m.taped || step.name != "detach") {
 			m.note("[%s]", step.name)
 			steps = append(steps, step.prepare(m, len(counts), row))
 		}
