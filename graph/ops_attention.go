@@ -58,12 +58,15 @@ func init() {
 		name: "flex_attention", arity: AttentionExtras, variadic: true,
 		infer: func(n *Node) (Type, error) { return n.Args[AttentionQ].Type, checkAttention(n) },
 		expand: func(b *Builder, n *Node) *Node {
-			fused := Node{Op: Attention, Args: n.Args}
+			var change scoreChange // none
 			if len(n.Args) > AttentionExtras {
-				change := newScoreChange(n.Args[AttentionExtras], n.Args[AttentionExtras+1])
-				if !change.fusable() {
-					return explicitAttention(b, n, change)
-				}
+				change = newScoreChange(n.Args[AttentionExtras], n.Args[AttentionExtras+1])
+			}
+			if n.DType == F64 || !change.fusable() {
+				return explicitAttention(b, n, change)
+			}
+			fused := Node{Op: Attention, Args: n.Args}
+			if change.score != nil {
 				fused.Sub = change.outline()
 				fused.Args = slices.Concat(n.Args[:AttentionExtras], change.extras)
 			}
@@ -76,14 +79,14 @@ func checkAttention(n *Node) error {
 	q, k, v := n.Args[AttentionQ], n.Args[AttentionK], n.Args[AttentionV]
 	return need(q.Rank() == 4 && k.Rank() == 4 && q.DType.IsFloat() && k.DType == q.DType && v.Is(k.Type) &&
 		k.Shape[0] == q.Shape[0] && k.Shape[3] == q.Shape[3] && k.Shape[2] > 0 && q.Shape[2]%k.Shape[2] == 0 &&
-		n.Args[AttentionScale].Is(Type{DType: F32}) &&
+		n.Args[AttentionScale].Is(Type{DType: Wide(q.DType)}) &&
 		n.Args[AttentionMask].Is(Type{Bool, []int{q.Shape[0], q.Shape[2], q.Shape[1], k.Shape[1]}}),
 		"the operands' types do not fit together")
 }
 
 // verifyAttentionExtras checks the operands after the mask, and Sub.
 func verifyAttentionExtras(n *Node) error {
-	score, extras := Type{F32, n.Args[AttentionMask].Shape}, typesOf(n.Args[AttentionExtras:])
+	score, extras := Type{n.Args[AttentionScale].DType, n.Args[AttentionMask].Shape}, typesOf(n.Args[AttentionExtras:])
 	switch n.Op {
 	case FlexAttention:
 		return need(len(extras) == 0 || slices.EqualFunc(extras, []Type{score, score}, Type.Is),
@@ -201,7 +204,7 @@ func (c scoreChange) outline() *Graph {
 	})
 }
 
-// explicitAttention spells attention out, score matrix and all, for a change that no kernel can hold.
+// explicitAttention spells attention out, score matrix and all, for what no kernel can hold.
 func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	mask := n.Args[AttentionMask]
 	batch, heads := mask.Shape[0], mask.Shape[1]

@@ -42,17 +42,19 @@ func Attention(q, k, v *Tensor, options ...AttentionOption) *Tensor {
 		qs[0] != ks[0] || qs[3] != ks[3] || ks[1] == 0 || qs[1]%ks[1] != 0 {
 		trace.Failf("Attention: q %v, k %v and v %v, where [B H Sq D] and twice [B Hkv Sk D] are needed, with H a multiple of Hkv", qs, ks, vs)
 	}
+	dtype := productType("Attention", q.in("Attention"), k.in("Attention"), v.in("Attention"))
 	a := attention{scale: 1 / math.Sqrt(float64(qs[3]))}
 	for _, option := range options {
 		option(&a)
 	}
 	scores := trace.CheckShape("Attention", F32, []int{qs[0], qs[1], qs[2], ks[2]})
-	out := trace.Region(func() *trace.Tensor { return a.record(q, k, v, scores) })
+	out := trace.Region(func() *trace.Tensor { return a.record(q, k, v, dtype, scores) })
 	return (*Tensor)(out).Transpose(1, 2)
 }
 
-func (a attention) record(q, k, v *Tensor, scores []int) *trace.Tensor {
+func (a attention) record(q, k, v *Tensor, dtype DType, scores []int) *trace.Tensor {
 	const op = "Attention"
+	wide := graph.Wide(dtype)
 	batch, head := indices(op, scores[0], 1, 1, 1), indices(op, 1, scores[1], 1, 1)
 	query, key := indices(op, 1, 1, scores[2], 1), indices(op, 1, 1, 1, scores[3])
 	operands := []*trace.Tensor{q.Transpose(1, 2).in(op), k.Transpose(1, 2).in(op), v.Transpose(1, 2).in(op)}
@@ -64,13 +66,17 @@ func (a attention) record(q, k, v *Tensor, scores []int) *trace.Tensor {
 	operands = append(operands, overScores("mask", seen, Bool, scores))
 	if a.score != nil {
 		r := trace.Begin(op)
-		score := r.Result(r.Emit(graph.Score, graph.Type{DType: F32, Shape: scores}, graph.Attr{}))
+		score := r.Result(r.Emit(graph.Score, graph.Type{DType: wide, Shape: scores}, graph.Attr{}))
 		changed := a.score((*Tensor)(score).Clone(), batch, head, query, key) // it may write to its copy
-		operands = append(operands, score, overScores("changed score", changed, F32, scores))
+		operands = append(operands, score, overScores("changed score", changed, wide, scores))
 	}
 
 	r := trace.Begin(op, operands...)
-	args := []node{r.Read(operands[0]), r.Read(operands[1]), r.Read(operands[2]), r.Scalar(graph.Type{DType: F32}, graph.FloatBits(F32, a.scale))}
+	var args []node
+	for _, x := range operands[:3] {
+		args = append(args, r.Cast(r.Read(x), dtype))
+	}
+	args = append(args, r.Scalar(graph.Type{DType: wide}, graph.FloatBits(wide, a.scale)))
 	for _, x := range operands[3:] {
 		args = append(args, r.ReadAs(x, x.DType(), scores))
 	}

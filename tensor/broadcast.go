@@ -28,9 +28,15 @@ type pointwise struct {
 type domain func(DType) DType
 
 func anyType(d DType) DType { return d }
-func floating(DType) DType  { return F32 }
 func numeric(d DType) DType { return only(d, d != Bool) }
 func bitwise(d DType) DType { return only(d, !d.IsFloat()) }
+
+func floating(d DType) DType {
+	if d.IsFloat() {
+		return d
+	}
+	return F32
+}
 
 func only(d DType, accepted bool) DType {
 	if accepted {
@@ -86,15 +92,34 @@ func (p pointwise) into(tensors ...*Tensor) *Tensor {
 }
 
 func (p pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {
+	// Arithmetic on halves is done in F32 and rounds once, at the end. A single number, such as a
+	// learning rate, is not rounded first. What works on booleans too only picks and compares.
+	widens := graph.IsHalf(dtype) && p.dtypes(Bool) != Bool
 	var n [3]node
 	for i, x := range operands {
-		if i == 0 && p.condition {
+		switch {
+		case i == 0 && p.condition:
 			n[i] = r.ReadAs(x, Bool, shape)
-		} else {
+		case widens && x.Rank() == 0:
+			n[i] = r.ReadAs(x, F32, shape)
+		case widens:
+			n[i] = widened(r, r.ReadAs(x, dtype, shape))
+		default:
 			n[i] = r.ReadAs(x, dtype, shape)
 		}
 	}
-	return p.formula(r, n[0], n[1], n[2])
+	return narrowed(r, p.formula(r, n[0], n[1], n[2]), dtype)
+}
+
+// widened returns x in the dtype that arithmetic on it is done in.
+func widened(r *trace.Recorder, x node) node { return r.Cast(x, graph.Wide(x.DType)) }
+
+// narrowed rounds a float that was computed from widened values of the given dtype.
+func narrowed(r *trace.Recorder, x node, dtype DType) node {
+	if graph.IsHalf(dtype) && x.DType.IsFloat() {
+		return r.Cast(x, dtype)
+	}
+	return x
 }
 
 func (p pointwise) dtype(operands []*trace.Tensor) DType {
@@ -129,9 +154,9 @@ func promote(operands []*trace.Tensor) DType {
 	var arrays, scalars DType
 	for _, x := range operands {
 		if x.Rank() == 0 {
-			scalars = max(scalars, x.DType())
+			scalars = graph.Promote(scalars, x.DType())
 		} else {
-			arrays = max(arrays, x.DType())
+			arrays = graph.Promote(arrays, x.DType())
 		}
 	}
 	if category(scalars) > category(arrays) {

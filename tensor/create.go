@@ -14,21 +14,37 @@ type Element interface {
 
 // FromSlice returns a tensor with a copy of data, in row-major order. With no shape it is a vector.
 func FromSlice[T Element](data []T, shape ...int) *Tensor {
-	if shape == nil {
-		shape = []int{len(data)}
-	}
 	dtype := dtypeOf[T]()
-	shape = trace.CheckShape("FromSlice", dtype, shape)
-	if graph.Len(shape) != len(data) {
-		trace.Failf("FromSlice: %d elements for the shape %v, which has %d", len(data), shape, graph.Len(shape))
-	}
-	return (*Tensor)(trace.FromHost(dtype, shape, func(bytes []byte) {
+	return (*Tensor)(trace.FromHost(dtype, shapeOf("FromSlice", dtype, len(data), shape), func(bytes []byte) {
 		if wide, ok := any(data).([]float64); ok {
 			convert(elements[float32](bytes), wide)
 		} else {
 			copy(elements[T](bytes), data)
 		}
 	}))
+}
+
+// FromSliceAs is [FromSlice] for a tensor of any dtype. The elements are converted as [Tensor.To] would,
+// so this is the way to keep all the digits of a float64.
+func FromSliceAs[T Element](dtype DType, data []T, shape ...int) *Tensor {
+	wide, ok := any(data).([]float64)
+	if !ok {
+		return FromSlice(data, shape...).To(dtype)
+	}
+	exact := trace.FromHost(F64, shapeOf("FromSliceAs", F64, len(data), shape), func(bytes []byte) { copy(elements[float64](bytes), wide) })
+	return (*Tensor)(exact).To(dtype)
+}
+
+// shapeOf checks that a shape has n elements. No shape is a vector.
+func shapeOf(op string, dtype DType, n int, shape []int) []int {
+	if shape == nil {
+		return []int{n}
+	}
+	shape = trace.CheckShape(op, dtype, shape)
+	if graph.Len(shape) != n {
+		trace.Failf("%s: %d elements for the shape %v, which has %d", op, n, shape, graph.Len(shape))
+	}
+	return shape
 }
 
 // Scalar returns a tensor of rank 0. Like every float that an operation is given, its value can

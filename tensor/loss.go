@@ -19,5 +19,9 @@ func CrossEntropy(logits, targets *Tensor, ignore int) *Tensor {
 	classes := r.Cast(r.Read(y), I64)
 	ignored := r.Apply(graph.Eq, classes, r.Emit(graph.Const, classes.Type, graph.Attr{Value: graph.Bits(ignore)}))
 	r.Emit(graph.CheckIndex, graph.Type{}, graph.Attr{Index: x.Dim(1), Text: "CrossEntropy"}, r.Apply(graph.Where, ignored, r.Const(classes.Type, 0), classes))
-	return (*Tensor)(r.Result(r.Emit(graph.CrossEntropy, graph.Type{}, graph.Attr{Index: ignore}, r.Read(x), classes)))
+	losses := r.Emit(graph.CrossEntropy, graph.Type{}, graph.Attr{Index: ignore}, widened(r, r.Read(x)), classes)
+	if trace.Autocast() == graph.None {
+		losses = narrowed(r, losses, x.DType())
+	}
+	return (*Tensor)(r.Result(losses))
 }

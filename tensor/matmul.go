@@ -17,6 +17,7 @@ func (t *Tensor) MatMul(other *Tensor) *Tensor {
 	if a, b := x.Dim(x.Rank()-1), y.Dim(max(y.Rank()-2, 0)); a != b {
 		trace.Failf("MatMul: %v by %v: inner sizes %d and %d differ", x.Shape(), y.Shape(), a, b)
 	}
+	productType("MatMul", x, y)
 	switch {
 	case y.Rank() == 1:
 		return t.MatMul(other.Unsqueeze(1)).Select(-1, 0)
@@ -33,20 +34,21 @@ func (t *Tensor) MatMul(other *Tensor) *Tensor {
 
 // rowsBy multiplies all the rows of x by one matrix.
 func rowsBy(x, y *trace.Tensor) *trace.Tensor {
+	dtype := productType("MatMul", x, y)
 	r := trace.Begin("MatMul", x, y)
 	shape, last := x.Shape(), x.Rank()-1
 	if last == 1 {
-		return r.Result(r.Apply(graph.MatMul, r.Read(x), r.Read(y)))
+		return r.Result(r.Apply(graph.MatMul, r.ReadAs(x, dtype, shape), r.ReadAs(y, dtype, y.Shape())))
 	}
-	rows := r.ReadReshaped(x, graph.Len(shape[:last]), shape[last])
-	return r.ResultAs(r.Apply(graph.MatMul, rows, r.Read(y)), graph.Resized(shape, last, y.Dim(1)))
+	rows := r.Cast(r.ReadReshaped(x, graph.Len(shape[:last]), shape[last]), dtype)
+	return r.ResultAs(r.Apply(graph.MatMul, rows, r.ReadAs(y, dtype, y.Shape())), graph.Resized(shape, last, y.Dim(1)))
 }
 
 func batchedProduct(x, y *trace.Tensor) *trace.Tensor {
 	a, b := x.Shape(), y.Shape()
-	batch := broadcastShapes("MatMul", a[:len(a)-2], b[:len(b)-2])
+	batch, dtype := broadcastShapes("MatMul", a[:len(a)-2], b[:len(b)-2]), productType("MatMul", x, y)
 	r := trace.Begin("MatMul", x, y)
-	left := r.ReadAs(x, x.DType(), slices.Concat(batch, a[len(a)-2:]))
-	right := r.ReadAs(y, y.DType(), slices.Concat(batch, b[len(b)-2:]))
+	left := r.ReadAs(x, dtype, slices.Concat(batch, a[len(a)-2:]))
+	right := r.ReadAs(y, dtype, slices.Concat(batch, b[len(b)-2:]))
 	return r.Result(r.Apply(graph.MatMul, left, right))
 }

@@ -19,7 +19,7 @@ func (t *Tensor) Sum(dims ...int) *Tensor {
 // Mean averages over the given dimensions, or all if none is given, and drops them. The result is floats.
 func (t *Tensor) Mean(dims ...int) *Tensor {
 	return t.reduce("Mean", dims, func(r *trace.Recorder, x node, set graph.Axes) node {
-		return mean(r, r.Cast(x, F32), set)
+		return mean(r, r.Cast(x, floating(x.DType)), set)
 	})
 }
 
@@ -75,11 +75,13 @@ func (t *Tensor) RMSNorm(eps float64) *Tensor {
 	set := graph.Axis(axis("RMSNorm", -1, x.Rank()))
 	if x.IsPiece() {
 		// Pieces are grouped only through operands that have rows, which the one epsilon has not.
-		return t.Mul(t.Square().Mean(-1).AddScalar(eps).Rsqrt().Unsqueeze(-1))
+		wide := t.To(graph.Wide(x.DType()))
+		return wide.Mul(wide.Square().Mean(-1).AddScalar(eps).Rsqrt().Unsqueeze(-1)).To(x.DType())
 	}
 	r := trace.Begin("RMSNorm", x)
-	epsilon := r.Scalar(graph.Type{DType: x.DType()}, graph.FloatBits(x.DType(), eps))
-	return (*Tensor)(r.Result(r.Emit(graph.RMSNorm, graph.Type{}, graph.Attr{Axes: set}, r.Read(x), epsilon)))
+	wide := widened(r, r.Read(x))
+	epsilon := r.Scalar(graph.Type{DType: wide.DType}, graph.FloatBits(wide.DType, eps))
+	return (*Tensor)(r.Result(narrowed(r, r.Emit(graph.RMSNorm, graph.Type{}, graph.Attr{Axes: set}, wide, epsilon), x.DType())))
 }
 
 // reduce applies a formula that folds dims to size 1, and then drops them.
@@ -97,7 +99,7 @@ func (t *Tensor) reduce(name string, dims []int, formula func(*trace.Recorder, n
 			}
 		}
 		r := trace.Begin(name, x)
-		return r.ResultAs(formula(r, r.Read(x), set), kept)
+		return r.ResultAs(narrowed(r, formula(r, widened(r, r.Read(x)), set), x.DType()), kept)
 	})
 }
 

@@ -112,7 +112,7 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 	}
 	parts, dtype := make([]*trace.Tensor, len(tensors)), Bool
 	for _, t := range tensors {
-		dtype = max(dtype, t.in(op).DType())
+		dtype = graph.Promote(dtype, t.in(op).DType())
 	}
 	for i, t := range tensors {
 		parts[i] = t.To(dtype).in(op)

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/petermattis/goid"
+
+	"github.com/gocompile/gocompile/graph"
 )
 
 // mode is what a goroutine is in the middle of.
@@ -19,6 +21,7 @@ type settings struct {
 	noGrad   bool
 	disabled bool // compiled functions run eagerly
 	harness  *Harness
+	autocast graph.DType // of products, or None
 }
 
 // modes holds the goroutines that are not in plain eager mode. A bucket is replaced, never changed, so
@@ -78,6 +81,17 @@ func withGrad(on bool, fn func()) {
 	m.noGrad = !on
 	fn()
 }
+
+// WithAutocast calls fn with [Autocast] set.
+func WithAutocast(dtype graph.DType, fn func()) {
+	m, leave := enter()
+	defer leave()
+	m.autocast = dtype
+	fn()
+}
+
+// Autocast returns the dtype in which the goroutine wants products computed, or graph.None.
+func Autocast() graph.DType { return current().autocast }
 
 // IsRecording reports whether the goroutine is inside a compiled call, or a [Region].
 func IsRecording() bool { return current().recorder != nil }

@@ -92,6 +92,9 @@ func (r *Recorder) ReadReshaped(t *Tensor, shape ...int) *graph.Node {
 // ReadAs returns t as a dtype, broadcast to a shape.
 func (r *Recorder) ReadAs(t *Tensor, dtype graph.DType, shape []int) *graph.Node {
 	switch {
+	case t.DType() != dtype && t.layout.Strides != nil && t.layout.Len() == t.storage.length && t.layout.Broadcasts() == 0:
+		// Convert in memory order, so that the gradient of a transposed weight is not transposed twice.
+		return r.View(r.Cast(r.base(t), dtype), t.layout.Expand(shape))
 	case slices.Equal(t.layout.Shape, shape):
 		return r.Cast(r.Read(t), dtype)
 	case t.DType() != dtype:
