@@ -30,14 +30,15 @@ func newSetup(o Options, warn func(string)) (compare.Setup, error) {
 		return compare.Setup{}, err
 	}
 	r := &run{Options: o, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
-	if r.step, err = newStep(model, o); err != nil {
+	var opt optim.Optimizer
+	if r.step, opt, err = newStep(model, o); err != nil {
 		return compare.Setup{}, err
 	}
 	weights := map[string]*tensor.Tensor{}
 	for _, p := range model.NamedParameters() {
 		weights[p.Name] = p.Tensor
 	}
-	return compare.Setup{Model: weights, Step: func(n int) any {
+	return compare.Setup{Model: weights, Optimizer: opt, Step: func(n int) any {
 		var outcome stepOutcome
 		if batches, tokens := r.nextBatches(); tokens > 0 {
 			outcome.Loss, outcome.GradNorm = r.step(batches, tokens, r.schedule(n+1))

@@ -71,7 +71,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	debug.FreeOSMemory()
 
 	r := &run{Options: o, observer: observer, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
-	if r.step, err = newStep(model, o, gocompile.Into(&r.report)); err != nil {
+	if r.step, _, err = newStep(model, o, gocompile.Into(&r.report)); err != nil {
 		return Summary{}, err
 	}
 	for number := 1; number <= o.Steps; number++ {

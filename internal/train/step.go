@@ -18,12 +18,12 @@ type microBatch struct{ ids, targets *tensor.Tensor }
 // all. It returns their summed loss, and the gradients' norm before clipping.
 type stepFunc func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
 
-// newStep adapts model as o asks and returns its training step. Whatever it
+// newStep adapts model as o asks and returns its training step and optimizer. Whatever it
 // compiles gets the given options.
-func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, error) {
+func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, optim.Optimizer, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	if o.CheckpointActivations {
@@ -66,7 +66,7 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 		}
 		scaleGrads(1 / float64(tokens))
 		return total, update(lr)
-	}, with), nil
+	}, with), opt, nil
 }
 
 func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
