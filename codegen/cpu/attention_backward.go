@@ -147,9 +147,9 @@ func (a attender) packQueries(s gradientScratch, keyHead *codegen.Body) {
 			row, delta := member.Mul(a.padded).Add(i), a.Var(a.Const(codegen.F32.Vector(lanes), 0))
 			a.packRow(s.queries.At(row.Times(a.depth)), from(kernel.Q), a.depth, a.scale)
 			a.forPieces(a.depth, lanes, func(d, mask value) {
-				dOut := from(kernel.DOut).At(d).LoadVector(lanes, mask)
+				dOut := loadWide(from(kernel.DOut).At(d), lanes, mask)
 				s.dOuts.At(row.Times(a.depth).Add(d)).Store(dOut)
-				delta.Set(dOut.MulAdd(from(kernel.Out).At(d).LoadVector(lanes, mask), delta.Get()))
+				delta.Set(dOut.MulAdd(loadWide(from(kernel.Out).At(d), lanes, mask), delta.Get()))
 			})
 			s.deltas.At(row).Store(delta.Get().Fold(value.Add))
 			s.baselines.At(row).Store(baseline(from(kernel.LSE).Load()))
@@ -168,7 +168,7 @@ func (a attender) packKeyRows(into value, keys headRows, first value) {
 	half := a.Lanes / 2
 	a.Loop(a.Int(0), a.Int(a.width), 2, func(i value) {
 		a.forPieces(half, half, func(_, mask value) {
-			even, odd := keys.row(first.Add(i)).LoadVector(half, mask), keys.row(first.Add(i).Plus(1)).LoadVector(half, mask)
+			even, odd := loadWide(keys.row(first.Add(i)), half, mask), loadWide(keys.row(first.Add(i).Plus(1)), half, mask)
 			into.At(i.Times(half)).Store(even.Shuffle(odd, a.Lanes, func(lane int) int { return lane/2 + lane%2*half }))
 		})
 	})
@@ -193,7 +193,7 @@ func (a attender) collect(task value) {
 				even := sum.Shuffle(sum, lanes, func(lane int) int { return 2 * lane })
 				sum = even.Add(sum.Shuffle(sum, lanes, func(lane int) int { return 2*lane + 1 }))
 			}
-			dQueries.row(i).At(d).StoreMasked(sum.Mul(a.scale), mask)
+			storeRounded(dQueries.row(i).At(d), sum.Mul(a.scale), mask)
 		})
 	})
 }

@@ -18,6 +18,14 @@ func (a attender) headRows(head *codegen.Body, operand, dim int) headRows {
 // row returns the start of row i, or of the last one if i is past it.
 func (h headRows) row(i value) value { return h.Move(h.dim, i.Min(h.count.Plus(-1))).Start }
 
+// loadWide returns elements of a head, which may be halves, as f32.
+func loadWide(from value, lanes int, mask value) value {
+	return from.LoadVector(lanes, mask).Convert(codegen.F32)
+}
+
+// storeRounded is the inverse of loadWide.
+func storeRounded(into, x, mask value) { into.StoreMasked(x.Convert(into.Elem), mask) }
+
 // forPieces covers the first floats of a row with vectors. The mask leaves out what is past headDim.
 func (a attender) forPieces(floats, lanes int, visit func(d, mask value)) {
 	a.Loop(a.Int(0), a.Int(floats), lanes, func(d value) {
@@ -35,7 +43,7 @@ func (a attender) pieceLanes() int { return min(a.Lanes, a.depth&-a.depth) }
 // packRow copies a row, times factor, and pads it with zeros to the given number of floats.
 func (a attender) packRow(into, from value, floats int, factor value) {
 	a.forPieces(floats, a.pieceLanes(), func(d, mask value) {
-		into.At(d).Store(scaled(from.At(d).LoadVector(a.pieceLanes(), mask), factor))
+		into.At(d).Store(scaled(loadWide(from.At(d), a.pieceLanes(), mask), factor))
 	})
 }
 
@@ -57,7 +65,7 @@ func (a attender) packPanel(panel value, from headRows, first, factor value) {
 		a.forPieces(a.depth, squareSide, func(d, mask value) {
 			square := make([]value, squareSide)
 			for i := range square {
-				square[i] = scaled(from.row(first.Add(column).Plus(i)).At(d).LoadVector(squareSide, mask), factor)
+				square[i] = scaled(loadWide(from.row(first.Add(column).Plus(i)).At(d), squareSide, mask), factor)
 			}
 			for i, x := range codegen.Transpose(square) {
 				panel.At(d.Times(a.width).Add(column)).Skip(i * a.width).Store(x)
@@ -77,7 +85,7 @@ func (a attender) unpackPanel(into headRows, first, panel value) {
 			// Columns past the end land on the last row, so the real one is written after them.
 			square = codegen.Transpose(square)
 			for i := squareSide - 1; i >= 0; i-- {
-				into.row(first.Add(column).Plus(i)).At(d).StoreMasked(square[i], mask)
+				storeRounded(into.row(first.Add(column).Plus(i)).At(d), square[i], mask)
 			}
 		})
 	})

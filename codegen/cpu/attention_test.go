@@ -125,7 +125,8 @@ func (s *sketch) attentionByDefinition() map[int][]float64 {
 	return want
 }
 
-func (s *sketch) checkAttention(target Target, tolerance float64) {
+func (s *sketch) checkAttention(target Target) {
+	const tolerance = 1e-5
 	s.t.Helper()
 	run(s.t, target, s.forwardCall(), s.buffers)
 	run(s.t, target, s.call(), s.buffers)
@@ -141,9 +142,9 @@ func (s *sketch) checkAttention(target Target, tolerance float64) {
 func TestAttentionAtEachLength(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for _, n := range append(edgeSizes(target), 7, 9, blockRows-1, blockRows, blockRows+1, 70) {
-			newAttention(t, causal, 2, 2, 2, n, n, 8).checkAttention(target, 1e-5)
-			newAttention(t, unmasked, 2, 2, 2, n, 37, 8).checkAttention(target, 1e-5)
-			newAttention(t, unmasked, 2, 2, 2, 37, n, 8).checkAttention(target, 1e-5)
+			newAttention(t, causal, 2, 2, 2, n, n, 8).checkAttention(target)
+			newAttention(t, unmasked, 2, 2, 2, n, 37, 8).checkAttention(target)
+			newAttention(t, unmasked, 2, 2, 2, 37, n, 8).checkAttention(target)
 		}
 	})
 }
@@ -151,15 +152,59 @@ func TestAttentionAtEachLength(t *testing.T) {
 func TestAttentionAtEachHeadSize(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for _, size := range []int{1, 3, 16, 17, 64, 128} {
-			newAttention(t, causal, 1, 2, 2, 45, 45, size).checkAttention(target, 1e-5)
+			newAttention(t, causal, 1, 2, 2, 45, 45, size).checkAttention(target)
+		}
+	})
+}
+
+// narrowHeads gives every operand with a head dimension the type dtype.
+func (s *sketch) narrowHeads(dtype graph.DType) *sketch {
+	for operand := kernel.Q; operand <= kernel.DV; operand++ {
+		if operand == kernel.Scale || operand == kernel.LSE {
+			continue
+		}
+		wide := s.buffer(operand)
+		narrow := newBuffer(s.t, dtype, wide.len())
+		for i, x := range wide.floats() {
+			narrow.set(i, graph.FloatBits(dtype, float64(x)))
+		}
+		s.k.Operands[operand].DType, s.buffers[s.args[operand].Buffer] = dtype, narrow
+	}
+	return s
+}
+
+func TestAttentionOnHalvesRoundsOnlyItsResults(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for size, dtype := range map[int]graph.DType{8: graph.BF16, 17: graph.F16} {
+			wide := newAttention(t, causal, 1, 2, 2, 45, 45, size)
+			narrow := newAttention(t, causal, 1, 2, 2, 45, 45, size).narrowHeads(dtype)
+			compare := func(call func(*sketch) kernel.Call, inputs, results []int) {
+				for _, operand := range inputs {
+					for i := range wide.buffer(operand).len() {
+						wide.buffer(operand).floats()[i] = float32(narrow.buffer(operand).get(i).Float(dtype))
+					}
+				}
+				run(t, target, call(wide), wide.buffers)
+				run(t, target, call(narrow), narrow.buffers)
+				for _, operand := range results {
+					got := narrow.buffer(operand)
+					for i, x := range wide.buffer(operand).floats() {
+						if got.get(i) != graph.FloatBits(got.dtype, float64(x)) {
+							t.Fatalf("%v operand %d[%d] = %s, want %v", dtype, operand, i, got.get(i).Format(got.dtype), x)
+						}
+					}
+				}
+			}
+			compare((*sketch).forwardCall, []int{kernel.Q, kernel.K, kernel.V}, []int{kernel.Out, kernel.LSE})
+			compare((*sketch).call, []int{kernel.Out, kernel.DOut}, []int{kernel.DQ, kernel.DK, kernel.DV})
 		}
 	})
 }
 
 func TestAttentionRules(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		newAttention(t, chunked(100), 1, 1, 2, 270, 270, 8).checkAttention(target, 1e-5)
-		newAttention(t, cappedAndBiased, 2, 2, 3, 35, 41, 12).checkAttention(target, 1e-5)
+		newAttention(t, chunked(100), 1, 1, 2, 270, 270, 8).checkAttention(target)
+		newAttention(t, cappedAndBiased, 2, 2, 3, 35, 41, 12).checkAttention(target)
 	})
 }
 
@@ -184,12 +229,12 @@ func TestMaskedPositionsContributeNothing(t *testing.T) {
 		for _, size := range []int{2, 8, 20} {
 			const n = 40
 			clean := newAttention(t, gapped, 1, 1, 1, n, n, size)
-			clean.checkAttention(target, 1e-5)
+			clean.checkAttention(target)
 			for _, operand := range []int{kernel.Q, kernel.K, kernel.V, kernel.DOut} {
 				s := newAttention(t, gapped, 1, 1, 1, n, n, size)
 				s.buffer(operand).floats()[1*size] = float32(math.NaN())
 				s.buffer(operand).floats()[37*size+1] = float32(math.Inf(1))
-				s.checkAttention(target, 1e-5)
+				s.checkAttention(target)
 				for _, result := range []int{kernel.Out, kernel.DQ, kernel.DK, kernel.DV} {
 					if !slices.Equal(s.buffer(result).floats(), clean.buffer(result).floats()) {
 						t.Errorf("masked elements of operand %d changed operand %d", operand, result)
@@ -205,7 +250,7 @@ func TestNaNReachesOnlyTheQueriesThatSeeIt(t *testing.T) {
 		for _, operand := range []int{kernel.K, kernel.V} {
 			s := newAttention(t, causal, 2, 2, 2, 40, 40, 8)
 			s.buffer(operand).floats()[s.offset(operand, 0, 1, 0, 0, 21, 3)] = float32(math.NaN())
-			s.checkAttention(target, 1e-5)
+			s.checkAttention(target)
 		}
 	})
 }

@@ -57,7 +57,7 @@ func everyKind(t *testing.T) []kernel.Call {
 		mixed.store(mixed.cast(graph.F16, rest), []int{max(1, stride)})
 		mixed.store(mixed.cast(graph.BF16, rest), []int{max(1, stride)})
 	}
-	attention := newAttention(t, causal, 2, 2, 2, 3, 3, 4)
+	attention := newAttention(t, causal, 2, 2, 2, 3, 3, 4).narrowHeads(graph.BF16)
 	calls := []kernel.Call{
 		everyFunction(t, graph.F32).call(), everyFunction(t, graph.F64).call(), mixed.call(), softmax(t, 3, 3).call(),
 		rotaryByFlip(t, graph.F16, 3, 3, 3, 4, false).call(), attention.forwardCall(), attention.call(),

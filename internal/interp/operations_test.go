@@ -1,6 +1,9 @@
 package interp_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestFloatFunctions(t *testing.T) {
 	check(t, `
@@ -202,6 +205,22 @@ func TestAttention(t *testing.T) {
 		%dq = result f32[1,2,4,1] %grads         # 1 0 0 0 0 0 0 0
 		%dk = result f32[1,3,2,1] %grads index=1 # 0 0 0 0 0 0
 		%dv = result f32[1,3,2,1] %grads index=2 # 2 1 2 0 0 0`)
+}
+
+func TestAttentionInOtherDTypes(t *testing.T) {
+	for _, dtype := range []string{"f16", "bf16", "f64"} {
+		check(t, strings.ReplaceAll(`
+			%q = input T[1,1,1,1] # 0
+			%k = input T[1,2,1,1] # 1 3
+			%v = input T[1,2,1,1] # 1 2
+			%scale = const f32[] value=1
+			%mask = const bool[1,1,1,2] value=1
+			%all = attention %q %k %v %scale %mask
+			%out = result T[1,1,1,1] %all         # 1.5
+			%lse = result f32[1,1,1] %all index=1 # 0.6931471806
+			%grads = attention_grad %q %k %v %scale %mask %out %lse %out
+			%dq = result T[1,1,1,1] %grads        # 0.75`, "T[", dtype+"["))
+	}
 }
 
 func TestAttentionWithChangedScores(t *testing.T) {
