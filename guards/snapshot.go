@@ -55,7 +55,7 @@ func agreement(was, now *Snapshot) (structure, numbers int) {
 			break
 		}
 		structure++
-		if offset := !now.floating[id]; numbers == id && slices.Equal(Key{}.PutNode(old, offset), Key{}.PutNode(n, offset)) {
+		if numbers == id && slices.Equal(Key{}.PutNode(old), Key{}.PutNode(n)) && (old.Offset == n.Offset || now.floating[id]) {
 			numbers++
 		}
 	}

@@ -1,6 +1,11 @@
 package passes
 
-import "github.com/gocompile/gocompile/graph/kernel"
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
 
 // foreach launches independent loops together when they have the same kernel. Kernels hold no sizes,
 // so any loop that applies one chain of operations to many tensors ends up as a single launch for
@@ -10,32 +15,41 @@ import "github.com/gocompile/gocompile/graph/kernel"
 //	loop over [64]:    b <- b·s          →        over [4096]: a
 //	                                              over [64]:   b
 //
-// A loop does not move up past any other kind of kernel. That could start one layer's or one
-// micro-batch's work, and take its memory, long before it is due.
+// Small products, such as the projections of a few tokens to queries, keys and values, are launched
+// together too, so that threads have something to share.
+//
+// A loop does not move up past any other kind of kernel, nor a product past more than a few launches.
+// That could start one layer's or one micro-batch's work, and take its memory, long before it is due.
 func foreach(s *schedule) {
 	clock := newClock(s)
-	open := map[string][]int{} // by kernel, the launches that a loop may still join
+	open := map[string][]int{} // by kernel, the launches that others may join
+	barrier := -1              // the last launch that is not a loop
 	pending := s.launches
 	s.launches = nil
 	for _, launch := range pending {
 		g, at := launch[0], len(s.launches)
-		if g.Kind != kernel.Loop || g.role == check {
-			clear(open)
-		} else if g.role != seed {
-			key, last := g.call().Kernel.Key(), clock.last(g)
-			for _, earlier := range open[key] {
-				if earlier > last {
-					at = min(at, earlier)
-				}
+		isLoop := g.Kind == kernel.Loop && g.role != check
+		if isLoop && g.role != seed || g.Kind == kernel.GEMM && graph.Len(g.space) <= smallProduct {
+			key, last := g.call().Kernel.Key(), max(clock.last(g), barrier)
+			if !isLoop {
+				last = max(clock.last(g), at-reach)
 			}
-			if at == len(s.launches) {
+			if i, _ := slices.BinarySearch(open[key], last+1); i < len(open[key]) {
+				at = open[key][i]
+			} else {
 				open[key] = append(open[key], at)
 			}
 		}
 		if at == len(s.launches) {
 			s.launches = append(s.launches, nil)
 		}
+		if !isLoop {
+			barrier = max(barrier, at)
+		}
 		s.launches[at] = append(s.launches[at], g)
 		clock.place(g, at)
 	}
 }
+
+// smallProduct is the multiplications up to which a product takes too little time to divide well.
+const smallProduct = 1 << 20

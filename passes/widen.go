@@ -7,7 +7,7 @@ import (
 )
 
 // widen does arithmetic on halves in f32, and rounds each result. Halves are then only moved, chosen
-// and cast, and multiplied as bf16 matrices. It runs before differentiation, so that a composite and its
+// and cast, and given to attention and bf16 products. It runs before differentiation, so that a composite and its
 // gradient each round once, and again on what differentiation added.
 //
 //	%1 = exp bf16[4] %0    →    %1 = cast f32[4] %0
@@ -39,6 +39,10 @@ func takesHalves(n *graph.Node) bool {
 	case graph.Input, graph.Scalar, graph.Const, graph.View, graph.Update, graph.Concat, graph.Gather, graph.Where,
 		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad:
 		return true
+	case graph.Attention, graph.AttentionGrad:
+		return true
+	case graph.FlexAttention:
+		return len(n.Args) == graph.AttentionExtras // one that changes its scores may be spelt out
 	case graph.Cast:
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32

@@ -8,18 +8,16 @@ import (
 )
 
 func unary(name string, dtypes domain, op graph.Op) pointwise {
-	return pointwise{name: name, dtypes: dtypes, formula: func(r *trace.Recorder, x, _, _ node) node { return r.Apply(op, x) }}
+	return pointwise{name: name, dtypes: dtypes, op: op}
 }
 
 func binary(name string, dtypes domain, op graph.Op) pointwise {
-	return pointwise{name: name, dtypes: dtypes, formula: func(r *trace.Recorder, x, y, _ node) node { return r.Apply(op, x, y) }}
+	return pointwise{name: name, dtypes: dtypes, op: op}
 }
 
-// withNumber is op(x, v), for a v that reaches the kernel as an argument.
+// withNumber is op of the operands and then v, for a v that reaches the kernel as an argument.
 func withNumber(name string, op graph.Op, v float64) pointwise {
-	return pointwise{name: name, dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
-		return r.Apply(op, x, splat(r, x, v))
-	}}
+	return pointwise{name: name, dtypes: floating, op: op, number: v, hasNumber: true}
 }
 
 // splat returns the run-time number v with like's type.
@@ -114,11 +112,7 @@ func (t *Tensor) Clamp(low, high float64) *Tensor {
 // Lerp returns t + weight * (end - t), as floats.
 func (t *Tensor) Lerp(end *Tensor, weight float64) *Tensor { return lerp("Lerp", weight).of(t, end) }
 
-func lerp(name string, weight float64) pointwise {
-	return pointwise{name: name, dtypes: floating, formula: func(r *trace.Recorder, x, y, _ node) node {
-		return r.Apply(graph.Lerp, x, y, splat(r, x, weight))
-	}}
-}
+func lerp(name string, weight float64) pointwise { return withNumber(name, graph.Lerp, weight) }
 
 // Neg returns -t.
 func (t *Tensor) Neg() *Tensor { return unary("Neg", numeric, graph.Neg).of(t) }

@@ -19,6 +19,11 @@ type pointwise struct {
 	name    string
 	dtypes  domain
 	formula formula
+	// With no formula, it is op of the operands, and of number if it has one. That needs no closure,
+	// which would be allocated on every call.
+	op        graph.Op
+	hasNumber bool
+	number    float64
 	// condition makes the first operand a boolean that takes no part in promotion.
 	condition bool
 }
@@ -108,7 +113,14 @@ func (p pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DTy
 			n[i] = r.ReadAs(x, dtype, shape)
 		}
 	}
-	return narrowed(r, p.formula(r, n[0], n[1], n[2]), dtype)
+	if p.formula != nil {
+		return narrowed(r, p.formula(r, n[0], n[1], n[2]), dtype)
+	}
+	args := n[:len(operands)]
+	if p.hasNumber {
+		args = append(args, splat(r, n[0], p.number))
+	}
+	return narrowed(r, r.Apply(p.op, args...), dtype)
 }
 
 // widened returns x in the dtype that arithmetic on it is done in.

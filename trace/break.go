@@ -116,7 +116,7 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 	defer func() { r.interrupted = false }()
 	r.flushAtBreak(cause, site{hash, min(r.breaks, maxOrdinal)})
 	r.root = r.function.rootAfter(hash)
-	r.at, r.regions = r.root, r.region
+	r.at, r.regions = &r.root.step, r.region
 	host()
 
 	if r.observer != nil {

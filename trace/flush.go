@@ -191,7 +191,7 @@ func (r *Recorder) clear(lost state, e *ending) {
 	clear(r.outside)
 	r.slots, r.sinks, r.uses = emptied(r.slots), emptied(r.sinks), emptied(r.uses)
 	r.nodes, r.traits, r.args, r.scalars, r.inputs = r.nodes[:0], r.traits[:0], r.args[:0], r.scalars[:0], r.inputs[:0]
-	r.at, r.messages = r.root, emptied(r.messages)
+	r.at, r.messages, r.numbers, r.views = &r.root.step, emptied(r.messages), r.numbers[:0], r.views[:0]
 
 	f := &r.flushing
 	for _, buffer := range f.fresh {

@@ -57,15 +57,15 @@ func (r *Recorder) findPlan(b *branch, described bool) *plan {
 // makeKey sets the plan's key, and lists the views that it takes as windows.
 func (r *Recorder) makeKey(b *branch, described bool) {
 	f := &r.flushing
-	key := f.key[:0].Put(b.id, flag(described))
+	key := append(f.key[:0].Put(b.id, flag(described)), r.numbers...)
 	f.windows = f.windows[:0]
 	floating := b.floating.Load()
-	for id, n := range r.nodes {
-		window := (r.function == eager || floating != nil && (*floating)[id]) && r.canFloat(n)
-		if window {
-			f.windows = append(f.windows, n)
+	for _, n := range r.views {
+		if (r.function == eager || floating != nil && (*floating)[n.ID]) && r.canFloat(n) {
+			f.windows, key = append(f.windows, n), key.Put(0)
+		} else {
+			key = key.Put(1, n.Offset)
 		}
-		key = key.PutNode(n, !window)
 	}
 	for i, at := range r.inputs {
 		if s := &r.slots[at]; s.isConstant() && s.number < 0 {

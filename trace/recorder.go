@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/guards"
 )
 
 // Recorder collects operations. Its nodes are reused by later recordings, so none may be kept.
@@ -21,12 +22,15 @@ type Recorder struct {
 	op       string // the operation being recorded, for errors
 	began    int    // the ID of its first node
 
-	root, at *step
-	nodes    []*graph.Node
-	traits   []trait // by node
-	args     []*graph.Node
-	scalars  []graph.Bits
-	sinks    []sink // by the Index of each variable
+	root    *root
+	at      *step
+	nodes   []*graph.Node
+	traits  []trait       // by node
+	numbers guards.Key    // of the nodes
+	views   []*graph.Node // of inputs
+	args    []*graph.Node
+	scalars []graph.Bits
+	sinks   []sink // by the Index of each variable
 
 	slots   []slot
 	outside map[*storage]int32 // slots of the storages that it did not make
@@ -71,7 +75,7 @@ var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*stora
 func newRecorder(f *Function, m *mode) *Recorder {
 	r := recorders.Get().(*Recorder)
 	r.function, r.observer, r.mode, r.root = f, f.config.Observer, m, &f.tree.Load().root
-	r.at = r.root
+	r.at = &r.root.step
 	return r
 }
 
@@ -171,7 +175,11 @@ func (r *Recorder) blank() *graph.Node {
 }
 
 func (r *Recorder) add(n *graph.Node, args []*graph.Node) *graph.Node {
-	r.args = append(r.args, args...)
+	var traits trait
+	for _, arg := range args {
+		r.args = append(r.args, arg)
+		traits |= r.traits[arg.ID] & symbolic
+	}
 	n.ID, n.Region, n.Args = len(r.nodes), r.region, slices.Clip(r.args[len(r.args)-len(args):])
 	if n.Op == graph.Input || n.Op == graph.Variable {
 		n.Region = 0
@@ -180,16 +188,16 @@ func (r *Recorder) add(n *graph.Node, args []*graph.Node) *graph.Node {
 		r.Failf("%v", err)
 	}
 
-	var traits trait
-	for _, arg := range args {
-		traits |= r.traits[arg.ID] & symbolic
-	}
 	for _, arg := range n.GradientArgs() {
 		traits |= r.traits[arg.ID] & tracked
 	}
 	switch n.Op {
 	case graph.Variable:
 		traits |= tracked
+	case graph.View:
+		if args[0].Op == graph.Input {
+			r.views = append(r.views, n)
+		}
 	case graph.Score:
 		traits |= symbolic
 	case graph.FlexAttention:
@@ -200,7 +208,7 @@ func (r *Recorder) add(n *graph.Node, args []*graph.Node) *graph.Node {
 	}
 
 	r.at = r.at.follow(n, r.function)
-	n.Pos = r.at.pos
+	n.Pos, r.numbers = r.at.pos, r.numbers.PutNode(n)
 	r.nodes, r.traits = append(r.nodes, n), append(r.traits, traits)
 	return n
 }

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/gocompile/gocompile/graph"
@@ -14,19 +13,26 @@ const maxSteps = 1 << 19
 // tree holds a function's recordings, which share their common beginnings. Following it takes no
 // lock; its maps, and all growth, are under the function's.
 type tree struct {
-	root    step
-	resumed map[uint64]*step // roots after a break, by a hash of its stack
+	root    root
+	resumed map[uint64]*root // roots after a break, by a hash of its stack
 	size    int
 }
 
 // step is one operation of some recordings.
 type step struct {
 	guards.Structure
-	pos  *graph.Pos
-	next atomic.Pointer[[]*step]
+	pos *graph.Pos
+	// The steps that can come next are a list, from next through each one's other.
+	next  atomic.Pointer[step]
+	other *step
 
 	// branch is set once a recording has ended here.
 	branch atomic.Pointer[branch]
+}
+
+// root is the step before a recording's first operation.
+type root struct {
+	step
 	// history holds recordings from this root that needed a new plan.
 	history guards.History
 }
@@ -63,12 +69,8 @@ func (s *step) follow(n *graph.Node, f *Function) *step {
 	if raced := s.find(n); raced != nil {
 		return raced
 	}
-	var steps []*step
-	if old := s.next.Load(); old != nil {
-		steps = slices.Clip(*old)
-	}
-	steps = append(steps, next)
-	s.next.Store(&steps)
+	next.other = s.next.Load()
+	s.next.Store(next)
 	t := f.tree.Load()
 	if t.size++; t.size > maxSteps {
 		f.tree.Store(&tree{})
@@ -77,14 +79,11 @@ func (s *step) follow(n *graph.Node, f *Function) *step {
 }
 
 func (s *step) find(n *graph.Node) *step {
-	if steps := s.next.Load(); steps != nil {
-		for _, next := range *steps {
-			if next.Matches(n) {
-				return next
-			}
-		}
+	next := s.next.Load()
+	for next != nil && !next.Matches(n) {
+		next = next.other
 	}
-	return nil
+	return next
 }
 
 // end returns the branch of the recordings that end at s.
@@ -96,15 +95,15 @@ func (s *step) end() *branch {
 }
 
 // rootAfter returns the root from which recording resumes after a break.
-func (f *Function) rootAfter(stack uint64) *step {
+func (f *Function) rootAfter(stack uint64) *root {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.tree.Load()
 	if t.resumed == nil {
-		t.resumed = map[uint64]*step{}
+		t.resumed = map[uint64]*root{}
 	}
 	if t.resumed[stack] == nil {
-		t.resumed[stack] = &step{}
+		t.resumed[stack] = &root{}
 	}
 	return t.resumed[stack]
 }

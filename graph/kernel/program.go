@@ -36,7 +36,7 @@ const (
 
 // Launch starts a kernel, or makes a check.
 type Launch struct {
-	// Calls are independent calls of one kernel, launched together. More than one make a foreach.
+	// Calls are independent calls of one kernel, launched together. Several loops make a foreach.
 	Calls   []Call
 	Check   *Check
 	Pos     *graph.Pos   // of the operation that it was made for
@@ -58,9 +58,9 @@ func (l Launch) Describe() (kind string, ops int) {
 			ops++
 		}
 	}
-	ops = max(ops, 1)
+	ops = max(ops, 1) * len(l.Calls)
 	switch {
-	case len(l.Calls) > 1:
+	case len(l.Calls) > 1 && k.Kind == Loop:
 		return "foreach", len(l.Calls)
 	case k.Kind == Loop && k.Reduced > 0:
 		return "reduction", ops
