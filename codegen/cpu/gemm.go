@@ -33,8 +33,9 @@ type gemm struct {
 
 	product  kernel.Value
 	a, b     gemmFactor
-	depthDim int // the dimension that is summed over; the batch dimensions are the first depthDim-2
-	ragged   int // the dimension that is cut into groups, or notRagged
+	simple   *simpleEpilogue // or nil
+	depthDim int             // the dimension that is summed over; the batch dimensions are the first depthDim-2
+	ragged   int             // the dimension that is cut into groups, or notRagged
 }
 
 const notRagged = -1
@@ -73,6 +74,7 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 		g.a.panel = 1
 	}
 	g.b.name, g.b.panel = "b", g.tileColumns
+	g.simple = g.findSimpleEpilogue(k)
 	return g
 }
 

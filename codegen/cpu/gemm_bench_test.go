@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
@@ -58,7 +59,7 @@ func BenchmarkGEMM(b *testing.B) {
 		{1024, 512, 256}, {1024, 512, 512}, {1024, 512, 1408}, {1024, 1408, 512}, {1024, 512, 8192},
 		{1024, 256, 16}, {1024, 256, 128}, {1024, 256, 256}, {1024, 256, 4096},
 		{2048, 64, 32}, {2048, 64, 64}, {2048, 64, 172}, {2048, 172, 64}, {2048, 64, 512},
-		{16, 64, 32}, {16, 64, 64}, {16, 64, 172}, {16, 172, 64}, {16, 64, 512}, {16, 512, 1408},
+		{16, 64, 32}, {16, 64, 64}, {16, 64, 172}, {16, 172, 64}, {16, 64, 512}, {16, 512, 1408}, {1, 512, 1408},
 	} {
 		for _, form := range linearForms {
 			b.Run(fmt.Sprintf("%dx%dx%d/%s", shape[0], shape[1], shape[2], form.name), func(b *testing.B) {
@@ -158,4 +159,26 @@ func BenchmarkBF16GroupedGEMM(b *testing.B) {
 			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, unevenGroups, in, out, tokens).mixed("km", "kn", "BMN"))
 		})
 	}
+}
+
+// BenchmarkGEMMWithEpilogue has the gate of a feed-forward layer, and its gradient, as epilogues with two stores.
+func BenchmarkGEMMWithEpilogue(b *testing.B) {
+	const tokens, in, out = 2048, 64, 172
+	b.Run("SiLU", func(b *testing.B) {
+		s := newGEMMSketch(b, tokens, out, in)
+		gate := s.multiply(s.load(graph.F32, s.strides("mk")), s.load(graph.F32, s.strides("nk")))
+		s.store(gate, s.strides("mn"))
+		s.store(s.op(graph.Mul, s.op(graph.Mul, gate, s.op(graph.Sigmoid, gate)), s.integers("mn")), s.strides("mn"))
+		measureGEMM(b, s)
+	})
+	b.Run("gradient", func(b *testing.B) {
+		s := newGEMMSketch(b, tokens, out, in)
+		grad, gate := s.multiply(s.integers("mk"), s.integers("kn")), s.integers("mn")
+		sigmoid := s.op(graph.Sigmoid, gate)
+		silu := s.op(graph.Mul, gate, sigmoid)
+		slope := s.op(graph.Add, sigmoid, s.op(graph.Mul, silu, s.op(graph.Sub, s.constant(graph.F32, 1), sigmoid)))
+		s.store(s.op(graph.Mul, grad, silu), s.strides("mn"))
+		s.store(s.op(graph.Mul, s.op(graph.Mul, grad, s.integers("mn")), slope), s.strides("mn"))
+		measureGEMM(b, s)
+	})
 }

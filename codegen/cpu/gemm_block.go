@@ -170,11 +170,20 @@ func (f *gemmFrame) splitSums(batch, split value) gemmMatrix {
 	return gemmMatrix{f.workspace.PointerTo(codegen.F32).At(offset), t.sumsStride}
 }
 
-// addSplits finishes one row of tiles from the sums of all splits.
+// addSplits finishes one row of tiles from the sums of all splits, which it adds in order to the first.
 func (f *gemmFrame) addSplits(task value) {
 	batch, tileRow := task.DivMod(f.dims[f.a.dim].CeilDiv(f.tileRows))
 	rows := f.whole(f.a.dim).piece(tileRow, f.Int(f.tileRows))
-	f.finish(batch, rows, f.whole(f.b.dim), f.splitSums(batch, f.Int(0)).at(rows.begin, f.Int(0)))
+	sums := f.splitSums(batch, f.Int(0)).at(rows.begin, f.Int(0))
+	f.Loop(f.Int(0), rows.size().Mul(sums.stride), f.Lanes, func(i value) {
+		terms := sums.start.At(i)
+		sum := f.Var(terms.LoadVector(f.Lanes, value{}))
+		f.Loop(f.Int(1), f.tiling.splits, 1, func(split value) {
+			sum.Set(sum.Get().Add(terms.At(split.Mul(f.tiling.splitSize)).LoadVector(f.Lanes, value{})))
+		})
+		terms.Store(sum.Get())
+	})
+	f.finish(batch, rows, f.whole(f.b.dim), sums)
 }
 
 // gemmSlice is a block over one slice of K, with its factors staged.

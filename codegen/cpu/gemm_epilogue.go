@@ -6,24 +6,16 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// finish applies the epilogue to complete sums, and performs the stores. If K is split, sums are
-// those of the first split, and the others are added in order.
+// finish applies the epilogue to complete sums, and performs the stores.
 func (f *gemmFrame) finish(batch value, rows, columns interval, sums gemmMatrix) {
 	args := []*value{&batch, &rows.begin, &rows.end, &columns.begin, &columns.end, &sums.start, &sums.stride}
 	f.helper("finish", args, func(f *gemmFrame) {
-		body := f.batchBody(batch)
-		f.Loop(rows.begin, rows.end, 1, func(i value) {
+		body := f.batchBody(batch).Move(f.a.dim, rows.begin).Move(f.b.dim, columns.begin)
+		f.Loop(f.Int(0), rows.size(), 1, func(i value) {
 			row := body.At(f.a.dim, i)
-			f.forSpans(f.b.dim, columns, func(j value, span codegen.Span) {
-				terms := sums.at(i.Sub(rows.begin), j.Sub(columns.begin)).start
-				sum := f.Var(terms.LoadVector(f.Lanes, value{}))
-				f.If(f.isSplit(), func() {
-					f.Loop(f.Int(1), f.tiling.splits, 1, func(split value) {
-						sum.Set(sum.Get().Add(terms.At(split.Mul(f.tiling.splitSize)).LoadVector(f.Lanes, value{})))
-					})
-				})
+			f.forSpans(f.b.dim, interval{f.Int(0), columns.size()}, func(j value, span codegen.Span) {
 				point := row.Across(j, span)
-				f.supplySum(point, sum.Get())
+				f.supplySum(point, sums.at(i, j).start.LoadVector(f.Lanes, value{}))
 				point.Store(f.k.Stores...)
 			})
 		})
@@ -40,44 +32,65 @@ func (f *gemmFrame) supplySum(point *codegen.Body, sum value) {
 	}
 }
 
-// storeDirectly has the microkernel perform the epilogue of the tile at here, if that is allowed and
-// the epilogue is no more than it does anyway: to store the product, or the product plus a load.
-// It returns whether it did.
-func (f *gemmFrame) storeDirectly(tile *gemmTile, here *codegen.Body, allowed value) value {
-	never := allowed.Const(0)
-	matrix := func(operand int) (m gemmMatrix, ok bool) {
-		o := here.Operands[operand]
-		return gemmMatrix{o.Start, o.Strides[f.a.dim]}, o.Steps[f.b.dim] == kernel.Unit
-	}
-	store := f.k.Stores[0]
-	out, ok := matrix(store.Operand)
-	if !ok || len(f.k.Stores) > 1 {
-		return never
-	}
-	if store.Value != f.product {
-		operand, ok := f.addedLoad(store.Value)
-		if !ok {
-			return never
-		}
-		addend, ok := matrix(operand)
-		if !ok {
-			return never
-		}
-		allowed = allowed.And(tile.adds.Not()) // the microkernel has only one addend
-		tile.addend, tile.adds = chooseMatrix(allowed, addend, tile.addend), tile.adds.Or(allowed)
-	}
-	tile.out = chooseMatrix(allowed, out, tile.out)
-	return allowed
+// simpleEpilogue is one that the microkernel can perform on its registers. It stores the product,
+// which it may first round to bf16, and then add to a load of f32.
+type simpleEpilogue struct {
+	rounds      bool
+	addend, out int // operands
+	outType     graph.DType
 }
 
-// addedLoad returns x if v is the product plus the load of operand x.
-func (f *gemmFrame) addedLoad(v kernel.Value) (operand int, ok bool) {
-	if in := f.k.Body[v]; in.Op == graph.Add {
-		for i, arg := range in.Args {
-			if other := f.k.Body[in.Args[1-i]]; arg == f.product && other.Op == graph.Input {
-				return other.Operand, true
+const noAddend = -1
+
+// findSimpleEpilogue returns k's epilogue if it is simple, and nil otherwise.
+func (g *gemm) findSimpleEpilogue(k *kernel.Kernel) *simpleEpilogue {
+	contiguous := func(operand int) bool { return k.Operands[operand].Steps[g.b.dim] == kernel.Unit }
+	store := k.Stores[0]
+	if len(k.Stores) > 1 || !contiguous(store.Operand) {
+		return nil
+	}
+	e, v := &simpleEpilogue{addend: noAddend, out: store.Operand, outType: k.Operands[store.Operand].DType}, store.Value
+	if sum := k.Body[v]; sum.Op == graph.Add {
+		for i, arg := range sum.Args {
+			if load := k.Body[arg]; load.Op == graph.Input && contiguous(load.Operand) {
+				e.addend, v = load.Operand, sum.Args[1-i]
 			}
 		}
 	}
-	return 0, false
+	if g.paired() {
+		rounded, _ := castFrom(k, v, graph.F32)
+		if from, ok := castFrom(k, rounded, graph.BF16); ok {
+			e.rounds, v = true, from
+		}
+	}
+	if v != g.product {
+		return nil
+	}
+	return e
+}
+
+// storeDirectly has the microkernel perform the epilogue of the tile at here, if that is allowed and
+// the epilogue is simple. It returns whether it did.
+func (f *gemmFrame) storeDirectly(tile *gemmTile, here *codegen.Body, allowed value) value {
+	e := f.simple
+	if e == nil {
+		return allowed.Const(0)
+	}
+	matrix := func(operand int) gemmMatrix {
+		o := here.Operands[operand]
+		return gemmMatrix{o.Start.PointerTo(codegen.F32), o.Strides[f.a.dim]}
+	}
+	switch {
+	case e.addend == noAddend:
+	case e.rounds:
+		tile.lateAddend = matrix(e.addend)
+	default:
+		allowed = allowed.And(tile.adds.Not()) // the load takes the place of earlier sums
+		tile.addend, tile.adds = chooseMatrix(allowed, matrix(e.addend), tile.addend), tile.adds.Or(allowed)
+	}
+	if e.rounds {
+		tile.rounds = allowed
+	}
+	tile.out = chooseMatrix(allowed, matrix(e.out), tile.out)
+	return allowed
 }

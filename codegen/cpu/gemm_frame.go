@@ -92,7 +92,7 @@ func (r gemmRegion) unlessAt(other gemmRegion) gemmRegion {
 	return r
 }
 
-// gemmMatrix is row-major f32 memory.
+// gemmMatrix is row-major memory.
 type gemmMatrix struct{ start, stride value }
 
 func (m gemmMatrix) at(row, column value) gemmMatrix {

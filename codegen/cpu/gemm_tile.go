@@ -2,8 +2,10 @@ package cpu
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
 )
 
 // gemmTile is the work of one call of the microkernel: out = a·b, plus addend if adds holds. out and
@@ -13,6 +15,11 @@ type gemmTile struct {
 	rows, steps value
 	out, addend gemmMatrix
 	adds        value
+
+	// These exist only if a simple epilogue needs them. If rounds holds, the sums are rounded to bf16
+	// and added to lateAddend, and out has the type of the kernel's output.
+	rounds     value
+	lateAddend gemmMatrix
 }
 
 // multiplyTile calls the smallest microkernel that covers the tile.
@@ -21,7 +28,9 @@ func (f *gemmFrame) multiplyTile(tile gemmTile, columns value) {
 	args := []*value{
 		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.steps,
 		&tile.out.start, &tile.out.stride, &tile.addend.start, &tile.addend.stride, &tile.adds, &streams.state,
+		&tile.rounds, &tile.lateAddend.start, &tile.lateAddend.stride,
 	}
+	args = slices.DeleteFunc(args, func(arg *value) bool { return !arg.Valid() })
 	var choose func(shapes []tileShape)
 	choose = func(shapes []tileShape) {
 		shape := shapes[0]
@@ -84,6 +93,11 @@ func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, stre
 		})
 	})
 
+	g.storeTile(f, tile, sums)
+}
+
+// storeTile ends the microkernel.
+func (g *gemm) storeTile(f *codegen.Func, tile gemmTile, sums [][]*codegen.Var) {
 	forSums := func(m gemmMatrix, visit func(sum *codegen.Var, address value)) {
 		for _, row := range sums {
 			for j, sum := range row {
@@ -92,8 +106,27 @@ func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, stre
 			m.start = m.start.At(m.stride)
 		}
 	}
-	f.If(tile.adds, func() {
-		forSums(tile.addend, func(sum *codegen.Var, address value) { sum.Set(sum.Get().Add(address.LoadVector(g.Lanes, value{}))) })
-	})
-	forSums(tile.out, func(sum *codegen.Var, address value) { address.Store(sum.Get()) })
+	add := func(sum *codegen.Var, address value) { sum.Set(sum.Get().Add(address.LoadVector(g.Lanes, value{}))) }
+	store := func() { forSums(tile.out, func(sum *codegen.Var, address value) { address.Store(sum.Get()) }) }
+
+	f.If(tile.adds, func() { forSums(tile.addend, add) })
+	switch {
+	case !tile.rounds.Valid():
+		store()
+	case g.simple.outType == graph.BF16:
+		f.IfElse(tile.rounds, func() {
+			out := gemmMatrix{tile.out.start.PointerTo(codegen.BF16), tile.out.stride}
+			forSums(out, func(sum *codegen.Var, address value) { address.Store(roundSum(sum.Get())) })
+		}, store)
+	default:
+		f.If(tile.rounds, func() {
+			for _, sum := range slices.Concat(sums...) {
+				sum.Set(roundSum(sum.Get()).Convert(codegen.F32))
+			}
+			if tile.lateAddend.start.Valid() {
+				forSums(tile.lateAddend, add)
+			}
+		})
+		store()
+	}
 }
