@@ -13,11 +13,14 @@ import (
 //	%0 = input f32[3,0]
 //	%1 = sum f32[3,1] %0 axes=[1]    →    %1 = const f32[3,1] value=0
 func removeDegenerate(g *graph.Graph) *graph.Graph {
+	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return isEmpty(n) || foldsOne(n) }) {
+		return g
+	}
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
 		switch {
 		case graph.Valid(old.DType) && isEmpty(old):
 			return r.Const(old.Type, 0)
-		case old.Op.IsReduction() && old.Args[0].Len() == old.Len():
+		case foldsOne(old):
 			return r.New(old.Args[0])
 		case !slices.ContainsFunc(old.Args, isEmpty):
 			return r.Copy(old)
@@ -44,6 +47,8 @@ func removeDegenerate(g *graph.Graph) *graph.Graph {
 }
 
 func isEmpty(n *graph.Node) bool { return n.Len() == 0 }
+
+func foldsOne(n *graph.Node) bool { return n.Op.IsReduction() && n.Args[0].Len() == n.Len() }
 
 func lowest(d graph.DType) float64 {
 	if d == graph.Bool {
