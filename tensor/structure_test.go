@@ -167,6 +167,7 @@ var sourceRows = []row{
 	{"FromSlice", nil, func([]T) T { return tensor.FromSlice([]int32{1, 2}, 2, 1) }, i32(1, 2).as(2, 1)},
 	{"FromSlice copies", nil, func([]T) T { data := []bool{true, false}; x := tensor.FromSlice(data); data[0] = false; return x.Not() }, bools(0, 1)},
 	{"FromSlice in a scalar's shape", in(i64(1, 2)), func(x []T) T { return tensor.FromSlice([]float32{7}, x[0].Sum().Shape()...) }, lone},
+	{"FromSliceAs", nil, func([]T) T { return tensor.FromSliceAs(tensor.I32, []float64{1.5, -2.5}, 2, 1) }, i32(1, -2).as(2, 1)},
 	{"Scalar", nil, func([]T) T { return tensor.Scalar(7.0) }, lone},
 	{"Full", nil, func([]T) T { return tensor.Full(tensor.I32, -2.5, 2).Neg() }, i32(2, 2)},
 	{"Zeros", nil, func([]T) T { return tensor.Zeros(tensor.F32, 2, 0) }, none},
