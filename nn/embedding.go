@@ -22,7 +22,5 @@ func (e *Embedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
 	return e.Weight.IndexSelect(0, ids.Reshape(ids.Len())).Reshape(shape...)
 }
 
-// NamedParameters lists "weight".
-func (e *Embedding) NamedParameters() []Parameter {
-	return []Parameter{{"weight", e.Weight}}
-}
+// Members has "weight".
+func (e *Embedding) Members() Group { return Group{"weight": Parameter(e.Weight)} }

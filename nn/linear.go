@@ -20,15 +20,16 @@ func NewLinear(in, out int) *Linear {
 }
 
 func uniformWeight(fanIn int, shape ...int) *tensor.Tensor {
-	bound := 1 / math.Sqrt(float64(fanIn))
+	bound := 1 / math.Sqrt(float64(max(fanIn, 1)))
 	return tensor.Rand(shape...).Scale(2 * bound).AddScalar(-bound).RequireGrad()
 }
 
-// Forward maps x [..., in] to [..., out].
+// Forward maps x [..., in] to [..., out]. It computes in x's dtype or the one that
+// [tensor.Autocast] sets, whichever of F16, BF16 and F32 the weights have.
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
-	y := x.MatMul(l.Weight.T())
+	y := project(x, l.Weight)
 	if l.Bias != nil {
-		y = y.Add(l.Bias)
+		y = y.Add(l.Bias).To(y.DType())
 	}
 	if l.Adapter != nil {
 		y = y.Add(l.Adapter.Forward(x))
@@ -36,16 +37,13 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return y
 }
 
-// NamedParameters lists "weight", "bias" and the adapter's weights.
-func (l *Linear) NamedParameters() []Parameter {
-	params := []Parameter{{"weight", l.Weight}}
-	if l.Bias != nil {
-		params = append(params, Parameter{"bias", l.Bias})
-	}
+// Members has "weight", "bias" and, with no name, the adapter.
+func (l *Linear) Members() Group {
+	members := Group{"weight": Parameter(l.Weight), "bias": Parameter(l.Bias)}
 	if l.Adapter != nil {
-		params = append(params, l.Adapter.NamedParameters()...)
+		members[""] = l.Adapter
 	}
-	return params
+	return members
 }
 
 // AddLoRA freezes the weight and the bias, and gives the layer a new adapter to train instead.
@@ -57,7 +55,8 @@ func (l *Linear) AddLoRA(c LoRAConfig) {
 	l.Adapter = NewLoRA(l.Weight, c)
 }
 
-// MergeLoRA folds the adapter, if there is one, into the weight, which stays frozen.
+// MergeLoRA folds the adapter, if there is one, into the weight, which stays frozen
+// and keeps its dtype. A half loses any change that is too small for it.
 func (l *Linear) MergeLoRA() {
 	if l.Adapter != nil {
 		tensor.NoGrad(func() { l.Weight.AddInPlace(l.Adapter.Delta()) })

@@ -16,17 +16,17 @@ type LoRA struct {
 	A       *tensor.Tensor // [rank, in]
 	B       *tensor.Tensor // [out, rank]
 	Scale   float64
-	Dropout float64 // set it to 0 to evaluate
+	Dropout Dropout // of the input
 }
 
-// NewLoRA returns an adapter for weight [..., out, in], shape-only if weight is.
+// NewLoRA returns an F32 adapter for weight [..., out, in], shape-only if weight is.
 // B starts at zero, so at first the adapter changes nothing.
 func NewLoRA(weight *tensor.Tensor, c LoRAConfig) *LoRA {
 	out, in := weight.Dim(-2), weight.Dim(-1)
 	stacked := func(rows, columns int) []int {
 		return append(append([]int{}, weight.Shape()[:weight.Rank()-2]...), rows, columns)
 	}
-	l := &LoRA{Scale: c.Alpha / float64(c.Rank), Dropout: c.Dropout}
+	l := &LoRA{Scale: c.Alpha / float64(c.Rank), Dropout: Dropout{P: c.Dropout}}
 	if weight.IsShapeOnly() {
 		l.A = tensor.ShapeOnly(tensor.F32, stacked(c.Rank, in)...).RequireGrad()
 		l.B = tensor.ShapeOnly(tensor.F32, stacked(out, c.Rank)...).RequireGrad()
@@ -39,19 +39,19 @@ func NewLoRA(weight *tensor.Tensor, c LoRAConfig) *LoRA {
 
 // Forward maps x [..., in] to the change [..., out] in the adapted layer's result.
 func (l *LoRA) Forward(x *tensor.Tensor) *tensor.Tensor {
-	if l.Dropout > 0 {
-		x = x.Dropout(l.Dropout)
-	}
 	// Scaling between the products touches rank columns rather than out.
-	return x.MatMul(l.A.Transpose(-2, -1)).Scale(l.Scale).MatMul(l.B.Transpose(-2, -1))
+	return project(project(l.Dropout.Forward(x), l.A).Scale(l.Scale), l.B)
 }
 
-// Delta returns the change [..., out, in] that merging makes to the adapted weight.
+// Delta returns the change [..., out, in] that merging makes to the adapted weight. It is
+// F32 if the adapter is a half.
 func (l *LoRA) Delta() *tensor.Tensor {
-	return l.B.MatMul(l.A).Scale(l.Scale)
+	var product *tensor.Tensor
+	tensor.Autocast(tensor.F32, func() { product = l.B.MatMul(l.A) })
+	return product.Scale(l.Scale)
 }
 
-// NamedParameters lists "lora_A.weight" and "lora_B.weight", as PEFT names them.
-func (l *LoRA) NamedParameters() []Parameter {
-	return []Parameter{{"lora_A.weight", l.A}, {"lora_B.weight", l.B}}
+// Members has "lora_A.weight", "lora_B.weight" and "lora_dropout", as PEFT names them.
+func (l *LoRA) Members() Group {
+	return Group{"lora_A.weight": Parameter(l.A), "lora_B.weight": Parameter(l.B), "lora_dropout": &l.Dropout}
 }

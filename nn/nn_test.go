@@ -24,10 +24,10 @@ func TestGroupListsATiedWeightOnce(t *testing.T) {
 	head := &nn.Linear{Weight: embedding.Weight}
 	model := nn.Group{"embed": embedding, "head": head, "body": nn.Group{"mix": nn.NewLinear(2, 2), "norm": nn.NewRMSNorm(2, 0)}}
 	var names []string
-	for _, p := range model.NamedParameters() {
-		names = append(names, p.Name)
+	for name := range nn.NamedParameters(model) {
+		names = append(names, name)
 	}
-	if want := []string{"body.mix.weight", "body.mix.bias", "body.norm.weight", "embed.weight"}; !slices.Equal(names, want) {
+	if want := []string{"body.mix.bias", "body.mix.weight", "body.norm.weight", "embed.weight"}; !slices.Equal(names, want) {
 		t.Errorf("got %v, want %v", names, want)
 	}
 	if n := len(nn.Parameters(embedding, head)); n != 1 {

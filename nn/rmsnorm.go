@@ -13,12 +13,10 @@ func NewRMSNorm(width int, eps float64) *RMSNorm {
 	return &RMSNorm{Weight: tensor.Ones(tensor.F32, width).RequireGrad(), Eps: eps}
 }
 
-// Forward normalizes x [..., width] along its last dimension.
+// Forward normalizes x [..., width] along its last dimension, and keeps its dtype.
 func (n *RMSNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
-	return x.RMSNorm(n.Eps).Mul(n.Weight)
+	return x.RMSNorm(n.Eps).Mul(n.Weight).To(x.DType())
 }
 
-// NamedParameters lists "weight".
-func (n *RMSNorm) NamedParameters() []Parameter {
-	return []Parameter{{"weight", n.Weight}}
-}
+// Members has "weight".
+func (n *RMSNorm) Members() Group { return Group{"weight": Parameter(n.Weight)} }

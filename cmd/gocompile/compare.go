@@ -30,7 +30,7 @@ small graph that still fails, and exit with status 1.`,
 	}
 	flags, f := addStepFlags(cmd), cmd.Flags()
 	steps := f.Lookup("steps")
-	steps.DefValue, f.Lookup("save").Hidden = compareSteps, true
+	steps.DefValue, f.Lookup("save").Hidden, f.Lookup("save-dtype").Hidden = compareSteps, true, true
 	cobra.CheckErr(steps.Value.Set(compareSteps))
 
 	var how compare.Options

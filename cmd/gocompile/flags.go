@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -28,6 +29,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
 	f.StringVar(&o.Data, "data", "", "`FILE` of JSON lines with input_ids, or of plain text (default: a built-in text)")
 	f.StringVar(&o.Save, "save", "", "write the trained model to the Hugging Face folder `DIR`")
+	f.StringVar(&o.SaveDType, "save-dtype", "", "save all weights as f32, bf16 or f16 (default: trained ones f32, frozen ones as stored)")
 
 	f.IntVar(&o.Steps, "steps", 200, "optimizer steps")
 	f.IntVar(&o.Batch, "batch", 4, "rows per micro-batch")
@@ -46,7 +48,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 
 	f.StringVar(&s.compile, "compile", "all", "all, none, or a `LIST` from model (or blocks), loss, scale_grads, optimizer")
 	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
-	f.StringVar(&o.DType, "dtype", "f32", "the precision to train in")
+	f.StringVar(&o.DType, "dtype", "f32", "f32; bf16 for bf16 products with f32 weights; or bf16-true for bf16 weights and state too")
 	f.StringVar(&o.Device, "device", "cpu", "the device to train on")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
@@ -61,7 +63,7 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 		return o, err
 	}
 	// An unset shell variable must not quietly mean the built-in text, or no save.
-	for _, name := range []string{"model", "data", "save"} {
+	for _, name := range []string{"model", "data", "save", "save-dtype"} {
 		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return o, fmt.Errorf("--%s is empty", name)
 		}
@@ -70,6 +72,9 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 		if f.Changed(name) && o.LoRA.Rank == 0 {
 			return o, fmt.Errorf("--%s needs --lora RANK", name)
 		}
+	}
+	if o.SaveDType != "" && o.Save == "" {
+		return o, errors.New("--save-dtype needs --save DIR")
 	}
 	for i, target := range o.LoRATargets {
 		o.LoRATargets[i] = strings.TrimSpace(target)

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/tensor"
 )
 
 // readWeights reads a model's folder, or one safetensors file.
@@ -29,9 +31,9 @@ func readWeights(t *testing.T, path string) map[string][]float32 {
 	}
 	weights := map[string][]float32{}
 	for _, stored := range tensors {
-		values, err := stored.ReadFloats(nil)
+		values, err := tensorfile.Read(stored)
 		check(t, err)
-		weights[stored.Name] = values
+		weights[stored.Name] = tensor.ToSlice[float32](values)
 	}
 	return weights
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +39,10 @@ func write(t *testing.T, dir, name string, data []byte) string {
 	return path
 }
 
+func floats(name string, values ...float32) Entry {
+	return NewEntry(name, "F32", []int{len(values)}, func(w io.Writer) error { return binary.Write(w, binary.LittleEndian, values) })
+}
+
 // checkpoint has a tensor "a", "b", ... for each value, and a shard for each tensor if sharded.
 func checkpoint(sharded bool, values ...float32) Checkpoint {
 	c := Checkpoint{Files: map[string][]byte{"config.json": []byte("{}")}, ShardBytes: 1 << 30}
@@ -47,7 +50,7 @@ func checkpoint(sharded bool, values ...float32) Checkpoint {
 		c.ShardBytes = 4
 	}
 	for i, v := range values {
-		c.Entries = append(c.Entries, Floats(string(rune('a'+i)), []int{1}, func() []float32 { return []float32{v} }))
+		c.Entries = append(c.Entries, floats(string(rune('a'+i)), v))
 	}
 	return c
 }
@@ -58,7 +61,9 @@ func wantValues(t *testing.T, dir string, want ...float32) {
 	check(t, err)
 	var got []float32
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		values, err := tensors[name].ReadFloats(nil)
+		data, values := make([]byte, tensors[name].size), make([]float32, tensors[name].size/4)
+		check(t, tensors[name].ReadInto(data))
+		_, err := binary.Decode(data, binary.LittleEndian, values)
 		check(t, err)
 		got = append(got, values...)
 	}
@@ -111,23 +116,24 @@ func TestBadFiles(t *testing.T) {
 	}
 }
 
-func TestUnalignedDataOfEveryFloatType(t *testing.T) {
+func TestFailedWriteLeavesTheOldFile(t *testing.T) {
 	dir := t.TempDir()
-	write(t, dir, singleName, encode(`{"__metadata__":{"note":"odd"},
-		"a":{"dtype":"F32","shape":[],"data_offsets":[1,5]},
-		"b":{"dtype":"BF16","shape":[1],"data_offsets":[5,7]},
-		"c":{"dtype":"F16","shape":[2,2],"data_offsets":[7,15]}}`,
-		0xff, 0, 0, 0xc0, 0x3f, 0x20, 0xc0, 0x00, 0x3c, 0x01, 0x80, 0xff, 0x7b, 0x00, 0xfc))
-	wantValues(t, dir, 1.5, -2.5, 1, -0x1p-24, 65504, float32(math.Inf(-1)))
+	path, broken := filepath.Join(dir, singleName), floats("b", 3)
+	broken.write = func(io.Writer) error { return errors.New("no space left") }
+	check(t, WriteFile(path, []Entry{floats("a", 1)}, nil))
+	wantError(t, WriteFile(path, []Entry{floats("a", 2), broken}, nil), "no space left")
+	wantError(t, WriteFile(path, []Entry{floats("a", 2), floats("a", 3)}, nil), `"a" is taken twice`)
+	wantValues(t, dir, 1)
+	wantFiles(t, dir, singleName)
 }
 
-func TestTensorLargerThanAChunkIsWrittenAndCopied(t *testing.T) {
-	values := make([]float32, chunkBytes/2+3)
+func TestLargeTensorIsWrittenAndCopied(t *testing.T) {
+	values := make([]float32, 1<<17+3)
 	for i := range values {
 		values[i] = float32(i)
 	}
 	first, second := t.TempDir(), t.TempDir()
-	check(t, Checkpoint{Entries: []Entry{Floats("w", []int{len(values)}, func() []float32 { return values })}}.Save(first))
+	check(t, Checkpoint{Entries: []Entry{floats("w", values...)}}.Save(first))
 	tensors, err := ReadFolder(first)
 	check(t, err)
 	check(t, Checkpoint{Entries: []Entry{Copy(tensors["w"])}}.Save(second))
@@ -195,7 +201,7 @@ func TestSaveKeepsWhatItDisplaces(t *testing.T) {
 	dir := filepath.Join(root, "snapshot")
 	check(t, os.Mkdir(dir, 0o777))
 	for name, data := range map[string][]byte{
-		"part.safetensors": encode(`{"a":{"dtype":"BF16","shape":[1],"data_offsets":[0,2]}}`, 0x80, 0x3f),
+		"part.safetensors": encode(`{"a":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}`, 0, 0, 0x80, 0x3f),
 		indexName:          []byte(`{"weight_map":{"a":"part.safetensors"}}`),
 		"config.json":      []byte(`{"mine":true}`),
 		"notes.txt":        nil,

@@ -79,7 +79,7 @@ func (c Checkpoint) stageWeights(stage, dir string) ([]string, error) {
 	}
 	listed := index{WeightMap: map[string]string{}}
 	for i, shard := range shards {
-		err := createSynced(filepath.Join(stage, names[i]), func(w io.Writer) error { return writeTensors(w, shard) })
+		err := createSynced(filepath.Join(stage, names[i]), func(w io.Writer) error { return writeTensors(w, shard, nil) })
 		if err != nil {
 			return nil, err
 		}

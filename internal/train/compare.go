@@ -1,8 +1,11 @@
 package train
 
 import (
+	"maps"
+
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/internal/compare"
+	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -34,10 +37,7 @@ func newSetup(o Options, warn func(string)) (compare.Setup, error) {
 	if r.step, opt, err = newStep(model, o); err != nil {
 		return compare.Setup{}, err
 	}
-	weights := map[string]*tensor.Tensor{}
-	for _, p := range model.NamedParameters() {
-		weights[p.Name] = p.Tensor
-	}
+	weights := maps.Collect(nn.NamedParameters(model))
 	return compare.Setup{Model: weights, Optimizer: opt, Step: func(n int) any {
 		var outcome stepOutcome
 		if batches, tokens := r.nextBatches(); tokens > 0 {

@@ -9,13 +9,15 @@ import (
 	"strings"
 
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
 )
 
 // Options are the commands' flags, after parsing.
 type Options struct {
-	Model string // a Hugging Face folder, or the name of a preset
-	Data  string // a file, or "" for the built-in text
-	Save  string // a folder, or "" not to save
+	Model     string // a Hugging Face folder, or the name of a preset
+	Data      string // a file, or "" for the built-in text
+	Save      string // a folder, or "" not to save
+	SaveDType string // of all saved weights, or "" for f32 in those that are trained
 
 	Steps, Batch, Seq, Accum int
 
@@ -34,6 +36,20 @@ type Options struct {
 	Threads int // 0 for every core
 	Seed    uint64
 }
+
+// A precision is the dtype of trained weights, with their gradients and optimizer state,
+// and the dtype in which matrix products take their operands.
+type precision struct{ weights, products tensor.DType }
+
+// The values of --dtype and of --save-dtype.
+var (
+	precisions = map[string]precision{
+		"f32":       {tensor.F32, tensor.F32},
+		"bf16":      {tensor.F32, tensor.BF16},
+		"bf16-true": {tensor.BF16, tensor.BF16},
+	}
+	saveDTypes = map[string]tensor.DType{"f32": tensor.F32, "bf16": tensor.BF16, "f16": tensor.F16}
+)
 
 // maxPositions bounds the positions of one step, far above what memory allows.
 const maxPositions = 1 << 31
@@ -61,8 +77,10 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--batch × --seq × --accum must be at most %d", maxPositions)
 	case o.LoRA.Dropout >= 1:
 		return fmt.Errorf("--lora-dropout is %v, but must be below 1", o.LoRA.Dropout)
-	case o.DType != "f32":
-		return fmt.Errorf("--dtype is %q, but only f32 is supported", o.DType)
+	case precisions[o.DType] == precision{}:
+		return fmt.Errorf("--dtype is %q, but must be f32, bf16 or bf16-true", o.DType)
+	case o.SaveDType != "" && !saveDTypes[o.SaveDType].IsFloat():
+		return fmt.Errorf("--save-dtype is %q, but must be f32, bf16 or f16", o.SaveDType)
 	case o.Device != "cpu":
 		return fmt.Errorf("--device is %q, but only cpu is supported", o.Device)
 	}

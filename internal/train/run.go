@@ -81,7 +81,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	}
 	summary = r.summary()
 	if o.Save != "" {
-		err = save(model, o.Save, observer.Warn)
+		err = save(model, o, observer.Warn)
 	}
 	return summary, err
 }
@@ -153,10 +153,14 @@ func checkWritable(dir string) error {
 	return os.Remove(probe)
 }
 
-func save(model *llama.Model, dir string, warn func(string)) error {
-	model.MergeLoRA()
-	backup := safetensors.BackupFolder(dir)
-	if err := model.Save(dir); err != nil {
+func save(model *llama.Model, o Options, warn func(string)) (err error) {
+	backup := safetensors.BackupFolder(o.Save)
+	if dtype, given := saveDTypes[o.SaveDType]; given {
+		err = model.SaveAs(o.Save, dtype)
+	} else {
+		err = model.Save(o.Save)
+	}
+	if err != nil {
 		return err
 	}
 	if exists(backup) {

@@ -26,6 +26,8 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 			return nil, nil, err
 		}
 	}
+	precision := precisions[o.DType]
+	model.SetDType(precision.weights)
 	if o.CheckpointActivations {
 		model.WrapBlocks(checkpointed)
 	}
@@ -56,7 +58,8 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 
 	return compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
 		for _, b := range batches {
-			loss := lossOf(forward(b.ids), b.targets)
+			var loss *tensor.Tensor
+			tensor.Autocast(precision.products, func() { loss = lossOf(forward(b.ids), b.targets) })
 			loss.Backward()
 			if total == nil {
 				total = loss.Detach()

@@ -43,6 +43,7 @@ func (a *attention) forward(x *tensor.Tensor, at Positions) *tensor.Tensor {
 	} else if c.temperature.on {
 		q = q.Mul(at.temperature)
 	}
+	q, k = q.To(v.DType()), k.To(v.DType()) // the positions are applied in F32
 	mixed := tensor.Attention(q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2), tensor.WithMask(a.mask))
 	return a.out.Forward(mixed.Transpose(1, 2).Reshape(batch, seq, -1))
 }

@@ -12,19 +12,23 @@ const embeddingName, headName = "model.embed_tokens", "lm_head"
 // A weightSource supplies the weight that has the given checkpoint name and shape.
 type weightSource func(name string, shape []int) *tensor.Tensor
 
-func shapeOnlyWeights(_ string, shape []int) *tensor.Tensor {
-	return tensor.ShapeOnly(tensor.F32, shape...)
+func shapeOnlyWeights(dtype tensor.DType) weightSource {
+	return func(_ string, shape []int) *tensor.Tensor { return tensor.ShapeOnly(dtype, shape...) }
 }
 
-func randomWeights(spread float64) weightSource {
+func randomWeights(dtype tensor.DType, spread float64) weightSource {
 	return func(name string, shape []int) *tensor.Tensor {
 		switch {
 		case strings.HasSuffix(name, "norm.weight"):
-			return tensor.Ones(tensor.F32, shape...)
+			return tensor.Ones(dtype, shape...)
 		case strings.HasSuffix(name, ".bias"):
-			return tensor.Zeros(tensor.F32, shape...)
+			return tensor.Zeros(dtype, shape...)
 		}
-		return tensor.Randn(shape...).ScaleInPlace(spread)
+		weight := tensor.Randn(shape...).ScaleInPlace(spread)
+		if dtype != weight.DType() {
+			defer weight.Free()
+		}
+		return weight.To(dtype)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gocompile/gocompile/tensor"
 )
 
 const configName = "config.json"
@@ -15,6 +17,7 @@ const configName = "config.json"
 type Config struct {
 	source []byte // the JSON itself, which a save writes back
 
+	dtype         tensor.DType // the one that it declares for the weights
 	llama4        bool
 	vocab, hidden int
 	tied          bool // the output projection is the embedding
@@ -75,6 +78,7 @@ func ParseConfig(data []byte) (*Config, error) {
 	if modelType == "llama4" {
 		text = root.object("text_config")
 	}
+	c.dtype = declaredDType(text, root)
 	c.readShared(text)
 	if c.llama4 {
 		c.readLlama4(text)

@@ -26,7 +26,9 @@ func (b builder) mixture(name string) *mixture {
 
 func (m *mixture) forward(x *tensor.Tensor) *tensor.Tensor {
 	tokens := x.Flatten(0, 1)
-	logits := m.router.Forward(tokens)
+	// In a half, close scores would tie, and all go to the first of their experts.
+	var logits *tensor.Tensor
+	tensor.Autocast(tensor.F32, func() { logits = m.router.Forward(tokens) })
 	scores, chosen := logits.TopK(m.perToken, -1)
 	scores, chosen = scores.Reshape(-1), chosen.Reshape(-1)
 
@@ -38,7 +40,7 @@ func (m *mixture) forward(x *tensor.Tensor) *tensor.Tensor {
 	}
 	// Llama 4 weights an expert's input, not its output.
 	gains := scores.IndexSelect(0, order).Sigmoid().Unsqueeze(1)
-	routed := m.runExperts(tokens.IndexSelect(0, token).Mul(gains), chosen.Bincount(logits.Dim(1)))
+	routed := m.runExperts(tokens.IndexSelect(0, token).Mul(gains).To(x.DType()), chosen.Bincount(logits.Dim(1)))
 	return m.shared.forward(tokens).IndexAdd(0, token, routed).Reshape(x.Shape()...)
 }
 
@@ -81,13 +83,17 @@ func (l *expertLinear) perExpert() []nn.Linear {
 	return layers
 }
 
-func (l *expertLinear) NamedParameters() []nn.Parameter {
-	params := []nn.Parameter{{Tensor: l.weight}}
+func (l *expertLinear) Members() nn.Group {
+	members := nn.Group{}
 	if l.adapter != nil {
-		params = append(params, l.adapter.NamedParameters()...)
+		members = l.adapter.Members()
 	}
-	return params
+	members[""] = nn.Parameter(l.weight)
+	return members
 }
+
+// delta returns the change that merging the adapter makes to the weight.
+func (l *expertLinear) delta() *tensor.Tensor { return l.adapter.Delta().Transpose(1, 2) }
 
 func (l *expertLinear) AddLoRA(c nn.LoRAConfig) {
 	l.adapter = nn.NewLoRA(l.weight.Freeze().Transpose(1, 2), c)
@@ -95,7 +101,7 @@ func (l *expertLinear) AddLoRA(c nn.LoRAConfig) {
 
 func (l *expertLinear) MergeLoRA() {
 	if l.adapter != nil {
-		tensor.NoGrad(func() { l.weight.AddInPlace(l.adapter.Delta().Transpose(1, 2)) })
+		tensor.NoGrad(func() { l.weight.AddInPlace(l.delta()) })
 		l.adapter = nil
 	}
 }

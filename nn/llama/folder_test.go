@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -17,8 +19,8 @@ type weights map[string]*tensor.Tensor
 
 func weightsOf(m *Model, prefix string) weights {
 	w := weights{}
-	for _, p := range m.NamedParameters() {
-		w[prefix+p.Name] = p.Tensor
+	for name, weight := range nn.NamedParameters(m) {
+		w[prefix+name] = weight
 	}
 	return w
 }
@@ -29,7 +31,7 @@ func writeFolder(t *testing.T, config []byte, w weights, more ...safetensors.Ent
 	t.Helper()
 	c := safetensors.Checkpoint{Entries: more, Files: map[string][]byte{configName: config}, ShardBytes: shardBytes}
 	for name, weight := range w {
-		c.Entries = append(c.Entries, safetensors.Floats(name, weight.Shape(), func() []float32 { return values(weight) }))
+		c.Entries = append(c.Entries, tensorfile.Entry(name, weight))
 	}
 	dir := t.TempDir()
 	check(t, c.Save(dir))
@@ -123,7 +125,7 @@ func TestReleasedLlama4Layout(t *testing.T) {
 	wantSameNames(t, saved, input)
 
 	carried := storedIn(t, saved)[vision]
-	if patch, err := carried.ReadFloats(nil); err != nil || carried.DType != "BF16" || !slices.Equal(patch, []float32{1.5}) {
+	if patch, err := tensorfile.Read(carried); err != nil || carried.DType != "BF16" || !slices.Equal(values(patch), []float32{1.5}) {
 		t.Errorf("the vision weight became %s %v (%v)", carried.DType, patch, err)
 	}
 	_, err = os.Stat(filepath.Join(saved, "tokenizer.json"))

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -28,8 +30,8 @@ type origin struct {
 }
 
 // Load reads the Hugging Face folder dir: its config.json, and its weights from
-// model.safetensors or from shards, in f32, bf16 or f16. If the folder has no
-// weights, they are random, as from [New].
+// model.safetensors or from shards, each in the dtype that it is stored in: f32, bf16
+// or f16. If the folder has no weights, they are random, as from [New].
 //
 // Every name and shape is checked before any weight is read. Tensors that the text
 // model does not use, such as a vision model's, stay on the disk until [Model.Save].
@@ -58,7 +60,6 @@ func Load(dir string) (*Model, error) {
 type loader struct {
 	origin
 	stored map[string]safetensors.Tensor
-	buffer []float32 // every weight passes through it
 }
 
 func (l *loader) load(c *Config) (*Model, error) {
@@ -67,13 +68,14 @@ func (l *loader) load(c *Config) (*Model, error) {
 	}
 	var err error
 	m := build(c, func(name string, shape []int) *tensor.Tensor {
+		var weight *tensor.Tensor
 		if err == nil {
-			err = l.read(name)
+			weight, err = l.read(name)
 		}
 		if err != nil {
-			return shapeOnlyWeights(name, shape)
+			return tensor.ShapeOnly(c.dtype, shape...)
 		}
-		return tensor.FromSlice(l.buffer, shape...)
+		return weight
 	})
 	return m, err
 }
@@ -86,21 +88,21 @@ func (l *loader) match(c *Config) error {
 	}
 	l.storedAs = map[string][]string{}
 	unused := maps.Clone(l.stored)
-	for _, p := range NewShapeOnly(c).params {
-		names := l.present(prefix + p.Name)
-		if c.tied && p.Name == embeddingWeight {
+	for own, weight := range nn.NamedParameters(NewShapeOnly(c)) {
+		names := l.present(prefix + own)
+		if c.tied && own == embeddingWeight {
 			names = l.present(prefix+embeddingWeight, prefix+headWeight)
 		}
 		if len(names) == 0 {
-			return fmt.Errorf("%s: the weights have no tensor %s, which %s calls for", l.dir, prefix+p.Name, configName)
+			return fmt.Errorf("%s: the weights have no tensor %s, which %s calls for", l.dir, prefix+own, configName)
 		}
 		for _, name := range names {
-			if err := checkWeight(l.stored[name], p.Tensor.Shape()); err != nil {
+			if err := checkWeight(l.stored[name], weight.Shape()); err != nil {
 				return err
 			}
 			delete(unused, name)
 		}
-		l.storedAs[p.Name] = names
+		l.storedAs[own] = names
 	}
 
 	l.carried = slices.Sorted(maps.Keys(unused))
@@ -122,27 +124,16 @@ func (l *loader) present(names ...string) []string {
 }
 
 func checkWeight(t safetensors.Tensor, shape []int) error {
-	if !slices.Equal(t.Shape, shape) {
-		return fmt.Errorf("%s: tensor %s has shape %v, but %s calls for %v", t.Path, t.Name, t.Shape, configName, shape)
+	if dtype, err := tensorfile.DType(t); err != nil || torchNames[dtype] == "" {
+		return fmt.Errorf("%s: tensor %s is %s, but weights must be F32, BF16 or F16", t.Path, t.Name, t.DType)
 	}
-	return t.CheckFloats()
+	return tensorfile.CheckShape(t, shape, configName)
 }
 
-// read leaves the named weight in the buffer.
-func (l *loader) read(name string) (err error) {
-	names := l.storedAs[name]
-	if l.buffer, err = l.stored[names[0]].ReadFloats(l.buffer); err != nil {
-		return err
+func (l *loader) read(name string) (*tensor.Tensor, error) {
+	var copies []safetensors.Tensor
+	for _, alias := range l.storedAs[name] {
+		copies = append(copies, l.stored[alias])
 	}
-	for _, alias := range names[1:] {
-		values, err := l.stored[alias].ReadFloats(nil)
-		if err != nil {
-			return err
-		}
-		if !slices.Equal(values, l.buffer) {
-			return fmt.Errorf("%s: tensor %s differs from %s, but %s has tie_word_embeddings set",
-				l.stored[alias].Path, alias, names[0], configName)
-		}
-	}
-	return nil
+	return tensorfile.ReadTied(copies...)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
 )
 
 // allLinear is PEFT's target for every linear layer but the output projection.
@@ -44,22 +45,41 @@ func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 		return err
 	}
 	for _, p := range m.params {
-		p.Tensor.Freeze()
+		p.Freeze()
 	}
 	for _, layer := range layers {
 		layer.AddLoRA(c)
 	}
-	m.adapted, m.params = true, m.layers.NamedParameters()
+	m.adapted, m.params = true, nn.Parameters(m)
 	return nil
 }
 
 // MergeLoRA folds the adapters, if there are any, into the weights and removes
-// them. The model then computes what it did without dropout. Its weights stay frozen.
+// them. The model then computes what it did without dropout. Its weights stay frozen,
+// and keep their dtype. [Model.Save] needs no merge, and rounds less.
 func (m *Model) MergeLoRA() {
 	for _, layer := range m.adaptableLayers() {
 		layer.MergeLoRA()
 	}
-	m.adapted, m.params = false, m.layers.NamedParameters()
+	m.adapted, m.params = false, nn.Parameters(m)
+}
+
+// deltas has, for each adapted weight, a function that computes what its adapter adds to it.
+func (m *Model) deltas() map[*tensor.Tensor]func() *tensor.Tensor {
+	deltas := map[*tensor.Tensor]func() *tensor.Tensor{}
+	for _, module := range m.layers {
+		switch layer := module.(type) {
+		case *nn.Linear:
+			if layer.Adapter != nil {
+				deltas[layer.Weight] = layer.Adapter.Delta
+			}
+		case *expertLinear:
+			if layer.adapter != nil {
+				deltas[layer.weight] = layer.delta
+			}
+		}
+	}
+	return deltas
 }
 
 func (m *Model) adaptableLayers() map[string]adaptable {

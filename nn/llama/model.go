@@ -7,15 +7,19 @@ package llama
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
-// A Model is a causal language model with f32 weights.
+// A Model is a causal language model. Its weights may be F32, BF16 or F16, in any mix. It
+// computes in the dtype of its embedding until [Model.SetDType], and follows [tensor.Autocast].
+// Norms, RoPE and routing are always computed in F32.
 type Model struct {
 	config    *Config
+	dtype     tensor.DType // of the activations between blocks
 	embedding *nn.Embedding
 	blocks    []Block
 	norm      *nn.RMSNorm
@@ -23,21 +27,22 @@ type Model struct {
 
 	frequencies *tensor.Tensor // [headDim/2]: RoPE's radians per position
 
-	layers  nn.Group       // every layer that has weights of its own, by its checkpoint name
-	params  []nn.Parameter // those of layers, listed once rather than at every step
-	adapted bool           // the layers have LoRA adapters
+	layers  nn.Group         // every layer that has weights of its own, by its checkpoint name
+	params  []*tensor.Tensor // those of layers, listed once rather than at every step
+	adapted bool             // the layers have LoRA adapters
 	origin  origin
 }
 
 // A Block is one transformer layer. It maps x [batch, seq, hidden] to the same shape.
 type Block func(x *tensor.Tensor, at Positions) *tensor.Tensor
 
-// New returns a model with random weights, initialized as transformers does it.
-func New(c *Config) *Model { return build(c, randomWeights(c.initSpread)) }
+// New returns a model with random weights, initialized as transformers does it, in the
+// dtype that c declares or else F32.
+func New(c *Config) *Model { return build(c, randomWeights(c.dtype, c.initSpread)) }
 
 // NewShapeOnly returns a model whose weights take no memory. A step over it can be
 // traced and planned, however large it is, but computes nothing.
-func NewShapeOnly(c *Config) *Model { return build(c, shapeOnlyWeights) }
+func NewShapeOnly(c *Config) *Model { return build(c, shapeOnlyWeights(c.dtype)) }
 
 func build(c *Config, weights weightSource) *Model {
 	b := builder{c, weights, nn.Group{}}
@@ -56,14 +61,14 @@ func build(c *Config, weights weightSource) *Model {
 	for i, layer := range c.layers {
 		m.blocks = append(m.blocks, b.block(fmt.Sprintf("model.layers.%d", i), layer).forward)
 	}
-	m.params = m.layers.NamedParameters()
+	m.dtype, m.params = m.embedding.Weight.DType(), nn.Parameters(m)
 	return m
 }
 
 // Forward maps token ids [batch, seq] to logits [batch, seq, vocabulary] for the
 // token that follows each.
 func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor {
-	x := m.embedding.Forward(ids)
+	x := m.embedding.Forward(ids).To(m.dtype)
 	if pad := m.config.padID; pad >= 0 {
 		x = tensor.Where(ids.Eq(tensor.Scalar(pad)).Unsqueeze(-1), x.Detach(), x)
 	}
@@ -82,16 +87,20 @@ func (m *Model) WrapBlocks(wrap func(Block) Block) {
 	}
 }
 
-// NamedParameters lists the weights under transformers' names for a text model,
-// such as "model.layers.0.self_attn.q_proj.weight". A tied weight is listed once,
-// as the embedding's.
-func (m *Model) NamedParameters() []nn.Parameter { return slices.Clone(m.params) }
-
-// Parameters lists the weights of [Model.NamedParameters], frozen ones included.
-func (m *Model) Parameters() []*tensor.Tensor {
-	tensors := make([]*tensor.Tensor, len(m.params))
-	for i, p := range m.params {
-		tensors[i] = p.Tensor
+// SetDType converts the weights that are trained to dtype, as [nn.SetDType] does, and
+// makes it that of the activations. It panics unless dtype is F32, BF16 or F16. Frozen weights keep
+// their own, so call it after [Model.AddLoRA].
+func (m *Model) SetDType(dtype tensor.DType) {
+	if torchNames[dtype] == "" {
+		panic(&tensor.Error{Message: fmt.Sprintf("SetDType: the dtype is %s, not f32, bf16 or f16", dtype)})
 	}
-	return tensors
+	nn.SetDType(m, dtype)
+	m.dtype = dtype
 }
+
+// Members has the layers under transformers' names for a text model, such as
+// "model.layers.0.self_attn.q_proj". A tied weight is the embedding's alone.
+func (m *Model) Members() nn.Group { return maps.Clone(m.layers) }
+
+// Parameters is [nn.Parameters] of the model, and cheap enough to call at every step.
+func (m *Model) Parameters() []*tensor.Tensor { return slices.Clone(m.params) }

@@ -38,7 +38,7 @@ func smallLlama4(t *testing.T) *Model {
 // with a gain of zero where the expert was not chosen.
 func TestExpertsMatchADenseLayer(t *testing.T) {
 	c := smallLlama4(t).config
-	layer := builder{c, randomWeights(0.3), nn.Group{}}.mixture("layer")
+	layer := builder{c, randomWeights(tensor.F32, 0.3), nn.Group{}}.mixture("layer")
 	x := tensor.Randn(1, 7, c.hidden)
 
 	logits := layer.router.Forward(x)
@@ -56,8 +56,8 @@ func TestBiasesAreTrainedAndPaddingIsNot(t *testing.T) {
 	m := New(parse(t, configJSON("llama", `,"attention_bias":true,"mlp_bias":true,"head_dim":4,"pad_token_id":4`)))
 	lossOf(m).Backward()
 	biases := 0
-	for _, p := range m.NamedParameters() {
-		if strings.HasSuffix(p.Name, ".bias") && p.Tensor.Grad() != nil {
+	for name, p := range nn.NamedParameters(m) {
+		if strings.HasSuffix(name, ".bias") && p.Grad() != nil {
 			biases++
 		}
 	}
@@ -92,11 +92,11 @@ func TestLoRATrainsOnlyTheAdapters(t *testing.T) {
 		t.Errorf("the loss went from %v to %v", before, trained)
 	}
 
-	wantError(t, m.Save(t.TempDir()), "MergeLoRA")
-	m.MergeLoRA()
 	saved := t.TempDir()
 	check(t, m.Save(saved))
-	wantClose(t, "the merged model's loss", values(lossOf(load(t, saved))), []float32{float32(trained)})
+	wantClose(t, "the saved model's loss", values(lossOf(load(t, saved))), []float32{float32(trained)})
+	m.MergeLoRA()
+	wantSameWeights(t, m, load(t, saved))
 }
 
 func TestLoRAGradientsAgreeInEveryMode(t *testing.T) {
@@ -146,8 +146,8 @@ func TestLoRATargets(t *testing.T) {
 		m := NewShapeOnly(parse(t, configJSON("llama4_text", `,"num_hidden_layers":1`+settings)))
 		err := m.AddLoRA(nn.LoRAConfig{Rank: 1}, targets...)
 		var layers []string
-		for _, p := range m.NamedParameters() {
-			if layer, ok := strings.CutSuffix(p.Name, ".lora_A.weight"); ok {
+		for name := range nn.NamedParameters(m) {
+			if layer, ok := strings.CutSuffix(name, ".lora_A.weight"); ok {
 				layers = append(layers, strings.TrimPrefix(layer, "model.layers.0."))
 			}
 		}

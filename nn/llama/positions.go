@@ -34,12 +34,13 @@ func (m *Model) positions(seq int) Positions {
 }
 
 // rotate applies RoPE to x [batch, seq, heads, headDim]: each pair (a, b) becomes
-// (a·cos - b·sin, b·cos + a·sin).
+// (a·cos - b·sin, b·cos + a·sin), in F32.
 //
 // The result always holds the pairs' first elements, then their second ones.
 // Queries and keys meet only in dot products, which any common order leaves alone.
 func (at Positions) rotate(x *tensor.Tensor) *tensor.Tensor {
 	batch, seq, heads, half := x.Dim(0), x.Dim(1), x.Dim(2), x.Dim(3)/2
+	x = x.To(at.cos.DType())
 	var pairs *tensor.Tensor
 	if at.adjacent {
 		pairs = x.Reshape(batch, seq, heads, half, 2).Transpose(-2, -1)

@@ -1,14 +1,16 @@
 package llama
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -22,57 +24,97 @@ var companionNames = []string{
 	"generation_config.json", "preprocessor_config.json", "processor_config.json",
 }
 
-// Save writes the model to dir as a Hugging Face folder, with f32 weights under the
+// Save writes the model to dir as a Hugging Face folder, with its weights under the
 // names that they were loaded by. The tensors that [Load] passed over, and the
 // tokenizer's files, are copied from the folder that the model came from.
+//
+// Weights that are trained are written in F32. So are those with a LoRA adapter, which
+// is merged into what is written and stays as it is in the model. Other frozen weights
+// keep their dtype.
 //
 // An interrupted save leaves dir's earlier weights whole. Weights from an earlier
 // Save are replaced; any other file that is in the way, such as the original weights
 // when dir is the model's own folder, is kept in a subfolder named replaced-N.
-//
-// A model with adapters must go through [Model.MergeLoRA] first.
 func (m *Model) Save(dir string) error {
-	if err := m.save(dir); err != nil {
+	return m.save(dir, func(weight *tensor.Tensor, trained bool) tensor.DType {
+		if trained {
+			return tensor.F32
+		}
+		return weight.DType()
+	})
+}
+
+// SaveAs is [Model.Save] with all the model's weights in one dtype: F32, BF16 or F16.
+func (m *Model) SaveAs(dir string, dtype tensor.DType) error {
+	return m.save(dir, func(*tensor.Tensor, bool) tensor.DType { return dtype })
+}
+
+// A dtypeRule says which dtype a weight is saved in.
+type dtypeRule func(weight *tensor.Tensor, trained bool) tensor.DType
+
+func (m *Model) save(dir string, rule dtypeRule) error {
+	checkpoint, err := m.checkpoint(rule)
+	if err == nil {
+		err = checkpoint.Save(dir)
+	}
+	if err != nil {
 		return fmt.Errorf("saving to %s: %w", dir, err)
 	}
 	return nil
 }
 
-func (m *Model) save(dir string) error {
+func (m *Model) checkpoint(rule dtypeRule) (c safetensors.Checkpoint, err error) {
+	entries, dtype := m.weightEntries(rule)
 	switch {
-	case m.adapted:
-		return errors.New("the model has LoRA adapters: call MergeLoRA first")
 	case m.embedding.Weight.IsShapeOnly():
-		return errors.New("the model's weights are shape-only")
+		return c, errors.New("the model's weights are shape-only")
+	case torchNames[dtype] == "":
+		return c, fmt.Errorf("the dtype is %s, not f32, bf16 or f16", dtype)
 	}
 	carried, err := m.origin.carriedEntries()
 	if err != nil {
-		return err
+		return c, err
 	}
 	files, err := m.origin.companions()
 	if err != nil {
-		return err
+		return c, err
 	}
-	if files[configName], err = declareF32(m.config.source); err != nil {
-		return err
-	}
-	entries := append(m.weightEntries(), carried...)
-	return safetensors.Checkpoint{Entries: entries, Files: files, ShardBytes: shardBytes}.Save(dir)
+	files[configName], err = declare(m.config.source, dtype)
+	return safetensors.Checkpoint{Entries: append(entries, carried...), Files: files, ShardBytes: shardBytes}, err
 }
 
-func (m *Model) weightEntries() []safetensors.Entry {
-	var entries []safetensors.Entry
-	for _, p := range m.params {
-		names, loaded := m.origin.storedAs[p.Name]
-		if !loaded {
-			names = []string{p.Name}
+// weightEntries also returns a dtype that holds all the entries.
+func (m *Model) weightEntries(rule dtypeRule) (entries []safetensors.Entry, common tensor.DType) {
+	deltas := m.deltas()
+	for own, weight := range nn.NamedParameters(m) {
+		if strings.Contains(own, ".lora_") {
+			continue
 		}
-		values := func() []float32 { return tensor.ToSlice[float32](p.Tensor) }
+		names, loaded := m.origin.storedAs[own]
+		if !loaded {
+			names = []string{own}
+		}
+		delta := deltas[weight]
+		dtype := rule(weight, weight.RequiresGrad() || delta != nil)
+		common = commonDType(common, dtype)
 		for _, name := range names {
-			entries = append(entries, safetensors.Floats(name, p.Tensor.Shape(), values))
+			entries = append(entries, weightEntry(name, weight, dtype, delta))
 		}
 	}
-	return entries
+	return entries, common
+}
+
+// weightEntry is weight in dtype, plus delta's result unless that is nil.
+func weightEntry(name string, weight *tensor.Tensor, dtype tensor.DType, delta func() *tensor.Tensor) safetensors.Entry {
+	if delta == nil && dtype == weight.DType() {
+		return tensorfile.Entry(name, weight)
+	}
+	return tensorfile.Computed(name, dtype, weight.Shape(), func() *tensor.Tensor {
+		if delta == nil {
+			return weight.To(dtype)
+		}
+		return delta().AddInPlace(weight).To(dtype)
+	})
 }
 
 // carriedEntries finds the carried tensors afresh, as a save into o.dir moves them.
@@ -109,25 +151,4 @@ func (o origin) companions() (map[string][]byte, error) {
 		}
 	}
 	return files, nil
-}
-
-// declareF32 rewrites the dtype that a config declares. transformers loads weights
-// in that dtype, and bf16 would round away much of a fine-tune.
-func declareF32(config []byte) ([]byte, error) {
-	f, err := parseFields(config)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range []string{"dtype", "torch_dtype"} {
-		if f.has(name) {
-			f.values[name] = json.RawMessage(`"float32"`)
-		}
-	}
-	if f.has("text_config") {
-		if f.values["text_config"], err = declareF32(f.values["text_config"]); err != nil {
-			return nil, err
-		}
-	}
-	config, err = json.MarshalIndent(f.values, "", "  ")
-	return append(config, '\n'), err
 }

@@ -14,13 +14,10 @@ type AdamW struct {
 	Eps          float64
 	WeightDecay  float64
 
-	params  []*tensor.Tensor
-	moments []moments
-	steps   stepCounts
+	params           []*tensor.Tensor
+	mean, meanSquare averages // of each gradient
+	steps            stepCounts
 }
-
-// moments are running averages of one gradient, nil until it first has one.
-type moments struct{ mean, meanSquare *tensor.Tensor }
 
 // NewAdamW returns an optimizer with PyTorch's defaults: betas of 0.9 and 0.999,
 // an epsilon of 1e-8 and a weight decay of 0.01.
@@ -28,9 +25,10 @@ func NewAdamW(params []*tensor.Tensor, lr float64) *AdamW {
 	params = distinct(params)
 	return &AdamW{
 		LR: lr, Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, WeightDecay: 0.01,
-		params:  params,
-		moments: make([]moments, len(params)),
-		steps:   newStepCounts(len(params)),
+		params:     params,
+		mean:       make(averages, len(params)),
+		meanSquare: make(averages, len(params)),
+		steps:      newStepCounts(len(params)),
 	}
 }
 
@@ -38,24 +36,27 @@ func NewAdamW(params []*tensor.Tensor, lr float64) *AdamW {
 func (o *AdamW) Step() {
 	tensor.NoGrad(func() {
 		o.steps.advance(o.params)
-		shared := o.correctionAt(o.steps.taken)
+		shared := map[tensor.DType]correction{}
 		for i, p := range o.params {
-			g := p.Grad()
-			if g == nil {
+			if p.Grad() == nil {
 				continue
 			}
-			c := shared
+			g := wide(p.Grad())
+			c, known := shared[g.DType()]
 			if o.steps.lagging[i] {
-				c = o.correctionAt(o.steps.of(i))
+				c = o.correctionAt(o.steps.of(i).To(g.DType()))
+			} else if !known {
+				c = o.correctionAt(o.steps.taken.To(g.DType()))
+				shared[g.DType()] = c
 			}
-			m := &o.moments[i]
-			if m.mean == nil {
-				m.mean, m.meanSquare = zerosLike(p), zerosLike(p)
-			}
-			m.mean.LerpInPlace(g, 1-o.Beta1)
-			m.meanSquare.LerpInPlace(g.Square(), 1-o.Beta2)
-			spread := m.meanSquare.Sqrt().Add(c.eps)
-			p.ScaleInPlace(1 - o.LR*o.WeightDecay).SubInPlace(m.mean.Mul(c.rate).Div(spread))
+			mean := wide(o.mean.of(i, p)).Lerp(g, 1-o.Beta1)
+			meanSquare := wide(o.meanSquare.of(i, p)).Lerp(g.Square(), 1-o.Beta2)
+			change := mean.Mul(c.rate).Div(meanSquare.Sqrt().Add(c.eps))
+
+			r := newRounding(p, i, o.steps.taken)
+			r.store(o.mean[i], mean)
+			r.store(o.meanSquare[i], meanSquare)
+			r.store(p, wide(p).Scale(1-o.LR*o.WeightDecay).Sub(change))
 		}
 	})
 }
@@ -70,8 +71,7 @@ type correction struct {
 	eps  *tensor.Tensor // Eps · √(1 - Beta2ᵗ)
 }
 
-func (o *AdamW) correctionAt(step *tensor.Tensor) correction {
-	t := step.To(tensor.F32)
+func (o *AdamW) correctionAt(t *tensor.Tensor) correction {
 	root := oneMinusPower(o.Beta2, t).Sqrt()
 	return correction{rate: root.Scale(o.LR).Div(oneMinusPower(o.Beta1, t)), eps: root.Scale(o.Eps)}
 }

@@ -5,12 +5,18 @@
 // a foreach kernel. A parameter with no gradient is skipped, and one that is
 // listed twice counts once. All state that a step changes is held in tensors, so
 // a compiled step that fails leaves its optimizer as it was.
+//
+// A BF16 or F16 parameter is updated in F32 and stored with stochastic rounding, so
+// that steps too small for its dtype still count on average. So is the state of a BF16
+// one, which is BF16 too; that of an F16 one is F32. The rounding depends on the step's
+// number and the element's place alone, so a run repeats bit for bit.
 package optim
 
 import (
 	"math"
 
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // An Optimizer updates a fixed list of parameters.
@@ -31,14 +37,15 @@ func ScaleGrads(params []*tensor.Tensor, factor float64) {
 }
 
 // ClipGradNorm scales the gradients down together, so that their L2 norm is at
-// most limit. It returns the norm that they had before, as a rank-0 tensor.
+// most limit. It returns the norm that they had before, as a rank-0 tensor: F32,
+// or F64 if a gradient is.
 func ClipGradNorm(params []*tensor.Tensor, limit float64) (norm *tensor.Tensor) {
 	const eps = 1e-6 // PyTorch's guard against a norm of zero
 	grads := gradients(params)
 	tensor.NoGrad(func() {
 		total := tensor.Scalar(0.0)
 		for _, g := range grads {
-			total = total.Add(g.Square().Sum())
+			total = total.Add(wide(g).Square().Sum())
 		}
 		norm = total.Sqrt()
 		if math.IsInf(limit, 1) {
@@ -81,9 +88,18 @@ func distinct(params []*tensor.Tensor) []*tensor.Tensor {
 	return once
 }
 
-func zerosLike(p *tensor.Tensor) *tensor.Tensor {
-	if p.IsShapeOnly() {
-		return tensor.ShapeOnly(p.DType(), p.Shape()...)
+// averages holds a running average for each parameter, nil until a step needs it.
+type averages []*tensor.Tensor
+
+// of returns that of p, which is parameter i.
+func (a averages) of(i int, p *tensor.Tensor) *tensor.Tensor {
+	switch {
+	case a[i] == nil && p.IsShapeOnly():
+		a[i] = tensor.ShapeOnly(stateType(p), p.Shape()...)
+	case a[i] == nil:
+		a[i] = tensor.Zeros(stateType(p), p.Shape()...)
+	case a[i].DType() != stateType(p):
+		trace.Failf("Step: parameter %d is now %s, but its state is %s; make a new optimizer", i, p.DType(), a[i].DType())
 	}
-	return tensor.Zeros(p.DType(), p.Shape()...)
+	return a[i]
 }

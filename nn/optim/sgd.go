@@ -10,33 +10,33 @@ type SGD struct {
 	WeightDecay float64 // this share of each parameter is added to its gradient
 
 	params   []*tensor.Tensor
-	velocity []*tensor.Tensor // nil until a step with momentum needs it
+	velocity averages
+	taken    *tensor.Tensor // rank 0: the steps, on which rounding depends
 }
 
 // NewSGD returns an optimizer with no momentum and no weight decay.
 func NewSGD(params []*tensor.Tensor, lr float64) *SGD {
 	params = distinct(params)
-	return &SGD{LR: lr, params: params, velocity: make([]*tensor.Tensor, len(params))}
+	return &SGD{LR: lr, params: params, velocity: make(averages, len(params)), taken: tensor.Zeros(tensor.I64)}
 }
 
 // Step updates each parameter that has a gradient.
 func (o *SGD) Step() {
 	tensor.NoGrad(func() {
+		o.taken.AddInPlace(tensor.Scalar(1))
 		for i, p := range o.params {
-			g := p.Grad()
-			if g == nil {
+			if p.Grad() == nil {
 				continue
 			}
+			g, value, r := wide(p.Grad()), wide(p), newRounding(p, i, o.taken)
 			if o.WeightDecay != 0 {
-				g = g.Add(p.Scale(o.WeightDecay))
+				g = g.Add(value.Scale(o.WeightDecay))
 			}
 			if o.Momentum != 0 {
-				if o.velocity[i] == nil {
-					o.velocity[i] = zerosLike(p)
-				}
-				g = o.velocity[i].ScaleInPlace(o.Momentum).AddInPlace(g)
+				g = wide(o.velocity.of(i, p)).Scale(o.Momentum).Add(g)
+				r.store(o.velocity[i], g)
 			}
-			p.SubInPlace(g.Scale(o.LR))
+			r.store(p, value.Sub(g.Scale(o.LR)))
 		}
 	})
 }

@@ -1,0 +1,74 @@
+package optim
+
+import (
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// This file stores the result of an update in a tensor that may be narrower than it.
+// Rounding to nearest would drop every change of less than half a unit in the last
+// place: in bf16, all weight decay, and the second moment's decay by 0.999.
+
+// wide returns t in the dtype that its update is computed in.
+func wide(t *tensor.Tensor) *tensor.Tensor { return t.To(graph.Wide(t.DType())) }
+
+// stateType returns the dtype of a parameter's running averages. Squared gradients are
+// too small for F16.
+func stateType(p *tensor.Tensor) tensor.DType {
+	if p.DType() == tensor.F16 {
+		return tensor.F32
+	}
+	return p.DType()
+}
+
+// A rounding stores the new values of one parameter and its state at one step.
+type rounding struct {
+	noise *tensor.Tensor // uniform in [0, 1), or nil if the parameter is not a half
+}
+
+// newRounding makes the noise a function of the step, the parameter's index and the
+// element's. So it leaves the process's generator alone, and a saved optimizer repeats it.
+func newRounding(p *tensor.Tensor, index int, step *tensor.Tensor) rounding {
+	if !graph.IsHalf(p.DType()) {
+		return rounding{}
+	}
+	// Odd words with no pattern, which keep each stream far from every other.
+	const perStep, perParameter = 0xd1342543de82ef95, 0xaf251af3b0f025b5
+	count, word, shape := (*trace.Tensor)(step), graph.Type{DType: tensor.I64}, p.Shape()
+	r := trace.Begin("Step", count)
+	key := r.Apply(graph.Mul, r.Read(count), r.Emit(graph.Const, word, graph.Attr{Value: perStep}))
+	key = r.Apply(graph.Add, key, r.Scalar(word, graph.Bits(index)*perParameter))
+	return rounding{(*tensor.Tensor)(r.Result(r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, key)))}
+}
+
+// spacings has, for each half, the gap between 1 and the next number, and the smallest gap of all.
+var spacings = map[tensor.DType]struct{ relative, least float64 }{
+	tensor.BF16: {0x1p-7, 0x1p-133},
+	tensor.F16:  {0x1p-10, 0x1p-24},
+}
+
+// store sets to to value. A half gets one of value's two neighbours, each with the
+// probability that makes the result right on average.
+func (o rounding) store(to, value *tensor.Tensor) {
+	spacing, isHalf := spacings[to.DType()]
+	if !isHalf {
+		to.CopyFrom(value)
+		return
+	}
+	target, exact, noise := (*trace.Tensor)(to), (*trace.Tensor)(value), (*trace.Tensor)(o.noise)
+	r := trace.Begin("Step", target, exact, noise)
+	x := r.Read(exact)
+	number := func(v float64) *graph.Node { return r.Const(x.Type, v) }
+	round := func(x *graph.Node) *graph.Node { return r.Cast(r.Cast(x, to.DType()), x.DType) }
+	distance := func(a, b *graph.Node) *graph.Node { return r.Apply(graph.Abs, r.Apply(graph.Sub, a, b)) }
+
+	near := round(x)
+	// This is 0.6 to 1.2 times the gap on either side of near, so it rounds to the next number.
+	gap := r.Apply(graph.Max, r.Apply(graph.Mul, r.Apply(graph.Abs, near), number(0.6*spacing.relative)), number(spacing.least))
+	far := round(r.Apply(graph.Add, near, r.Apply(graph.Where, r.Apply(graph.Lt, x, near), r.Apply(graph.Neg, gap), gap)))
+	// With an infinity or a NaN anywhere the comparison is false, and near stands.
+	jump := r.Apply(graph.Lt, r.Apply(graph.Mul, r.Read(noise), distance(far, near)), distance(x, near))
+	r.Write(target, r.Cast(r.Apply(graph.Where, jump, far, near), to.DType()))
+	r.End()
+}
