@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/internal/llvm"
+	"github.com/gocompile/gocompile/internal/threads"
 )
 
 // native runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
@@ -39,6 +40,8 @@ type launch struct {
 	phases []phase
 	check  *kernel.Check
 	pos    *graph.Pos
+
+	sources []*graph.Pos // for a profiler
 }
 
 // call gives the start of one call's block, in words, and of its workspace, in bytes.
@@ -54,7 +57,7 @@ type phase struct {
 func newNative(j *jit, p *kernel.Program) *native {
 	n := &native{buffers: p.Buffers, arena: p.ArenaBytes}
 	for _, planned := range p.Launches {
-		l := launch{check: planned.Check, pos: planned.Pos}
+		l := launch{check: planned.Check, pos: planned.Pos, sources: planned.Sources}
 		if l.check == nil {
 			l.code = j.codeOf(planned.Calls[0].Kernel)
 			n.bind(j, &l, planned.Calls)
@@ -158,7 +161,7 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 		f.blocks[a.word] = int64(addressOf(bytes)) + int64(a.offset)
 	}
 
-	launched := 0
+	launched, observer := 0, profiler.Load()
 	for i := range n.launches {
 		if f.launch = &n.launches[i]; f.launch.check != nil {
 			if err = f.checked(); err != nil {
@@ -167,10 +170,10 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 			continue
 		}
 		launched++
-		for f.phase = range f.launch.phases {
-			if p := &f.launch.phases[f.phase]; p.tasks() > 0 {
-				pool.Run(p.tasks(), p.cost, f)
-			}
+		if observer == nil {
+			f.perform(pool)
+		} else {
+			(*observer).Launched(f.sample(pool))
 		}
 	}
 
@@ -181,6 +184,15 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 	n.idle.Store(f)
 	memory.giveBack(arena)
 	return err
+}
+
+// perform runs the current launch's phases.
+func (f *frame) perform(pool *threads.Pool) {
+	for f.phase = range f.launch.phases {
+		if p := &f.launch.phases[f.phase]; p.tasks() > 0 {
+			pool.Run(p.tasks(), p.cost, f)
+		}
+	}
 }
 
 func (f *frame) bytes(b kernel.Buffer) []byte {

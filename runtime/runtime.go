@@ -35,7 +35,10 @@ func ReadStats() Stats {
 }
 
 // CountCompileTime adds the time since began to [Stats.CompileTime].
-func CountCompileTime(began time.Time) { counters.compileTime.Add(int64(time.Since(began))) }
+func CountCompileTime(began time.Time) {
+	counters.compileTime.Add(int64(time.Since(began)))
+	profileCompiling(began)
+}
 
 var pool atomic.Pointer[threads.Pool]
 

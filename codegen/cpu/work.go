@@ -1,0 +1,193 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Multiplier is the instruction whose rate bounds a kernel's matrix products.
+type Multiplier uint8
+
+// The multipliers.
+const (
+	NoProducts Multiplier = iota
+	FMA
+	BF16Dot
+)
+
+// Work is what a call had to do, whatever its tiling: padding, packing and passes over a row are left out.
+type Work struct {
+	// FLOPs counts two for each term of a product. A kernel without products counts one for each
+	// instruction on floats, be it an addition or an exponential.
+	FLOPs int
+	// Bytes counts each element that is read once, and each that is written once.
+	Bytes int
+}
+
+// Aftermath is the memory of a call that has just run, for the work that depends on data.
+type Aftermath struct {
+	Workspace []byte
+	// GroupSize loads a GroupedGEMM's operand 0, at some elements from its first.
+	GroupSize func(offset int) int
+}
+
+// CallOf recovers a call of k from its argument block, so that a plan need not keep its calls. All
+// operands are placed in buffer 0, which stands for the address space.
+func CallOf(k *kernel.Kernel, block []int64) kernel.Call {
+	c := kernel.Call{Kernel: k, Dims: make([]int, k.Rank), Args: make([]kernel.Access, len(k.Operands))}
+	words, strides := block[len(c.Args):], make([]int, len(c.Args)*k.Rank)
+	for d := range c.Dims {
+		c.Dims[d], words = int(words[0]), words[1:]
+	}
+	for i, inMemory := range hasMemory(k) {
+		arg := kernel.Access{Buffer: kernel.NoBuffer, Offset: int(block[i]), Strides: strides[i*k.Rank : (i+1)*k.Rank]}
+		if inMemory {
+			arg.Buffer, arg.Offset = 0, arg.Offset/k.Operands[i].DType.Size()
+		}
+		for d, step := range k.Operands[i].Steps {
+			if arg.Strides[d] = int(step); step == kernel.Any {
+				arg.Strides[d], words = int(words[0]), words[1:]
+			}
+		}
+		c.Args[i] = arg
+	}
+	return c
+}
+
+// Multiplier returns the instruction that k's products use.
+func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
+	switch k.Kind {
+	case kernel.GEMM, kernel.GroupedGEMM:
+		if t.newGEMM(k).paired() {
+			return BF16Dot
+		}
+		return FMA
+	case kernel.Attention, kernel.AttentionGrad:
+		return FMA
+	}
+	return NoProducts
+}
+
+// Work counts the work of a call that has just run.
+func (t Target) Work(c kernel.Call, after Aftermath) Work {
+	switch k := c.Kernel; k.Kind {
+	case kernel.GEMM:
+		return Work{2 * graph.Len(c.Dims), traffic(c, c.Dims)}
+	case kernel.GroupedGEMM:
+		return groupedWork(c, after)
+	case kernel.Attention, kernel.AttentionGrad:
+		products := 2
+		if k.Kind == kernel.AttentionGrad {
+			products = 5 // the scores again, and the gradients of the weights, Q, K and V
+		}
+		return Work{2 * products * k.HeadDim * t.blocking(k).visitedScores(c, after.Workspace), traffic(c, c.Dims)}
+	case kernel.Gather:
+		return Work{Bytes: footprint(c, 0, c.Dims) + indexedRows(c, 1) + footprint(c, 2, c.Dims)}
+	case kernel.ScatterAdd:
+		return Work{c.Dims[0] * c.Dims[1], footprint(c, 0, c.Dims) + footprint(c, 1, c.Dims) + 2*indexedRows(c, 2)}
+	case kernel.Scan:
+		if k.Operands[0].DType.IsFloat() {
+			return Work{graph.Len(c.Dims), traffic(c, c.Dims)}
+		}
+	}
+	return Work{bodyFLOPs(c), traffic(c, c.Dims)}
+}
+
+// groupedWork leaves out the rows past the last group, and the weights of empty groups.
+func groupedWork(c kernel.Call, after Aftermath) Work {
+	used, ragged := slices.Clone(c.Dims), c.Kernel.Ragged
+	used[0], used[ragged] = 0, 0
+	for group := range c.Dims[0] {
+		if size := min(after.GroupSize(group*c.Args[0].Strides[0]), c.Dims[ragged]-used[ragged]); size > 0 {
+			used[0], used[ragged] = used[0]+1, used[ragged]+size
+		}
+	}
+	return Work{2 * graph.Len(used[1:]), traffic(c, used)}
+}
+
+// visitedScores returns the scores in the blocks that the classes in workspace do not call empty.
+func (g blocking) visitedScores(c kernel.Call, workspace []byte) int {
+	rows, columns := c.Dims[g.rowDim], c.Dims[g.laneDim]
+	masks := 1
+	for _, d := range maskDims(c.Kernel) {
+		masks *= c.Dims[d]
+	}
+	scores := 0
+	for range masks {
+		for column := 0; column < columns; column += g.width {
+			for row := 0; row < rows; row, workspace = row+blockRows, workspace[1:] {
+				if workspace[0] != emptyBlock {
+					scores += min(blockRows, rows-row) * min(g.width, columns-column)
+				}
+			}
+		}
+	}
+	return scores * (graph.Len(c.Dims[:queryDim]) / masks)
+}
+
+// traffic returns the bytes of c's stores, and of its other operands over the part read of its space.
+func traffic(c kernel.Call, read []int) (total int) {
+	type region struct{ start, bytes int }
+	seen := make([]region, 0, 16) // such as the pairs of a rotary embedding, loaded in both orders
+	for i, arg := range c.Args {
+		if slices.ContainsFunc(c.Kernel.Stores, func(s kernel.Store) bool { return s.Operand == i }) {
+			total += footprint(c, i, c.Dims)
+			continue
+		}
+		low, _ := graph.Layout{Shape: c.Dims, Strides: arg.Strides, Offset: arg.Offset}.Span()
+		if r := (region{low, footprint(c, i, read)}); len(c.Kernel.Stores) == 0 || !slices.Contains(seen, r) {
+			seen, total = append(seen, r), total+r.bytes
+		}
+	}
+	return total
+}
+
+// footprint returns the bytes of the distinct elements that an operand has in a space.
+func footprint(c kernel.Call, operand int, dims []int) int {
+	arg, elements := c.Args[operand], 1
+	if arg.Buffer == kernel.NoBuffer {
+		return 0
+	}
+	for d, stride := range arg.Strides {
+		if stride != 0 {
+			elements *= dims[d]
+		}
+	}
+	low, high := graph.Layout{Shape: c.Dims, Strides: arg.Strides}.Span() // a walk may overlap itself
+	return min(elements, high-low+1) * c.Kernel.Operands[operand].DType.Size()
+}
+
+// indexedRows returns the bytes of a table's rows that the indices name, if they all differ.
+func indexedRows(c kernel.Call, table int) int {
+	return min(c.Dims[0], c.Dims[2]) * c.Dims[1] * c.Kernel.Operands[table].DType.Size()
+}
+
+// bodyFLOPs counts each instruction on floats once for each point of the dimensions that it varies along.
+func bodyFLOPs(c kernel.Call) (flops int) {
+	k := c.Kernel
+	varies := make([]codegen.Dims, len(k.Body)) // unlike codegen.Varies, a row's reduction is constant along it
+	for v, in := range k.Body {
+		if in.Op == graph.Input || in.Op == graph.Iota {
+			varies[v] = codegen.Moves(k.Operands[in.Operand])
+		}
+		for _, arg := range in.Args {
+			varies[v] |= varies[arg]
+		}
+		if len(in.Args) > 0 && in.DType.IsFloat() && in.Op != graph.Cast && in.Op != graph.Where {
+			points := 1
+			for d, size := range c.Dims {
+				if varies[v].Has(d) {
+					points *= size
+				}
+			}
+			flops += points
+		}
+		if in.Op.IsReduction() {
+			varies[v] &= 1<<(k.Rank-k.Reduced) - 1
+		}
+	}
+	return flops
+}
