@@ -4,6 +4,7 @@
 //	gocompile train [flags]
 //	gocompile explain [flags]
 //	gocompile compare [flags]
+//	gocompile bench [flags]
 //	gocompile vet [flags] PACKAGES
 //
 // The exit status is 0 for success, 1 for a run that failed and 2 for bad usage.
@@ -46,7 +47,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand())
+	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

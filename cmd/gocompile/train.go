@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gocompile/gocompile/internal/train"
@@ -18,13 +20,17 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
+	profile := cmd.Flags().String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := flags.resolve(cmd)
 		if err != nil {
 			return err
 		}
+		if *profile == "" && cmd.Flags().Changed("profile") {
+			return errors.New("--profile is empty")
+		}
 		out := newProgress(cmd, flags.json, o.Steps)
-		summary, err := train.Run(o, out)
+		summary, err := train.RunProfiled(o, out, *profile)
 		out.stop()
 		if err != nil {
 			return failed(err)
