@@ -154,3 +154,30 @@ func TestLaunchesDoNotGrowWithTheExperts(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoSplitsByTheSameCountsAreGroupedTogether(t *testing.T) {
+	for _, onHost := range []bool{false, true} {
+		x, rows, gains := newExperts(4, 13, 19, true, false), tensor.Randn(37, 13), tensor.Randn(37, 1)
+		var report gocompile.Report
+		step := gocompile.Compile(func(counts *tensor.Tensor) *tensor.Tensor {
+			var pieces, factors []*tensor.Tensor
+			if counts = counts.Abs(); onHost {
+				sizes := counts.Ints()
+				pieces, factors = rows.Split(sizes), gains.Split(sizes)
+			} else {
+				pieces, factors = rows.SplitBy(counts), gains.SplitBy(counts)
+			}
+			for e := range pieces {
+				pieces[e] = pieces[e].Mul(factors[e])
+			}
+			return x.forward(pieces)
+		}, gocompile.Into(&report))
+		for _, sizes := range routings {
+			report.Mark()
+			agree(t, fmt.Sprint("the result for ", sizes), step(tensor.FromSlice(sizes)), x.plain(rows.Mul(gains), sizes))
+			if launches(&report, "grouped_gemm") != 2 || !onHost && len(report.Breaks()) > 0 {
+				t.Fatalf("the launches are %v, and the breaks %v", report.Kernels(), report.Breaks())
+			}
+		}
+	}
+}

@@ -83,6 +83,29 @@ func (s *split) hostSizes() []int {
 	return s.sizes
 }
 
+// cutsLike reports whether two splits make the same groups, as those of the rows and of their routing
+// weights do. It is no break if the same pending counts made both.
+func (s *split) cutsLike(other *split) bool {
+	if s == other || s.rows != other.rows || s.groups() != other.groups() {
+		return s == other
+	}
+	if r := current().recorder; r != nil && s.counts != nil && other.counts != nil {
+		if a, b := r.find(s.counts.storage), r.find(other.counts.storage); a != nil && b != nil && sameValue(a.value, b.value) {
+			return true
+		}
+	}
+	return slices.Equal(s.hostSizes(), other.hostSizes())
+}
+
+// sameValue reports whether two vectors of counts are reads of one value.
+func sameValue(a, b *graph.Node) bool {
+	return a == b || a.Op == b.Op && a.Is(b.Type) &&
+		(a.Op == graph.Cast || a.Op == graph.View && a.Layout().Equal(b.Layout())) && sameValue(a.Args[0], b.Args[0]) ||
+		isCopy(a) && sameValue(a.Args[0], b) || isCopy(b) && sameValue(a, b.Args[0])
+}
+
+func isCopy(n *graph.Node) bool { return n.Op == graph.Cast && n.DType == n.Args[0].DType }
+
 func (s *split) keepSize() {
 	if s.sizes == nil {
 		s.counts.Keep()
@@ -140,21 +163,21 @@ type Rows struct{ piece *piece }
 // group of a split: the pieces among them are of that group and rank, and the others broadcast along it.
 func RowsOf(rank int, operands ...*Tensor) (Rows, bool) {
 	var found *piece
-	ragged := true
 	for _, t := range operands {
 		switch {
 		case t.piece == nil && t.Rank() == rank && (rank == 0 || t.layout.Shape[0] != 1):
 			return Rows{}, false
 		case t.piece == nil:
 			continue
-		case t.Rank() != rank || found != nil && (found.split != t.piece.split || found.group != t.piece.group):
+		case t.Rank() != rank || found != nil && (found.group != t.piece.group || !found.cutsLike(t.piece.split)):
 			return Rows{}, false
 		}
-		found, ragged = t.piece, ragged && t.isRagged()
+		found = t.piece
 	}
 	if found == nil {
 		return Rows{}, false
 	}
+	ragged := !slices.ContainsFunc(operands, func(t *Tensor) bool { return t.piece != nil && !t.isRagged() })
 	return Rows{&piece{found.split, found.group, ragged, false}}, true
 }
 
@@ -231,7 +254,7 @@ func Join(parts []*Tensor) (*Tensor, bool) {
 
 func areWholeSplit(parts []*Tensor) bool {
 	for i, t := range parts {
-		if t.piece == nil || i > 0 && (t.piece.split != parts[0].piece.split || t.piece.group <= parts[i-1].piece.group) {
+		if t.piece == nil || i > 0 && (t.piece.group <= parts[i-1].piece.group || !t.piece.cutsLike(parts[0].piece.split)) {
 			return false
 		}
 	}
