@@ -10,7 +10,8 @@ import (
 // A GEMM's code knows only how its operands move. Its binder (gemm_bind.go) picks a tiling from the
 // sizes; the generated loops (gemm_block.go) stage the factors (gemm_pack.go), run a microkernel on
 // each register tile (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply
-// the epilogue to complete sums (gemm_epilogue.go).
+// the epilogue to complete sums (gemm_epilogue.go). A product with few rows may go another way
+// (gemm_rows.go).
 
 // A GEMM, plain or grouped, has three phases. Only the second always has tasks.
 const (
@@ -48,6 +49,7 @@ type gemmFactor struct {
 	loads []int // the operands that it is computed from
 	plain bool  // whether its words are just those of loads[0], with no prologue
 
+	brief      bool // whether it is at most a cast of a load, so that its code can be emitted twice
 	alongDepth bool // whether its loads are contiguous along K, rather than along dim
 	panel      int  // the indices that lie side by side when it is packed: see gemmView
 }
@@ -93,7 +95,9 @@ func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
 	}
 	depth := k.Rank - 1
 	x.alongDepth = gathers(depth) < gathers(dim) || gathers(depth) == gathers(dim) && !contiguous(dim) && contiguous(depth)
-	if in := k.Body[v]; in.Op == graph.Input {
+	in := k.Body[v]
+	x.brief = in.Op == graph.Input || in.Op == graph.Cast && k.Body[in.Args[0]].Op == graph.Input
+	if in.Op == graph.Input {
 		x.plain = in.DType == graph.F32 || g.paired() && x.alongDepth && contiguous(depth)
 	}
 	return x

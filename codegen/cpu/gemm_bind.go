@@ -35,12 +35,17 @@ type gemmBinder struct {
 
 func (t Target) bindGEMM(c kernel.Call) Binding {
 	g := t.newGEMMBinder(c)
-	g.chooseSplits()
-	g.chooseSlices()
-	g.chooseStagingOfB()
-	g.chooseTasks()
+	reserve(&g.scratch, g.streamCount(c.Kernel)*streamWords*codegen.I64.Size()/f32Size)
+	if g.tiling.method = g.chooseMethod(); g.tiling.method == byTiles {
+		g.chooseSplits()
+		g.chooseSlices()
+		g.chooseStagingOfB()
+		g.chooseTasks()
+		g.layOut()
+	} else {
+		g.planFewRows()
+	}
 	g.choosePrefetches()
-	g.layOut()
 
 	var words []int
 	for _, word := range g.tiling.words() {
@@ -67,6 +72,41 @@ func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
 
 // cache returns the elements that L2 holds.
 func (g *gemmBinder) cache() int { return g.L2 / f32Size }
+
+// chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
+// the sums, yet short enough to stay in cache whole.
+func (g *gemmBinder) chooseMethod() int {
+	switch {
+	case g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
+		return byTiles
+	case g.mayUseDots() && g.m <= min(g.tileRows*3/4, g.Lanes):
+		return byDots
+	case g.paired() && g.m > g.tileRows && !g.isLarge(g.n*g.k): // pairs take half the transposing, which shows only in cache misses
+		return byTiles
+	case g.mayUseTransposes() && g.m > g.tileRows && g.m <= g.Lanes && g.n > g.Lanes:
+		return byTransposes
+	}
+	return byTiles
+}
+
+// planFewRows makes a task of each block of columns, and lays out the scratch for multiplyFewRows.
+func (g *gemmBinder) planFewRows() {
+	t := &g.tiling
+	t.splits, t.splitDepth, t.rowTasks, t.taskRows, t.maxMerged = 1, g.k, 1, g.m, 1
+
+	// Each task stages all of A, which costs as much as a vector of columns.
+	const fewestVectors = 16
+	t.blockColumns = evenPiece(g.n, max(fewestVectors*g.Lanes, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), g.Lanes)
+	t.columnBlocks = divUp(g.n, t.blockColumns)
+
+	for _, s := range []*gemmStaging[int]{&t.a, &t.b} {
+		s.paddedDepth = oddLines(g.k)
+		s.offset = reserve(&g.scratch, g.Lanes*s.paddedDepth)
+	}
+	t.spareOffset = reserve(&g.scratch, g.Lanes*roundUpTo(g.k, g.Lanes))
+	t.sumsStride = oddLines(t.blockColumns)
+	t.sumsOffset = reserve(&g.scratch, g.Lanes*t.sumsStride)
+}
 
 // chooseSplits splits K if the output is small and the sum long, as in a weight's gradient. Each
 // thread then reads only its own part of both factors.
@@ -175,28 +215,32 @@ func (g *gemmBinder) chooseTasks() {
 	}
 }
 
-// choosePrefetches prefetches whatever is too large to be found in L2.
+// isLarge reports whether some words are too many to be found in L2.
+func (g *gemmBinder) isLarge(words int) bool { return words > g.cache()/4 }
+
+// choosePrefetches prefetches whatever is large.
 func (g *gemmBinder) choosePrefetches() {
 	t := &g.tiling
-	large := func(elements int) bool { return elements > g.cache()/4 }
-	t.a.prefetches = asWord(large(t.batches * g.m * g.depth))
-	t.b.prefetches = asWord(large(t.batches*divUp(g.m, g.rows)*g.n*g.depth) && t.b.mode != stageShared)
-	t.prefetchesOutput = asWord(large(t.batches * g.m * g.n))
+	t.a.prefetches = asWord(g.isLarge(t.batches * g.m * g.depth))
+	t.b.prefetches = asWord(g.isLarge(t.batches*divUp(g.m, g.rows)*g.n*g.depth) && t.b.mode != stageShared)
+	t.prefetchesOutput = asWord(g.isLarge(t.batches * g.m * g.n))
 }
 
-// layOut places the streams, the packed factors and the sums in the scratch and the workspace.
+// reserve takes size words of the scratch or the workspace, and returns where they begin.
+func reserve(used *int, size int) (offset int) {
+	offset, *used = *used, *used+roundUpTo(size, lineOfF32)
+	return offset
+}
+
+// layOut places the packed factors and the sums in the scratch and the workspace.
 func (g *gemmBinder) layOut() {
 	t := &g.tiling
-	reserve := func(used *int, size int) (offset int) {
-		offset, *used = *used, *used+roundUpTo(size, lineOfF32)
-		return offset
-	}
 	pack := func(x gemmFactor, s *gemmStaging[int], used *int, indices, depth int) {
 		s.paddedDepth = oddLines(depth)
 		s.offset = reserve(used, roundUpTo(indices, x.panel)*s.paddedDepth)
 	}
 
-	reserve(&g.scratch, g.streamCount(g.call.Kernel)*streamWords*codegen.I64.Size()/f32Size)
+	t.spareOffset = reserve(&g.scratch, g.Lanes*transposedSteps)
 	if t.a.mode == stagePrivate {
 		pack(g.a, &t.a, &g.scratch, min(g.m, stripRows), t.sliceDepth)
 	}

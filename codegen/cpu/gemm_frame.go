@@ -85,6 +85,11 @@ type gemmRegion struct {
 	indices, depth interval
 }
 
+// values lists r's parts, as the arguments of a helper.
+func (r *gemmRegion) values() []*value {
+	return []*value{&r.batch, &r.indices.begin, &r.indices.end, &r.depth.begin, &r.depth.end}
+}
+
 // unlessAt returns r, or an empty region if r starts where other does.
 func (r gemmRegion) unlessAt(other gemmRegion) gemmRegion {
 	same := r.batch.Eq(other.batch).And(r.indices.begin.Eq(other.indices.begin)).And(r.depth.begin.Eq(other.depth.begin))
@@ -99,16 +104,31 @@ func (m gemmMatrix) at(row, column value) gemmMatrix {
 	return gemmMatrix{m.start.At(row.Mul(m.stride).Add(column)), m.stride}
 }
 
+// loadRows returns a square of words from m, which has count rows. Those after repeat the last.
+func (m gemmMatrix) loadRows(count value, span codegen.Span) []value {
+	f, start := count.Func(), m.start.Opaque()
+	rows := make([]value, span.Lanes)
+	for i := range rows {
+		rows[i] = start.At(f.Int(i).Min(count.Plus(-1)).Mul(m.stride)).LoadVector(span.Lanes, span.Mask)
+	}
+	return rows
+}
+
 func chooseMatrix(cond value, yes, no gemmMatrix) gemmMatrix {
 	return gemmMatrix{cond.Select(yes.start, no.start), cond.Select(yes.stride, no.stride)}
 }
 
 // forSpans covers indices along dim with vectors. Where masks are free, body is emitted only once.
 func (f *gemmFrame) forSpans(dim int, indices interval, body func(first value, span codegen.Span)) {
-	masked := func(first, mask value) { body(first, codegen.Span{Dim: dim, Lanes: f.Lanes, Mask: mask}) }
-	if !f.MaskRegisters {
-		f.ForVectors(indices.begin, indices.end, f.Lanes, masked)
+	f.forSpansIn(f.Func, dim, indices, body)
+}
+
+// forSpansIn is forSpans for a function with no frame.
+func (g *gemm) forSpansIn(f *codegen.Func, dim int, indices interval, body func(first value, span codegen.Span)) {
+	masked := func(first, mask value) { body(first, codegen.Span{Dim: dim, Lanes: g.Lanes, Mask: mask}) }
+	if !g.MaskRegisters {
+		f.ForVectors(indices.begin, indices.end, g.Lanes, masked)
 		return
 	}
-	f.For(indices.begin, indices.end, f.Lanes, func(first value) { masked(first, indices.end.Sub(first).FirstLanes(f.Lanes)) })
+	f.For(indices.begin, indices.end, g.Lanes, func(first value) { masked(first, indices.end.Sub(first).FirstLanes(g.Lanes)) })
 }

@@ -46,7 +46,7 @@ func (f *gemmFrame) stage(x gemmFactor, s gemmStaging[value], body *codegen.Body
 	if x.plain {
 		o := body.At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin).Operands[x.loads[0]]
 		inPlace := s.mode.Eq(f.Int(stageInPlace))
-		stride, _ := f.wordStride(o.Strides[x.dim])
+		stride := f.stepsIn(o.Strides[x.dim])
 		v.start = inPlace.Select(o.Start.PointerTo(codegen.F32), v.start)
 		v.stride = inPlace.Select(stride, v.stride)
 		v.lane = inPlace.Select(stride, v.lane)
@@ -81,68 +81,94 @@ func (g *gemm) sharedPackSize() (columns, steps int) {
 // pack evaluates a region of x into a packed view. It writes whole vectors, so the view is padded to
 // those along K, and to whole panels. What the padding holds reaches no output.
 func (f *gemmFrame) pack(x gemmFactor, r gemmRegion, to gemmView) {
-	args := []*value{&r.batch, &r.indices.begin, &r.indices.end, &r.depth.begin, &r.depth.end, &to.start, &to.stride}
-	f.helper("pack_"+x.name, args, func(f *gemmFrame) {
-		body := f.batchBody(r.batch).Move(x.dim, r.indices.begin).Move(f.depthDim, r.depth.begin)
-		indices, depth := interval{f.Int(0), r.indices.size()}, interval{f.Int(0), r.depth.size()}
-		switch to := packedView(f.Func, x, to.start, to.stride); {
-		case !x.alongDepth:
-			f.packPanels(x, body, indices, depth, to)
-		case x.panel == 1:
-			f.packRows(x, body, indices, depth, gemmMatrix{to.start, to.stride})
-		default:
-			f.packTransposed(x, body, indices, depth, to)
+	if x.panel == 1 {
+		f.packRows(x, r, gemmMatrix{to.start, to.stride})
+		return
+	}
+	f.helper("pack_"+x.name, append(r.values(), &to.start, &to.stride), func(f *gemmFrame) {
+		if to := packedView(f.Func, x, to.start, to.stride); x.alongDepth {
+			f.packTransposed(x, r, to)
+		} else {
+			f.packPanels(x, r, to)
 		}
 	})
 }
 
+// cornerOf returns the kernel's body moved to where a region of x begins.
+func (f *gemmFrame) cornerOf(x gemmFactor, r gemmRegion) *codegen.Body {
+	return f.batchBody(r.batch).Move(x.dim, r.indices.begin).Move(f.depthDim, r.depth.begin)
+}
+
+// forVectorsOf covers [0, n) with vectors in which to evaluate x. Making a mask takes as long as a
+// brief factor does, so that has a loop without one.
+func (f *gemmFrame) forVectorsOf(x gemmFactor, n value, lanes int, body func(first, mask value)) {
+	if x.brief || !f.MaskRegisters {
+		f.ForVectors(f.Int(0), n, lanes, body)
+		return
+	}
+	f.For(f.Int(0), n, lanes, func(first value) { body(first, n.Sub(first).FirstLanes(lanes)) })
+}
+
 // packPanels copies vectors of indices.
-func (f *gemmFrame) packPanels(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
-	f.For(depth.begin, depth.end, f.stepDepth, func(k value) {
-		f.forSpans(x.dim, indices, func(i value, span codegen.Span) {
-			to.from(i, x.panel).start.At(f.stepsIn(k).Mul(to.step)).Store(f.wordsAcross(x, body, k, depth.end, i, span))
+func (f *gemmFrame) packPanels(x gemmFactor, r gemmRegion, to gemmView) {
+	body, depth := f.cornerOf(x, r), r.depth.size()
+	f.For(f.Int(0), depth, f.stepDepth, func(k value) {
+		f.forVectorsOf(x, r.indices.size(), f.Lanes, func(i, mask value) {
+			span := codegen.Span{Dim: x.dim, Lanes: f.Lanes, Mask: mask}
+			to.from(i, x.panel).start.At(f.stepsIn(k).Mul(to.step)).Store(f.wordsAcross(x, body, k, depth, i, span))
 		})
 	})
 }
 
 // packRows copies vectors along K, to a row for each index.
-func (f *gemmFrame) packRows(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmMatrix) {
-	f.Loop(indices.begin, indices.end, 1, func(i value) {
-		f.forWordsAlong(x, body.At(x.dim, i), depth, func(k, words value) {
-			to.at(i.Sub(indices.begin), f.stepsIn(k.Sub(depth.begin))).start.Store(words)
+func (f *gemmFrame) packRows(x gemmFactor, r gemmRegion, to gemmMatrix) {
+	f.helper("pack_rows_"+x.name, append(r.values(), &to.start, &to.stride), func(f *gemmFrame) {
+		body := f.cornerOf(x, r)
+		f.Loop(f.Int(0), r.indices.size(), 1, func(i value) {
+			row, out := body.At(x.dim, i), to.at(i, f.Int(0)).start
+			f.forVectorsOf(x, r.depth.size(), f.Lanes*f.stepDepth, func(k, exists value) {
+				out.At(f.stepsIn(k)).Store(f.wordsAlong(x, row, k, exists))
+			})
 		})
 	})
 }
 
-// packTransposed reads squares with vectors along K, and transposes them in registers. A square
-// that is cut off or has a prologue goes by way of the stack, so that the prologue is emitted once.
-func (f *gemmFrame) packTransposed(x gemmFactor, body *codegen.Body, indices, depth interval, to gemmView) {
-	side := f.Int(f.Lanes)
-	spare := gemmMatrix{f.Stack(codegen.F32, f.Lanes*f.Lanes), side}
-	f.Loop(f.Int(0), side, 1, func(i value) { // stack litter is often denormal, which is slow to multiply
-		spare.at(i, f.Int(0)).start.Store(f.Const(codegen.F32.Vector(f.Lanes), 0))
-	})
-	f.forPieces(indices, side, func(indices interval) {
-		panel := to.from(indices.begin, x.panel).start
-		f.forPieces(depth, side.Times(f.stepDepth), func(depth interval) {
-			square, inPlace := spare, f.Const(codegen.Bool.Scalar(), 0)
-			if x.plain {
-				o := body.At(x.dim, indices.begin).At(f.depthDim, depth.begin).Operands[x.loads[0]]
-				stride, exact := f.wordStride(o.Strides[x.dim])
-				whole := indices.size().Eq(side).And(depth.size().Eq(side.Times(f.stepDepth)))
-				inPlace = whole.And(exact).And(o.Strides[f.depthDim].Eq(f.Int(1)))
-				square = chooseMatrix(inPlace, gemmMatrix{o.Start.PointerTo(codegen.F32), stride}, spare)
-			}
-			f.If(inPlace.Not(), func() { f.packRows(x, body, indices, depth, spare) })
+// asRows returns a region of x with a row of words for each index: where it lies, or else packed into spare.
+func (f *gemmFrame) asRows(x gemmFactor, r gemmRegion, spare gemmMatrix) gemmMatrix {
+	rows, inPlace := spare, f.Const(codegen.Bool.Scalar(), 0)
+	if x.plain {
+		o := f.cornerOf(x, r).Operands[x.loads[0]]
+		inPlace = o.Strides[f.depthDim].Eq(f.Int(1)).And(f.isWholeWords(o.Strides[x.dim])).And(f.isWholeWords(r.depth.size()))
+		rows = chooseMatrix(inPlace, gemmMatrix{o.Start.PointerTo(codegen.F32), f.stepsIn(o.Strides[x.dim])}, spare)
+	}
+	f.If(inPlace.Not(), func() { f.packRows(x, r, spare) })
+	return rows
+}
 
-			rows := make([]value, f.Lanes)
-			for i := range rows {
-				rows[i] = square.start.LoadVector(f.Lanes, value{})
-				square.start = square.start.At(square.stride)
-			}
-			out := panel.At(f.stepsIn(depth.begin).Mul(to.step))
-			for k, column := range codegen.Transpose(rows) {
-				out.Skip(k * x.panel).Store(column)
+// transposedSteps is how much of each row packTransposed takes at a time, so that the rows stay in L1.
+const transposedSteps = 9 * lineOfF32
+
+// packTransposed reads rows with vectors along K, and transposes them.
+func (f *gemmFrame) packTransposed(x gemmFactor, r gemmRegion, to gemmView) {
+	spare := gemmMatrix{f.scratch.PointerTo(codegen.F32).At(f.tiling.spareOffset), f.Int(transposedSteps)}
+	f.forPieces(r.indices, f.Int(f.Lanes), func(indices interval) {
+		panel := gemmMatrix{to.from(indices.begin.Sub(r.indices.begin), x.panel).start, to.step}
+		f.forPieces(r.depth, f.Int(transposedSteps*f.stepDepth), func(depth interval) {
+			rows := f.asRows(x, gemmRegion{r.batch, indices, depth}, spare)
+			f.transpose(rows, indices.size(), f.stepsIn(depth.size()), panel.at(f.stepsIn(depth.begin.Sub(r.depth.begin)), f.Int(0)))
+		})
+	})
+}
+
+// transpose makes a vector in to of each column of from, which has at most a vector of rows. It
+// writes whole squares.
+func (f *gemmFrame) transpose(from gemmMatrix, rows, columns value, to gemmMatrix) {
+	outlineOver(f.Func, "transpose", []*value{&from.start, &from.stride, &rows, &columns, &to.start, &to.stride}, func(fn *codegen.Func) {
+		f.forSpansIn(fn, f.depthDim, interval{fn.Int(0), columns}, func(j value, span codegen.Span) {
+			out := to.at(j, fn.Int(0)).start.Opaque()
+			for _, column := range codegen.Transpose(from.at(fn.Int(0), j).loadRows(rows, span)) {
+				out.Store(column)
+				out = out.At(to.stride)
 			}
 		})
 	})

@@ -25,9 +25,9 @@ func (g *gemm) stepsIn(depth value) value {
 	return depth
 }
 
-// wordStride converts a stride of a plain factor to words. It reports whether that is exact.
-func (g *gemm) wordStride(stride value) (words, exact value) {
-	return g.stepsIn(stride), stride.And(stride.Const(float64(g.stepDepth - 1))).Eq(stride.Const(0))
+// isWholeWords reports whether n elements of a plain factor are a whole number of words.
+func (g *gemm) isWholeWords(n value) value {
+	return n.And(n.Const(float64(g.stepDepth - 1))).Eq(n.Const(0))
 }
 
 // multiplyAdd returns sum plus the product of two vectors of words.
@@ -51,24 +51,24 @@ func (f *gemmFrame) wordsAcross(x gemmFactor, body *codegen.Body, k, end, first 
 	return words.And(exists.Select(f.Int(-1), f.Int(0xffff)).Convert(codegen.I32)).Bitcast(codegen.F32)
 }
 
-// forWordsAlong covers depth with vectors of x's words, at one index. k is where a vector begins.
-func (f *gemmFrame) forWordsAlong(x gemmFactor, row *codegen.Body, depth interval, visit func(k, words value)) {
-	if !f.paired() {
-		f.forSpans(f.depthDim, depth, func(k value, span codegen.Span) { visit(k, row.Across(k, span).Vector(x.value).Convert(codegen.F32)) })
-		return
+// wordsAlong returns the vector of x's words that begins at k, in the row of one index. exists has
+// a lane for each index of K.
+func (f *gemmFrame) wordsAlong(x gemmFactor, row *codegen.Body, k, exists value) value {
+	along := func(first, lanes int) *codegen.Body {
+		span := codegen.Span{Dim: f.depthDim, Lanes: lanes, Mask: exists}
+		if exists.Valid() && lanes < exists.Lanes {
+			span.Mask = exists.Slice(first, lanes)
+		}
+		return row.Across(k.Plus(first), span)
 	}
-	f.For(depth.begin, depth.end, 2*f.Lanes, func(k value) {
-		exists := depth.end.Sub(k).FirstLanes(2 * f.Lanes)
-		if x.plain {
-			visit(k, row.Across(k, codegen.Span{Dim: f.depthDim, Lanes: 2 * f.Lanes, Mask: exists}).Vector(x.value).Bitcast(codegen.F32))
-			return
-		}
-		half := func(first int) value {
-			return f.unrounded(x, row.Across(k.Plus(first), codegen.Span{Dim: f.depthDim, Lanes: f.Lanes, Mask: exists.Slice(first, f.Lanes)}))
-		}
-		both := joinAsBF16(half(0), half(f.Lanes))
-		visit(k, exists.Select(both, both.Const(0)).Bitcast(codegen.F32)) // a prologue may make anything of absent lanes
-	})
+	switch {
+	case !f.paired():
+		return along(0, f.Lanes).Vector(x.value).Convert(codegen.F32)
+	case x.plain:
+		return along(0, 2*f.Lanes).Vector(x.value).Bitcast(codegen.F32)
+	}
+	both := joinAsBF16(f.unrounded(x, along(0, f.Lanes)), f.unrounded(x, along(f.Lanes, f.Lanes)))
+	return exists.Select(both, both.Const(0)).Bitcast(codegen.F32) // a prologue may make anything of absent lanes
 }
 
 // unrounded returns the bf16 factor x at point, or the f32 that it is a cast of.

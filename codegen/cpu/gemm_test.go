@@ -20,7 +20,10 @@ func withTinyCaches(target Target) Target {
 // gemmShapes returns sizes M, N and K: at each edge of a tile, a strip and a block, and long enough
 // in each dimension for every mode of staging and for a split of K.
 func gemmShapes(target Target, random int) [][3]int {
-	shapes := [][3]int{{1, 1, 1}, {300, 1, 40}, {1, 300, 40}, {300, 200, 70}, {270, 64, 20}, {9, 20, 1100}, {32, 32, 700}, {1100, 17, 40}}
+	shapes := [][3]int{
+		{1, 1, 1}, {300, 1, 40}, {1, 300, 40}, {300, 200, 70}, {270, 64, 20}, {9, 20, 1100}, {32, 32, 700}, {1100, 17, 40},
+		{3, 37, 131}, {2, 16, 66}, {16, 300, 70}, {9, 41, 129}, {15, 25, 64},
+	}
 	rng := seeded()
 	around := func(edges ...int) int { return edges[rng.IntN(len(edges))] + rng.IntN(3) - 1 }
 	for range random {

@@ -22,32 +22,47 @@ type gemmTile struct {
 	lateAddend gemmMatrix
 }
 
+// newTile returns a tile, as yet without factors, that stores its sums or adds to those that are there.
+func (f *gemmFrame) newTile(sums gemmMatrix, adds value) gemmTile {
+	tile := gemmTile{out: sums, addend: sums, adds: adds}
+	if e := f.simple; e != nil && e.rounds {
+		tile.rounds = adds.Const(0)
+		if e.addend != noAddend {
+			tile.lateAddend = sums
+		}
+	}
+	return tile
+}
+
 // multiplyTile calls the smallest microkernel that covers the tile.
 func (f *gemmFrame) multiplyTile(tile gemmTile, columns value) {
-	streams := f.streams()
-	args := []*value{
-		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.steps,
-		&tile.out.start, &tile.out.stride, &tile.addend.start, &tile.addend.stride, &tile.adds, &streams.state,
-		&tile.rounds, &tile.lateAddend.start, &tile.lateAddend.stride,
-	}
-	args = slices.DeleteFunc(args, func(arg *value) bool { return !arg.Valid() })
 	var choose func(shapes []tileShape)
 	choose = func(shapes []tileShape) {
 		shape := shapes[0]
-		call := func() {
-			outlineOver(f.Func, fmt.Sprintf("tile_%dx%d", shape.rows, shape.vectors*f.Lanes), args, func(fn *codegen.Func) {
-				f.microkernel(fn, shape, tile, streams)
-			})
-		}
 		if len(shapes) == 1 {
-			call()
+			f.callMicrokernel(shape, tile)
 			return
 		}
 		covers := tile.rows.Le(f.Int(shape.rows)).And(columns.CeilDiv(f.Lanes).Eq(f.Int(shape.vectors)))
-		f.IfElse(covers, call, func() { choose(shapes[1:]) })
+		f.IfElse(covers, func() { f.callMicrokernel(shape, tile) }, func() { choose(shapes[1:]) })
 	}
 	choose(f.tileShapes())
 }
+
+func (f *gemmFrame) callMicrokernel(shape tileShape, tile gemmTile) {
+	streams := f.streams()
+	args := slices.DeleteFunc([]*value{
+		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.steps,
+		&tile.out.start, &tile.out.stride, &tile.addend.start, &tile.addend.stride, &tile.adds, &streams.state,
+		&tile.rounds, &tile.lateAddend.start, &tile.lateAddend.stride,
+	}, func(arg *value) bool { return !arg.Valid() })
+	outlineOver(f.Func, fmt.Sprintf("tile_%dx%d", shape.rows, shape.vectors*f.Lanes), args, func(fn *codegen.Func) {
+		f.microkernel(fn, shape, tile, streams)
+	})
+}
+
+// sumsInFlight is the fewest independent sums that keep the multipliers busy.
+const sumsInFlight = 8
 
 // tileShape is the size of a microkernel.
 type tileShape struct{ rows, vectors int }
@@ -59,7 +74,6 @@ func (g *gemm) tileShapes() []tileShape {
 	for vectors := 1; vectors < tileVectors; vectors++ {
 		shapes = append(shapes, tileShape{g.tileRows, vectors})
 	}
-	const sumsInFlight = 8 // fewer leave the multipliers waiting
 	if half := g.tileRows / 2; g.raggedRows() && half*tileVectors >= sumsInFlight {
 		shapes = append(shapes, tileShape{half, tileVectors})
 	}

@@ -1,9 +1,11 @@
 package cpu
 
 // gemmTiling is how one call of a GEMM is cut up: numbers to the binder, and values to the generator.
-// Offsets count words, depths count steps, and flags are 0 or 1. Only splitDepth and sliceDepth bear
-// on the order of summation.
+// Offsets count words, depths count steps, and flags are 0 or 1. Only method, splitDepth and
+// sliceDepth bear on the order of summation.
 type gemmTiling[T int | value] struct {
+	method T
+
 	// The tasks that multiply are [splits][columnBlocks][batches][rowTasks].
 	splits, columnBlocks, batches, rowTasks T
 	splitDepth, blockColumns, taskRows      T
@@ -17,6 +19,8 @@ type gemmTiling[T int | value] struct {
 	sumsOffset, sumsStride T
 	keepsSums              T // whether each row has its own, or all rows of tiles take turns
 	splitSize              T // from the sums of one split to those of the next
+
+	spareOffset T // in the scratch: the rows that wait to be transposed, or A's transpose
 
 	prefetchesOutput T
 }
@@ -42,7 +46,7 @@ const stripRows = 64
 func (t *gemmTiling[T]) words() []*T {
 	return []*T{
 		&t.splits, &t.columnBlocks, &t.batches, &t.rowTasks, &t.splitDepth, &t.blockColumns, &t.taskRows,
-		&t.maxMerged, &t.sliceDepth,
+		&t.method, &t.spareOffset, &t.maxMerged, &t.sliceDepth,
 		&t.a.mode, &t.a.offset, &t.a.paddedDepth, &t.a.prefetches,
 		&t.b.mode, &t.b.offset, &t.b.paddedDepth, &t.b.prefetches,
 		&t.sumsOffset, &t.sumsStride, &t.keepsSums, &t.splitSize, &t.prefetchesOutput,
