@@ -30,7 +30,7 @@ type gemmBinder struct {
 	// What one matrix of the batch or one group has, if the groups are even.
 	rows, depth int
 
-	workspace, scratch int // elements laid out so far
+	workspace, scratch int // words laid out so far
 }
 
 func (t Target) bindGEMM(c kernel.Call) Binding {
@@ -70,43 +70,8 @@ func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
 	return g
 }
 
-// cache returns the elements that L2 holds.
+// cache returns the words that L2 holds.
 func (g *gemmBinder) cache() int { return g.L2 / f32Size }
-
-// chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
-// the sums, yet short enough to stay in cache whole.
-func (g *gemmBinder) chooseMethod() int {
-	switch {
-	case g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
-		return byTiles
-	case g.mayUseDots() && g.m <= min(g.tileRows*3/4, g.Lanes):
-		return byDots
-	case g.paired() && g.m > g.tileRows && !g.isLarge(g.n*g.k): // pairs take half the transposing, which shows only in cache misses
-		return byTiles
-	case g.mayUseTransposes() && g.m > g.tileRows && g.m <= g.Lanes && g.n > g.Lanes:
-		return byTransposes
-	}
-	return byTiles
-}
-
-// planFewRows makes a task of each block of columns, and lays out the scratch for multiplyFewRows.
-func (g *gemmBinder) planFewRows() {
-	t := &g.tiling
-	t.splits, t.splitDepth, t.rowTasks, t.taskRows, t.maxMerged = 1, g.k, 1, g.m, 1
-
-	// Each task stages all of A, which costs as much as a vector of columns.
-	const fewestVectors = 16
-	t.blockColumns = evenPiece(g.n, max(fewestVectors*g.Lanes, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), g.Lanes)
-	t.columnBlocks = divUp(g.n, t.blockColumns)
-
-	for _, s := range []*gemmStaging[int]{&t.a, &t.b} {
-		s.paddedDepth = oddLines(g.k)
-		s.offset = reserve(&g.scratch, g.Lanes*s.paddedDepth)
-	}
-	t.spareOffset = reserve(&g.scratch, g.Lanes*roundUpTo(g.k, g.Lanes))
-	t.sumsStride = oddLines(t.blockColumns)
-	t.sumsOffset = reserve(&g.scratch, g.Lanes*t.sumsStride)
-}
 
 // chooseSplits splits K if the output is small and the sum long, as in a weight's gradient. Each
 // thread then reads only its own part of both factors.
@@ -154,6 +119,8 @@ func (g *gemmBinder) chooseStagingOfB() {
 		t.b.mode = stageInPlace
 	case wholeVectors && littleReuse && g.reach(g.b, t.sliceDepth) <= g.cache():
 		t.b.mode = stageInPlace
+	case g.b.alongDepth && g.n >= 8*g.rows: // tasks hardly share columns, and a private slice can be prefetched
+		t.b.mode = stagePrivate
 	case g.rows > fewRows && t.splits == 1 && g.sameForAllBatches(g.b) && !g.groupsCutWords() && g.n*g.k <= 4*g.cache():
 		t.b.mode = stageShared
 	default:

@@ -11,9 +11,9 @@ import (
 // BF16Dot, the pair of bf16 at two consecutive indices of K. Pairs begin where their region does,
 // and an odd region ends in a zero in both factors. Words are typed as f32 either way.
 //
-// The instructions for pairs depart from the f32 path in one respect: they take denormal factors and
-// sums as zero, as does their rounding to bf16, and they flush denormal results. Otherwise vdpbf16ps
-// is two fused multiply-adds that round to nearest even, the later index first.
+// vdpbf16ps departs from the f32 path in that it takes denormal factors as zero and flushes denormal
+// sums, and in that it adds the later index of a pair first. The instructions that round factors and
+// complete sums to bf16 flush denormals too; otherwise they agree with graph.Cast.
 
 func (g *gemm) paired() bool { return g.stepDepth == 2 }
 

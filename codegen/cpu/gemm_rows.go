@@ -18,6 +18,41 @@ func (g *gemm) mayUseTransposes() bool {
 	return g.mayUseDots() && g.tileRows >= sumsInFlight && g.Lanes > g.tileRows
 }
 
+// chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
+// the sums, yet short enough to stay in cache whole.
+func (g *gemmBinder) chooseMethod() int {
+	switch {
+	case g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
+		return byTiles
+	case g.mayUseDots() && g.m <= min(g.tileRows*3/4, g.Lanes):
+		return byDots
+	case g.paired() && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
+		return byTiles
+	case g.mayUseTransposes() && g.m > g.tileRows && g.m <= g.Lanes && g.n > g.Lanes:
+		return byTransposes
+	}
+	return byTiles
+}
+
+// planFewRows makes a task of each block of columns, and lays out the scratch for multiplyFewRows.
+func (g *gemmBinder) planFewRows() {
+	t := &g.tiling
+	t.splits, t.splitDepth, t.rowTasks, t.taskRows, t.maxMerged = 1, g.k, 1, g.m, 1
+
+	// Each task stages all of A, which costs as much as a vector of columns.
+	const fewestVectors = 16
+	t.blockColumns = evenPiece(g.n, max(fewestVectors*g.Lanes, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), g.Lanes)
+	t.columnBlocks = divUp(g.n, t.blockColumns)
+
+	for _, s := range []*gemmStaging[int]{&t.a, &t.b} {
+		s.paddedDepth = oddLines(g.k)
+		s.offset = reserve(&g.scratch, g.Lanes*s.paddedDepth)
+	}
+	t.spareOffset = reserve(&g.scratch, g.Lanes*roundUpTo(g.k, g.Lanes))
+	t.sumsStride = oddLines(t.blockColumns)
+	t.sumsOffset = reserve(&g.scratch, g.Lanes*t.sumsStride)
+}
+
 // multiplyFewRows computes a block that has at most a vector of rows, over the whole of K.
 func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
 	f.helper("few_rows", []*value{&batch, &columns.begin, &columns.end}, func(f *gemmFrame) {

@@ -4,7 +4,7 @@ package cpu
 // Offsets count words, depths count steps, and flags are 0 or 1. Only method, splitDepth and
 // sliceDepth bear on the order of summation.
 type gemmTiling[T int | value] struct {
-	method T
+	method T // byTiles, byDots or byTransposes
 
 	// The tasks that multiply are [splits][columnBlocks][batches][rowTasks].
 	splits, columnBlocks, batches, rowTasks T
