@@ -4,6 +4,8 @@ import (
 	goruntime "runtime"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/internal/llvm"
 )
@@ -16,6 +18,10 @@ type Peaks struct {
 	FMA, BF16Dot float64 // floating-point operations; BF16Dot is 0 unless it was measured
 	Memory       float64 // bytes read and written
 	MemoryBytes  int     // that Memory was measured over
+
+	// CoreShare is the part of the threads' time that they were running during the FMA probe. Well
+	// below 1, other work had the cores, and the peaks may be too low.
+	CoreShare float64
 }
 
 // A peak is the best of many short trials, so that some escape the machine's other work.
@@ -36,28 +42,39 @@ func MeasurePeaks(wantBF16 bool) (Peaks, error) {
 		return Peaks{}, err
 	}
 	p := Peaks{Threads: min(workers().Size(), goruntime.GOMAXPROCS(0)), Vectors: j.target.Name}
-	multiplier := func(m cpu.Multiplier) (float64, error) {
+	multiplier := func(m cpu.Multiplier) (trials, error) {
 		probe := j.target.MultiplierProbe(m)
-		return j.bestRate(p.Threads*tasksOfThread*probe.TaskBytes, probe)
+		return j.runProbes(p.Threads*tasksOfThread*probe.TaskBytes, probe)
 	}
-	if p.FMA, err = multiplier(cpu.FMA); err != nil {
+	fma, err := multiplier(cpu.FMA)
+	if err != nil {
 		return Peaks{}, err
 	}
+	p.FMA, p.CoreShare = fma.bestRate, fma.running.Seconds()/fma.elapsed.Seconds()/float64(p.Threads)
 	if wantBF16 && j.target.BF16Dot {
-		if p.BF16Dot, err = multiplier(cpu.BF16Dot); err != nil {
+		dot, err := multiplier(cpu.BF16Dot)
+		if err != nil {
 			return Peaks{}, err
 		}
+		p.BF16Dot = dot.bestRate
 	}
 	p.MemoryBytes = max(minProbedBytes, p.Threads*probedBytesOfThread)
-	p.Memory, err = j.bestRate(p.MemoryBytes, j.target.MemoryProbes()...)
+	walks, err := j.runProbes(p.MemoryBytes, j.target.MemoryProbes()...)
+	p.Memory = walks.bestRate
 	return p, err
 }
 
-// bestRate returns the most work in a second that any of the probes does over data of some size.
-func (j *jit) bestRate(size int, probes ...cpu.Probe) (best float64, err error) {
+// trials sums up the runs of some probes.
+type trials struct {
+	bestRate         float64 // work in a second
+	elapsed, running time.Duration
+}
+
+// runProbes runs each probe again and again over data of some size.
+func (j *jit) runProbes(size int, probes ...cpu.Probe) (t trials, err error) {
 	data, err := newMapping(size) // not from the pool, whose peak is the tensors'
 	if err != nil {
-		return 0, err
+		return t, err
 	}
 	defer data.unmap()
 	for at := 0; at < size; at += pageSize {
@@ -67,17 +84,25 @@ func (j *jit) bestRate(size int, probes ...cpu.Probe) (best float64, err error) 
 	job := &probeJob{data: data.bytes, args: make([]workerArgs, pool.Size())}
 	for _, probe := range probes {
 		if job.entry, err = j.link(probe.IR, probe.Symbol); err != nil {
-			return 0, err
+			return t, err
 		}
 		const taskCost = 30e3
-		tasks := size / probe.TaskBytes
-		for trial, first := 0, time.Now(); trial < minTrials || time.Since(first) < probeTime; trial++ {
+		tasks, first, before := size/probe.TaskBytes, time.Now(), processorTime()
+		for trial := 0; trial < minTrials || time.Since(first) < probeTime; trial++ {
 			began := time.Now()
 			pool.Run(tasks, taskCost, job)
-			best = max(best, float64(tasks*probe.TaskWork)/time.Since(began).Seconds())
+			t.bestRate = max(t.bestRate, float64(tasks*probe.TaskWork)/time.Since(began).Seconds())
 		}
+		t.elapsed, t.running = t.elapsed+time.Since(first), t.running+processorTime()-before
 	}
-	return best, nil
+	return t, nil
+}
+
+// processorTime returns how long the process's threads have run, in all.
+func processorTime() time.Duration {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 type probeJob struct {

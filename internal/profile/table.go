@@ -27,6 +27,7 @@ type Peaks struct {
 	BF16Dot     float64 `json:"bf16_dot_gflops,omitempty"`
 	Memory      float64 `json:"memory_gb_per_second"`
 	MemoryBytes int     `json:"memory_probe_bytes"`
+	CoreShare   float64 `json:"core_share"`
 }
 
 // Floor is how long a step's kernels would take at the peaks.
@@ -66,7 +67,7 @@ var peakNames = map[cpu.Multiplier]string{cpu.NoProducts: memoryPeak, cpu.FMA: "
 // NewTable sums the launches of a step.
 func NewTable(step Step, p runtime.Peaks) Table {
 	t := Table{
-		Peaks:   Peaks{p.Threads, p.Vectors, p.FMA / giga, p.BF16Dot / giga, p.Memory / giga, p.MemoryBytes},
+		Peaks:   Peaks{p.Threads, p.Vectors, p.FMA / giga, p.BF16Dot / giga, p.Memory / giga, p.MemoryBytes, p.CoreShare},
 		Seconds: step.Took.Seconds(), OutsideSeconds: step.outside().Seconds(),
 	}
 	var kinds, kernels tally

@@ -35,6 +35,8 @@ const (
 	warmUpSteps = 2
 
 	maxProfiledSteps = 9
+
+	minCoreShare = 0.8 // of a machine that counts as idle
 )
 
 // Bench trains two copies of the model on the same batches, one eagerly and one as o says. They take
@@ -147,6 +149,10 @@ func (c *contender) table(steps int) (profile.Table, error) {
 	peaks, err := runtime.MeasurePeaks(typical.UsesBF16Dot())
 	if err != nil {
 		return profile.Table{}, fmt.Errorf("measuring the machine's peaks: %w", err)
+	}
+	if peaks.CoreShare < minCoreShare {
+		c.warn(fmt.Sprintf("the machine is busy: the probe's threads ran for %.0f%% of the time, so peaks may be too low and steps too slow",
+			100*peaks.CoreShare))
 	}
 	return profile.NewTable(typical, peaks), nil
 }
