@@ -105,7 +105,8 @@ func groupedWork(c kernel.Call, after Aftermath) Work {
 			used[0], used[ragged] = used[0]+1, used[ragged]+size
 		}
 	}
-	return Work{2 * graph.Len(used[1:]), traffic(c, used)}
+	emptySizes := footprint(c, 0, c.Dims) - footprint(c, 0, used) // which are read all the same
+	return Work{2 * graph.Len(used[1:]), traffic(c, used) + emptySizes}
 }
 
 // visitedScores returns the scores in the blocks that the classes in workspace do not call empty.
