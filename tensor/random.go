@@ -9,7 +9,25 @@ import (
 
 // Seed restarts the process's random numbers. Each is a function of the seed, of how many random
 // operations came before it, and of its position, so eager, compiled and recomputed runs agree.
-func Seed(seed uint64) { trace.Seed(seed) }
+func Seed(seed uint64) { trace.SetGenerator(seed, 0) }
+
+// RandomState is the whole state of the process's random numbers. It can be stored in any way, and
+// means the same in every process.
+type RandomState struct {
+	Seed  uint64 // as given to [Seed]
+	Draws uint64 // how far the numbers have advanced since
+}
+
+// SaveRandom returns the present state. In a compiled function it is no break, and counts the
+// operations recorded so far.
+func SaveRandom() RandomState {
+	seed, draws := trace.Generator()
+	return RandomState{seed, draws}
+}
+
+// RestoreRandom makes the random numbers that followed a state come again. A compiled call that fails
+// undoes it, as it does [Seed].
+func RestoreRandom(s RandomState) { trace.SetGenerator(s.Seed, s.Draws) }
 
 // Rand returns F32 numbers drawn uniformly from [0, 1).
 func Rand(shape ...int) *Tensor {

@@ -175,6 +175,7 @@ var sourceRows = []row{
 	{"Arange", nil, func([]T) T { return tensor.Cat(0, tensor.Arange(3), tensor.Arange(0), tensor.Arange(1)) }, i64(0, 1, 2, 0)},
 	{"ShapeOnly", nil, func([]T) T { return tensor.FromSlice(tensor.ShapeOnly(tensor.F32, 1<<20, 1<<20).Sum(0).Shape()) }, i64(1 << 20)},
 	{"Rand", nil, moments(tensor.Rand), f32(5, 3)},
+	{"RandInt", nil, func([]T) T { return tensor.RandInt(-3, -2, 2, 1) }, i64(-3, -3).as(2, 1)},
 	{"Randn", nil, moments(tensor.Randn), f32(0, 10)},
 	{"Dropout", nil, moments(func(shape ...int) T { return tensor.Ones(tensor.F32, shape...).Dropout(0.2).Scale(0.8) }), f32(8, 8)},
 	{"Keep", in(six), one(T.Keep), six},

@@ -84,14 +84,17 @@ func (j *journal) clear() {
 // the draw and the element's index.
 var generator struct{ seed, draws atomic.Uint64 }
 
-// Seed restarts the random numbers.
-func Seed(seed uint64) {
+// Generator returns the seed, and how many draws have been made or recorded since it was set.
+func Generator() (seed, draws uint64) { return generator.seed.Load(), generator.draws.Load() }
+
+// SetGenerator makes the random numbers go on from a seed and a number of draws.
+func SetGenerator(seed, draws uint64) {
 	if r := current().recorder; r != nil {
 		r.journal.noteGenerator()
-		r.journal.after = randomState{seed, 0}
+		r.journal.after = randomState{seed, draws}
 	}
 	generator.seed.Store(seed)
-	generator.draws.Store(0)
+	generator.draws.Store(draws)
 }
 
 // Draw returns the key of the next draw.
