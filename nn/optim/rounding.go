@@ -22,42 +22,50 @@ func stateType(p *tensor.Tensor) tensor.DType {
 	return p.DType()
 }
 
-// A rounding stores the new values of one parameter and its state at one step.
+// A rounding stores the new values of one parameter and its state at one step. Its random
+// numbers are a function of the step, the stream and the element's index. So it leaves the
+// process's generator alone, and a saved optimizer repeats them.
 type rounding struct {
-	noise *tensor.Tensor // uniform in [0, 1), or nil if the parameter is not a half
+	step *tensor.Tensor
+	// Each store takes the next stream. One noise for them all would be given memory, and cut the kernel in two.
+	stream int
 }
 
-// newRounding makes the noise a function of the step, the parameter's index and the
-// element's. So it leaves the process's generator alone, and a saved optimizer repeats it.
-func newRounding(p *tensor.Tensor, index int, step *tensor.Tensor) rounding {
-	if !graph.IsHalf(p.DType()) {
-		return rounding{}
-	}
+// streamsPerParameter is the most stores that an update may make.
+const streamsPerParameter = 8
+
+func newRounding(step *tensor.Tensor, parameter int) *rounding {
+	return &rounding{step, parameter * streamsPerParameter}
+}
+
+// noise records the next stream's numbers, which are uniform in [0, 1).
+func (o *rounding) noise(r *trace.Recorder, shape []int) *graph.Node {
 	// Odd words with no pattern, which keep each stream far from every other.
-	const perStep, perParameter = 0xd1342543de82ef95, 0xaf251af3b0f025b5
-	count, word, shape := (*trace.Tensor)(step), graph.Type{DType: tensor.I64}, p.Shape()
-	r := trace.Begin("Step", count)
-	key := r.Apply(graph.Mul, r.Read(count), r.Emit(graph.Const, word, graph.Attr{Value: perStep}))
-	key = r.Apply(graph.Add, key, r.Scalar(word, graph.Bits(index)*perParameter))
-	return rounding{(*tensor.Tensor)(r.Result(r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, key)))}
+	const perStep, perStream = 0xd1342543de82ef95, 0xaf251af3b0f025b5
+	word := graph.Type{DType: tensor.I64}
+	key := r.Apply(graph.Mul, r.Read((*trace.Tensor)(o.step)), r.Emit(graph.Const, word, graph.Attr{Value: perStep}))
+	key = r.Apply(graph.Add, key, r.Scalar(word, graph.Bits(o.stream)*perStream))
+	o.stream++
+	return r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, key)
 }
 
-// spacings has, for each half, the gap between 1 and the next number, and the smallest gap of all.
+// spacings has, for each half, the gap between 1 and the next number, and that between subnormals.
+// BF16's subnormals are left to round to nearest: they are F32's too, on which arithmetic is slow.
 var spacings = map[tensor.DType]struct{ relative, least float64 }{
-	tensor.BF16: {0x1p-7, 0x1p-133},
+	tensor.BF16: {0x1p-7, 0},
 	tensor.F16:  {0x1p-10, 0x1p-24},
 }
 
 // store sets to to value. A half gets one of value's two neighbours, each with the
 // probability that makes the result right on average.
-func (o rounding) store(to, value *tensor.Tensor) {
+func (o *rounding) store(to, value *tensor.Tensor) {
 	spacing, isHalf := spacings[to.DType()]
 	if !isHalf {
 		to.CopyFrom(value)
 		return
 	}
-	target, exact, noise := (*trace.Tensor)(to), (*trace.Tensor)(value), (*trace.Tensor)(o.noise)
-	r := trace.Begin("Step", target, exact, noise)
+	target, exact := (*trace.Tensor)(to), (*trace.Tensor)(value)
+	r := trace.Begin("Step", target, exact)
 	x := r.Read(exact)
 	number := func(v float64) *graph.Node { return r.Const(x.Type, v) }
 	round := func(x *graph.Node) *graph.Node { return r.Cast(r.Cast(x, to.DType()), x.DType) }
@@ -68,7 +76,7 @@ func (o rounding) store(to, value *tensor.Tensor) {
 	gap := r.Apply(graph.Max, r.Apply(graph.Mul, r.Apply(graph.Abs, near), number(0.6*spacing.relative)), number(spacing.least))
 	far := round(r.Apply(graph.Add, near, r.Apply(graph.Where, r.Apply(graph.Lt, x, near), r.Apply(graph.Neg, gap), gap)))
 	// With an infinity or a NaN anywhere the comparison is false, and near stands.
-	jump := r.Apply(graph.Lt, r.Apply(graph.Mul, r.Read(noise), distance(far, near)), distance(x, near))
+	jump := r.Apply(graph.Lt, r.Apply(graph.Mul, o.noise(r, x.Shape), distance(far, near)), distance(x, near))
 	r.Write(target, r.Cast(r.Apply(graph.Where, jump, far, near), to.DType()))
 	r.End()
 }

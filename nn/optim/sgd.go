@@ -28,7 +28,7 @@ func (o *SGD) Step() {
 			if p.Grad() == nil {
 				continue
 			}
-			g, value, r := wide(p.Grad()), wide(p), newRounding(p, i, o.taken)
+			g, value, r := wide(p.Grad()), wide(p), newRounding(o.taken, i)
 			if o.WeightDecay != 0 {
 				g = g.Add(value.Scale(o.WeightDecay))
 			}

@@ -1,0 +1,103 @@
+package tensorfile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// A File is a safetensors file that is to hold certain tensors and no others.
+type File struct {
+	Metadata map[string]string
+
+	path, reader string
+	unclaimed    map[string]safetensors.Tensor
+}
+
+// Open reads a file's header. Errors name its reader, such as "the module".
+func Open(path, reader string) (*File, error) {
+	header, err := safetensors.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{header.Metadata, path, reader, map[string]safetensors.Tensor{}}
+	for _, stored := range header.Tensors {
+		f.unclaimed[stored.Name] = stored
+	}
+	return f, nil
+}
+
+// Wanted describes a tensor that a file must have.
+type Wanted struct {
+	Names    []string // it is stored under one or more of these
+	Shape    []int
+	DType    tensor.DType
+	AnyFloat bool // if DType is a float, another will do
+}
+
+// Take returns some of the file's tensors, in their stored dtypes. It checks them all before it reads any.
+func (f *File) Take(wanted ...Wanted) ([]*tensor.Tensor, error) {
+	found, err := f.claim(wanted)
+	if err != nil {
+		return nil, err
+	}
+	return readAll(found)
+}
+
+// TakeRest is [File.Take] for all the tensors that are left. Any other is an error.
+func (f *File) TakeRest(wanted ...Wanted) ([]*tensor.Tensor, error) {
+	found, err := f.claim(wanted)
+	if err != nil {
+		return nil, err
+	}
+	if len(f.unclaimed) > 0 {
+		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, slices.Min(slices.Collect(maps.Keys(f.unclaimed))), f.reader)
+	}
+	return readAll(found)
+}
+
+// claim returns the copies of each wanted tensor.
+func (f *File) claim(wanted []Wanted) ([][]safetensors.Tensor, error) {
+	found := make([][]safetensors.Tensor, len(wanted))
+	for i, w := range wanted {
+		for _, name := range w.Names {
+			stored, ok := f.unclaimed[name]
+			if !ok {
+				continue
+			}
+			if err := f.check(stored, w); err != nil {
+				return nil, err
+			}
+			found[i] = append(found[i], stored)
+			delete(f.unclaimed, name)
+		}
+		if found[i] == nil {
+			return nil, fmt.Errorf("%s has no tensor %s, which %s calls for", f.path, w.Names[0], f.reader)
+		}
+	}
+	return found, nil
+}
+
+func (f *File) check(stored safetensors.Tensor, w Wanted) error {
+	dtype, err := DType(stored)
+	if err != nil {
+		return err
+	}
+	if converts := w.AnyFloat && dtype.IsFloat() && w.DType.IsFloat(); dtype != w.DType && !converts {
+		return fmt.Errorf("%s: tensor %s is %s, but %s calls for %s", f.path, stored.Name, dtype, f.reader, w.DType)
+	}
+	return CheckShape(stored, w.Shape, f.reader)
+}
+
+func readAll(found [][]safetensors.Tensor) (tensors []*tensor.Tensor, err error) {
+	tensors = make([]*tensor.Tensor, len(found))
+	for i, copies := range found {
+		if tensors[i], err = ReadTied(copies...); err != nil {
+			return nil, err
+		}
+	}
+	return tensors, nil
+}
