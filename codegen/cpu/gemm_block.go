@@ -41,7 +41,6 @@ func chooseBlock(cond value, yes, no gemmBlock) gemmBlock {
 func (f *gemmFrame) multiplyTasks() {
 	t, task := f.tiling, f.Var(f.begin)
 	lastTask := t.splits.Mul(t.columnBlocks).Mul(t.batches).Mul(t.rowTasks).Plus(-1)
-	f.streams().stop()
 	f.While(func() value { return task.Get().Lt(f.end) }, func() {
 		block, merged := f.blockAt(task.Get(), f.end.Sub(task.Get()))
 		task.Set(task.Get().Add(merged))
@@ -207,11 +206,6 @@ func (f *gemmFrame) multiplyStrip(s gemmSlice) {
 		rows := s.rows.from(row, f.Int(f.tileRows))
 		inStrip := row.Sub(s.rows.begin)
 		sums := s.sums.at(inStrip.Mul(f.tiling.keepsSums), zero)
-		f.If(finishing.And(f.tiling.prefetchesOutput.Ne(zero)), func() {
-			work := s.gemmBlock
-			work.rows = rows
-			f.prefetchEpilogue(work)
-		})
 		unfinished := f.Var(s.columns.begin)
 		f.Loop(s.columns.begin, s.columns.end, f.tileColumns, func(column value) {
 			columns := s.columns.from(column, f.Int(f.tileColumns))
@@ -221,6 +215,7 @@ func (f *gemmFrame) multiplyStrip(s gemmSlice) {
 			tile.rows, tile.steps = rows.size(), f.stepsIn(s.depth.size())
 
 			here := body.At(f.a.dim, row).At(f.b.dim, column)
+			f.If(finishing, func() { f.prefetchEpilogue(here) })
 			whole := rows.size().Eq(f.Int(f.tileRows)).And(columns.size().And(f.Int(f.Lanes - 1)).Eq(zero))
 			direct := f.storeDirectly(&tile, here, finishing.And(whole))
 			unfinished.Set(direct.Select(columns.end, unfinished.Get()))

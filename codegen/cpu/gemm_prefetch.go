@@ -42,27 +42,14 @@ func (g *gemm) streamed(k *kernel.Kernel, x gemmFactor) []int {
 	if x.alongDepth {
 		along, across = across, along
 	}
-	return inRuns(k, slices.Clone(x.loads), along, across)
-}
-
-// streamedByEpilogue is streamed for the loads and stores of the epilogue.
-func (g *gemm) streamedByEpilogue(k *kernel.Kernel) []int {
-	operands := loadsBehind(k, codegen.Stored(k.Stores)...)
-	for _, store := range k.Stores {
-		operands = append(operands, store.Operand)
-	}
-	return inRuns(k, operands, g.b.dim, g.a.dim)
-}
-
-func inRuns(k *kernel.Kernel, operands []int, along, across int) []int {
-	return slices.DeleteFunc(operands, func(operand int) bool {
+	return slices.DeleteFunc(slices.Clone(x.loads), func(operand int) bool {
 		steps := k.Operands[operand].Steps
 		return steps[along] != kernel.Unit || steps[across] == kernel.Zero
 	})
 }
 
 func (g *gemm) streamCount(k *kernel.Kernel) int {
-	return len(g.streamed(k, g.a)) + len(g.streamed(k, g.b)) + len(g.streamedByEpilogue(k))
+	return len(g.streamed(k, g.a)) + len(g.streamed(k, g.b))
 }
 
 func (f *gemmFrame) streams() gemmStreams {
@@ -79,28 +66,15 @@ func (f *gemmFrame) prefetchDuring(work gemmBlock, x gemmFactor, s gemmStaging[v
 	if x.alongDepth {
 		run, runs, across = runs, run, x.dim
 	}
-	corner := f.atBatch(f.offsets(), r.batch).At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin)
-	f.aim(state, f.streamed(f.k, x), corner, across, run, runs.Mul(s.prefetches), work)
-}
-
-// prefetchEpilogue has what the epilogue loads and stores in one row of tiles arrive during work,
-// which is the row before.
-func (f *gemmFrame) prefetchEpilogue(work gemmBlock) {
-	state := f.streams().state.Skip((len(f.streamed(f.k, f.a)) + len(f.streamed(f.k, f.b))) * streamWords)
-	corner := f.atBatch(f.offsets(), work.batch).At(f.a.dim, work.rows.end).At(f.b.dim, work.columns.begin)
-	f.aim(state, f.streamedByEpilogue(f.k), corner, f.a.dim, work.columns.size(), f.Int(f.tileRows), work)
-}
-
-// aim sets the streams of some operands, whose words begin at state, to fetch runs of run elements
-// from corner on. The runs follow each other along the dimension across.
-func (f *gemmFrame) aim(state value, operands []int, corner *codegen.Body, across int, run, runs value, work gemmBlock) {
 	tiles := work.rows.size().CeilDiv(f.tileRows).Mul(work.columns.size().CeilDiv(f.tileColumns))
 	bursts := tiles.Mul(work.depth.size().CeilDiv(f.stepsPerBurst() * f.stepDepth)).Max(f.Int(1))
-	for i, operand := range operands {
+	corner := f.atBatch(f.offsets(), r.batch).At(x.dim, r.indices.begin).At(f.depthDim, r.depth.begin)
+
+	for i, operand := range f.streamed(f.k, x) {
 		o := corner.Operands[operand]
 		size := f.k.Operands[operand].DType.Size()
 		length := run.Max(f.Int(0)).Times(size)
-		lines := length.CeilDiv(prefetchLine).Mul(runs)
+		lines := length.CeilDiv(prefetchLine).Mul(runs).Mul(s.prefetches)
 		for word, setting := range [streamWords]value{
 			streamLines:  lines,
 			streamBurst:  lines.Div(bursts).Plus(1).Min(f.Int(maxPrefetchBurst)),
@@ -149,6 +123,28 @@ func (s gemmStreams) advance() {
 			word(streamLines).Store(lines.Sub(burst))
 			word(streamRun).Store(run.Get())
 			word(streamOffset).Store(offset.Get())
+		})
+	})
+}
+
+// prefetchEpilogue asks for what the epilogue of the tile below here loads and stores. That has a
+// whole row of tiles in which to arrive: with a short K, one tile would not be enough.
+func (f *gemmFrame) prefetchEpilogue(here *codegen.Body) {
+	operands := loadsBehind(f.k, codegen.Stored(f.k.Stores)...)
+	for _, store := range f.k.Stores {
+		operands = append(operands, store.Operand)
+	}
+	f.If(f.tiling.prefetchesOutput.Ne(f.Int(0)), func() {
+		f.Loop(f.Int(f.tileRows), f.Int(2*f.tileRows), 1, func(i value) {
+			for _, operand := range operands {
+				o := here.Operands[operand]
+				if o.Steps[f.b.dim] != kernel.Unit || o.Steps[f.a.dim] == kernel.Zero {
+					continue
+				}
+				for j := 0; j < f.tileColumns; j += prefetchLine / o.Start.Elem.Size() {
+					o.Move(f.a.dim, i).Start.Skip(j).Prefetch(codegen.L2)
+				}
+			}
 		})
 	})
 }

@@ -66,7 +66,10 @@ func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
 		}
 
 		a := f.asRows(f.a, block.ofA(), gemmMatrix{scratch.At(t.a.offset), t.a.paddedDepth})
-		f.If(transposes, func() { f.transpose(a, rows, steps, transposedA) })
+		f.If(transposes, func() {
+			f.streams().stop()
+			f.transpose(a, rows, steps, transposedA)
+		})
 		f.forPieces(columns, f.Int(f.Lanes), func(piece interval) {
 			work, next := block, block
 			work.columns, next.columns = piece, f.whole(f.b.dim).from(piece.end, f.Int(f.Lanes))
