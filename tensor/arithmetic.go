@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gocompile/gocompile/graph"
@@ -25,45 +26,31 @@ func splat(r *trace.Recorder, like node, v float64) node {
 	return r.Scalar(like.Type, graph.FloatBits(like.DType, v))
 }
 
-// Add returns t + other.
-func (t *Tensor) Add(other *Tensor) *Tensor { return binary("Add", numeric, graph.Add).of(t, other) }
+// Add returns t + other, which for booleans is their Or.
+func (t *Tensor) Add(other *Tensor) *Tensor {
+	if areBools("Add", t, other) {
+		return binary("Add", bitwise, graph.Or).of(t, other)
+	}
+	return binary("Add", numeric, graph.Add).of(t, other)
+}
+
+func areBools(op string, x, y *Tensor) bool {
+	return x.in(op).DType() == Bool && y.in(op).DType() == Bool
+}
 
 // Sub returns t - other.
 func (t *Tensor) Sub(other *Tensor) *Tensor { return binary("Sub", numeric, graph.Sub).of(t, other) }
 
-// Mul returns t * other.
-func (t *Tensor) Mul(other *Tensor) *Tensor { return binary("Mul", numeric, graph.Mul).of(t, other) }
+// Mul returns t * other, which for booleans is their And.
+func (t *Tensor) Mul(other *Tensor) *Tensor {
+	if areBools("Mul", t, other) {
+		return binary("Mul", bitwise, graph.And).of(t, other)
+	}
+	return binary("Mul", numeric, graph.Mul).of(t, other)
+}
 
 // Div returns t / other, as floats.
 func (t *Tensor) Div(other *Tensor) *Tensor { return binary("Div", floating, graph.Div).of(t, other) }
-
-// FloorDiv returns t / other, rounded down. Dividing integers by zero is an error. For floats it is the
-// Floor of Div, so 1 by 0.1 is 10, where PyTorch goes by the exact remainder and gives 9.
-func (t *Tensor) FloorDiv(other *Tensor) *Tensor {
-	if x, y := t.in("FloorDiv"), other.in("FloorDiv"); !x.DType().IsFloat() && !y.DType().IsFloat() {
-		// The check of the divisors must see a piece's real rows alone.
-		x.Layout()
-		y.Layout()
-	}
-	return pointwise{name: "FloorDiv", dtypes: numeric, formula: floorDiv}.of(t, other)
-}
-
-func floorDiv(r *trace.Recorder, x, y, _ node) node {
-	q, zero := r.Apply(graph.Div, x, y), r.Const(x.Type, 0)
-	if x.DType.IsFloat() {
-		return r.Apply(graph.Floor, q)
-	}
-	nonzero := r.Emit(graph.ReduceMin, graph.Type{}, graph.Attr{Axes: graph.AllAxes(y.Rank())}, r.Cast(y, Bool))
-	r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: "FloorDiv: integer division by zero"}, r.Reshape(nonzero), r.Const(graph.Type{DType: I64}, 0))
-	inexact := not(r, r.Apply(graph.Eq, r.Apply(graph.Mul, q, y), x))
-	negative := r.Apply(graph.Lt, r.Apply(graph.Xor, x, y), zero)
-	return r.Apply(graph.Sub, q, r.Cast(r.Apply(graph.And, inexact, negative), x.DType))
-}
-
-// Pow returns t to the power of exponent, as floats.
-func (t *Tensor) Pow(exponent *Tensor) *Tensor {
-	return binary("Pow", floating, graph.Pow).of(t, exponent)
-}
 
 // Maximum returns the larger of t and other, and NaN if either is.
 func (t *Tensor) Maximum(other *Tensor) *Tensor {
@@ -81,21 +68,6 @@ func (t *Tensor) AddScalar(v float64) *Tensor { return withNumber("AddScalar", g
 // Scale returns t * v, as floats.
 func (t *Tensor) Scale(v float64) *Tensor { return withNumber("Scale", graph.Mul, v).of(t) }
 
-// PowScalar returns t to the power of v, as floats.
-func (t *Tensor) PowScalar(v float64) *Tensor {
-	if v == 2 {
-		return pointwise{name: "PowScalar", dtypes: floating, formula: square}.of(t)
-	}
-	return withNumber("PowScalar", graph.Pow, v).of(t)
-}
-
-// Square returns t * t.
-func (t *Tensor) Square() *Tensor {
-	return pointwise{name: "Square", dtypes: numeric, formula: square}.of(t)
-}
-
-func square(r *trace.Recorder, x, _, _ node) node { return r.Apply(graph.Mul, x, x) }
-
 // Clamp returns t limited to the range from low to high, as floats. NaN stays NaN, and a limit
 // that is NaN gives NaN.
 func (t *Tensor) Clamp(low, high float64) *Tensor {
@@ -109,8 +81,46 @@ func (t *Tensor) Clamp(low, high float64) *Tensor {
 	}}.of(t)
 }
 
+// ClampBetween is [Tensor.Clamp] with limits that are tensors, of which one may be nil. Where low is
+// above high, the result is high. Integers stay integers.
+func (t *Tensor) ClampBetween(low, high *Tensor) *Tensor {
+	if low == nil && high == nil {
+		trace.Failf("ClampBetween: both limits are nil")
+	}
+	return pointwise{name: "ClampBetween", dtypes: anyType, formula: func(r *trace.Recorder, x, floor, ceiling node) node {
+		value, chosen := x, r.Const(x.Type, 0)
+		inside := r.Apply(graph.Eq, x, x)
+		if low != nil {
+			below := r.Apply(graph.Lt, x, floor)
+			if high != nil {
+				below = r.Apply(graph.And, below, r.Apply(graph.Lt, floor, ceiling))
+			}
+			value, chosen = r.Apply(graph.Max, value, floor), r.Apply(graph.Where, below, floor, chosen)
+			inside = r.Apply(graph.Le, floor, x)
+		}
+		if high != nil {
+			above := r.Apply(graph.Lt, ceiling, x)
+			if low != nil {
+				above = r.Apply(graph.Or, above, r.Apply(graph.Lt, ceiling, floor))
+			}
+			value, chosen = r.Apply(graph.Min, value, ceiling), r.Apply(graph.Where, above, ceiling, chosen)
+			inside = r.Apply(graph.And, inside, r.Apply(graph.Le, x, ceiling))
+		}
+		if !x.DType.IsFloat() {
+			return value
+		}
+		// Max and Min would share the gradient in a tie. Here it is all t's.
+		return r.Apply(graph.Attach, value, r.Apply(graph.Where, inside, x, chosen))
+	}}.of(t, cmp.Or(low, t), cmp.Or(high, t))
+}
+
 // Lerp returns t + weight * (end - t), as floats.
 func (t *Tensor) Lerp(end *Tensor, weight float64) *Tensor { return lerp("Lerp", weight).of(t, end) }
+
+// LerpBy is [Tensor.Lerp] with a weight that is a tensor.
+func (t *Tensor) LerpBy(end, weight *Tensor) *Tensor {
+	return pointwise{name: "LerpBy", dtypes: floating, op: graph.Lerp}.of(t, end, weight)
+}
 
 func lerp(name string, weight float64) pointwise { return withNumber(name, graph.Lerp, weight) }
 
@@ -120,14 +130,6 @@ func (t *Tensor) Neg() *Tensor { return unary("Neg", numeric, graph.Neg).of(t) }
 // Abs returns the absolute values.
 func (t *Tensor) Abs() *Tensor { return unary("Abs", numeric, graph.Abs).of(t) }
 
-// Floor rounds down to whole numbers. It keeps the dtype.
-func (t *Tensor) Floor() *Tensor {
-	if t.in("Floor").DType().IsInt() {
-		return t.Clone()
-	}
-	return unary("Floor", numeric, graph.Floor).of(t)
-}
-
 // Sqrt returns the square roots.
 func (t *Tensor) Sqrt() *Tensor { return unary("Sqrt", floating, graph.Sqrt).of(t) }
 
@@ -136,6 +138,12 @@ func (t *Tensor) Rsqrt() *Tensor { return unary("Rsqrt", floating, graph.Rsqrt).
 
 // Exp returns e to the power of t.
 func (t *Tensor) Exp() *Tensor { return unary("Exp", floating, graph.Exp).of(t) }
+
+// Expm1 returns exp(t) - 1, accurately for small t.
+func (t *Tensor) Expm1() *Tensor { return unary("Expm1", floating, graph.Expm1).of(t) }
+
+// Erf returns the error function of t.
+func (t *Tensor) Erf() *Tensor { return unary("Erf", floating, graph.Erf).of(t) }
 
 // Log returns the natural logarithms.
 func (t *Tensor) Log() *Tensor { return unary("Log", floating, graph.Log).of(t) }
@@ -151,20 +159,6 @@ func (t *Tensor) Cos() *Tensor { return unary("Cos", floating, graph.Cos).of(t) 
 
 // Tanh returns the hyperbolic tangents.
 func (t *Tensor) Tanh() *Tensor { return unary("Tanh", floating, graph.Tanh).of(t) }
-
-// Sigmoid returns 1 / (1 + exp(-t)).
-func (t *Tensor) Sigmoid() *Tensor { return unary("Sigmoid", floating, graph.Sigmoid).of(t) }
-
-// SiLU returns t * sigmoid(t).
-func (t *Tensor) SiLU() *Tensor { return unary("SiLU", floating, graph.SiLU).of(t) }
-
-// ReLU returns t where it is positive or NaN, and zero elsewhere.
-func (t *Tensor) ReLU() *Tensor {
-	return pointwise{name: "ReLU", dtypes: numeric, formula: func(r *trace.Recorder, x, _, _ node) node {
-		zero := r.Const(x.Type, 0)
-		return r.Apply(graph.Where, r.Apply(graph.Le, x, zero), zero, x)
-	}}.of(t)
-}
 
 // Clone returns a contiguous copy of t. Gradients flow through it.
 func (t *Tensor) Clone() *Tensor {

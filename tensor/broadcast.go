@@ -35,6 +35,14 @@ type domain func(DType) DType
 func anyType(d DType) DType { return d }
 func numeric(d DType) DType { return only(d, d != Bool) }
 func bitwise(d DType) DType { return only(d, !d.IsFloat()) }
+func boolean(DType) DType   { return Bool }
+
+func counting(d DType) DType {
+	if d == Bool {
+		return I64
+	}
+	return d
+}
 
 func floating(d DType) DType {
 	if d.IsFloat() {

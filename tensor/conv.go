@@ -91,27 +91,3 @@ func (o ConvOptions) sweeps(op string, sizes, kernel []int) []sweep {
 	}
 	return all
 }
-
-// product multiplies matrices with equal batch sizes. Only floats have a kernel for that.
-func product(r *trace.Recorder, x, y node) node {
-	if x.DType.IsFloat() {
-		return r.Apply(graph.MatMul, x, y)
-	}
-	batch, m, k, n := x.Shape[:x.Rank()-2], x.Shape[x.Rank()-2], x.Shape[x.Rank()-1], y.Shape[y.Rank()-1]
-	b := graph.Len(batch)
-	terms := r.Apply(graph.Mul, stretch(r, r.Reshape(x, b, m, k, 1), b, m, k, n), stretch(r, r.Reshape(y, b, 1, k, n), b, m, k, n))
-	return r.Reshape(fold(r, graph.Sum, terms, graph.Axis(2)), slices.Concat(batch, []int{m, n})...)
-}
-
-// stretch broadcasts x to a shape.
-func stretch(r *trace.Recorder, x node, shape ...int) node {
-	return r.View(x, graph.RowMajor(x.Shape).Expand(shape))
-}
-
-// numbers returns t as an operand that must not be boolean.
-func numbers(op string, t *Tensor) *trace.Tensor {
-	if t.in(op).DType() == Bool {
-		trace.Failf("%s: not defined on bool", op)
-	}
-	return t.in(op)
-}

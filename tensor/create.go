@@ -51,6 +51,19 @@ func shapeOf(op string, dtype DType, n int, shape []int) []int {
 // change from one compiled call to the next at no cost.
 func Scalar[T Element](v T) *Tensor { return FromSlice([]T{v}, []int{}...) }
 
+// ScalarFor returns v as an operand to go with t, as PyTorch treats a Python number: it changes the
+// result's dtype only from booleans to I64, or from either to F32. Unlike a [Scalar], it does so even
+// if t has rank 0, and it keeps all its digits for an F64.
+func ScalarFor[T Element](t *Tensor, v T) *Tensor {
+	dtype := t.in("ScalarFor").DType()
+	if own := dtypeOf[T](); category(own) > category(dtype) {
+		dtype = own
+	} else if t.Rank() > 0 {
+		dtype = graph.Wide(dtype) // arithmetic on halves rounds only its result
+	}
+	return FromSliceAs(dtype, []T{v}, []int{}...)
+}
+
 // Full returns a tensor that is v everywhere. It takes no memory until it is used.
 func Full(dtype DType, v float64, shape ...int) *Tensor { return full("Full", dtype, v, shape) }
 

@@ -151,7 +151,7 @@ var edgeRows = []row{
 	{"FloorDiv of integers", in(i64(7, -7, 7, -7, 6, -6, 0), i64(2, 2, -2, -2, -3, 3, -1)), two(T.FloorDiv), i64(3, -4, -4, 3, -2, -2, 0)},
 	{"FloorDiv wraps", in(i32(math.MinInt32), i32(-1)), two(T.FloorDiv), i32(math.MinInt32)},
 	{"FloorDiv of no integers", in(i64(), i64()), two(T.FloorDiv), i64()},
-	{"FloorDiv rounds the quotient first", in(f32(1, 1), f32(0.1, inf)), two(T.FloorDiv), f32(10, 0)},
+	{"FloorDiv goes by the exact remainder", in(f32(1, 1), f32(0.1, inf)), two(T.FloorDiv), f32(9, 0)},
 	{"Floor of integers", in(i32(-1, 2)), one(T.Floor), i32(-1, 2)},
 	{"Abs of integers", in(i64(-1, 2)), one(T.Abs), i64(1, 2)},
 	{"Neg of integers", in(i32(-1, 2)), one(T.Neg), i32(1, -2)},

@@ -14,6 +14,11 @@ import (
 func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 	x, at, d := slicesAt("IndexSelect", t, dim, index)
 	shape := graph.Resized(x.Shape(), 0, at.Dim(0))
+	if t.Rank() == 0 {
+		if shape = nil; at.Dim(0) != 1 {
+			trace.Failf("IndexSelect: %d indices into a tensor of rank 0", at.Dim(0))
+		}
+	}
 	r := trace.Begin("IndexSelect", x, at)
 	picked := r.ResultAs(r.Apply(graph.Gather, readRows(r, x), checked(r, "IndexSelect", at, x.Dim(0))), shape)
 	return swapFirst((*Tensor)(picked), d)
@@ -22,22 +27,23 @@ func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 // IndexAdd returns t with slice i of src along dim added to its slice index[i].
 func (t *Tensor) IndexAdd(dim int, index, src *Tensor) *Tensor {
 	x, at, d := slicesAt("IndexAdd", t, dim, index)
-	if want := graph.Resized(t.Shape(), d, at.Dim(0)); !slices.Equal(src.in("IndexAdd").Shape(), want) || src.DType() != x.DType() || x.DType() == Bool {
-		trace.Failf("IndexAdd: the source is %s%v, and must be numbers of %s%v", src.DType(), src.Shape(), x.DType(), want)
+	want := graph.Resized(t.atLeastVector().Shape(), d, at.Dim(0))
+	if src.in("IndexAdd").DType() != x.DType() || !slices.Equal(src.atLeastVector().Shape(), want) {
+		trace.Failf("IndexAdd: the source is %s%v, and must be %s%v", src.DType(), src.Shape(), x.DType(), want)
 	}
-	rows := swapFirst(src, d).in("IndexAdd")
+	rows, shape := swapFirst(src.atLeastVector(), d).in("IndexAdd"), x.Shape()[:t.Rank()]
 	r := trace.Begin("IndexAdd", x, at, rows)
-	sum := r.Apply(graph.ScatterAdd, readRows(r, x), checked(r, "IndexAdd", at, x.Dim(0)), readRows(r, rows))
-	return swapFirst((*Tensor)(r.ResultAs(sum, x.Shape())), d)
+	sum := scatterAdd(r, readRows(r, x), checked(r, "IndexAdd", at, x.Dim(0)), readRows(r, rows))
+	return swapFirst((*Tensor)(r.ResultAs(sum, shape)), d)
 }
 
 // slicesAt checks an index along dim, and returns t with that dimension first.
 func slicesAt(op string, t *Tensor, dim int, index *Tensor) (x, at *trace.Tensor, d int) {
-	d, at = axis(op, dim, t.in(op).Rank()), integers(op, index)
-	if at.Rank() != 1 {
-		trace.Failf("%s: the index has the shape %v, and must be a vector", op, at.Shape())
+	t, d = t.withAxis(op, dim)
+	if integers(op, index).Rank() > 1 {
+		trace.Failf("%s: the index has the shape %v, and must be a vector", op, index.Shape())
 	}
-	return swapFirst(t, d).in(op), at, d
+	return swapFirst(t, d).in(op), index.atLeastVector().in(op), d
 }
 
 func swapFirst(t *Tensor, d int) *Tensor {
@@ -70,22 +76,43 @@ func (t *Tensor) Take(index *Tensor) *Tensor {
 // Gather returns, for each position of index, the element of t at the same position but for dim, where
 // the index says. Index has t's rank, and is no larger in the other dimensions.
 func (t *Tensor) Gather(dim int, index *Tensor) *Tensor {
-	x, at := t.in("Gather"), integers("Gather", index)
-	d := axis("Gather", dim, x.Rank())
-	fits := at.Rank() == x.Rank()
-	for i := 0; fits && i < x.Rank(); i++ {
-		fits = i == d || at.Dim(i) <= x.Dim(i)
+	source, d := t.withAxis("Gather", dim)
+	if index.in("Gather"); index.Len() == 0 {
+		return t.Take(index.To(I64)) // as in PyTorch, it need not fit
 	}
-	if !fits {
-		trace.Failf("Gather: an index of shape %v does not fit %v outside dimension %d", at.Shape(), x.Shape(), d)
-	}
+	x, at := source.in("Gather"), pointsInto("Gather", index, source, d)
 	r := trace.Begin("Gather", x, at)
-	return gather(r, x, d, r.Reshape(checked(r, "Gather", at, x.Dim(d)), at.Shape()...))
+	return gather(r, x, d, r.Reshape(checked(r, "Gather", at, x.Dim(d)), index.Shape()...))
+}
+
+// pointsInto checks that an index along d has a position of t for each of its own.
+func pointsInto(op string, index, t *Tensor, d int) *trace.Tensor {
+	integers(op, index)
+	at := index.atLeastVector().in(op)
+	if !fitsWithin(at.Shape(), t.Shape(), d) {
+		trace.Failf("%s: an index of shape %v does not fit %v outside dimension %d", op, index.Shape(), t.Shape(), d)
+	}
+	return at
+}
+
+// fitsWithin reports whether a shape has another's rank, and but for one dimension is no larger.
+func fitsWithin(inner, outer []int, except int) bool {
+	fits := len(inner) == len(outer)
+	for d := 0; fits && d < len(inner); d++ {
+		fits = d == except || inner[d] <= outer[d]
+	}
+	return fits
 }
 
 // gather ends an operation with the elements of x that a valid index along d picks.
 func gather(r *trace.Recorder, x *trace.Tensor, d int, index node) *Tensor {
-	size, strides := graph.Len(x.Shape()), graph.RowMajor(x.Shape()).Strides
+	flat := flatIndex(r, x.Shape(), d, index)
+	return (*Tensor)(r.ResultAs(r.Apply(graph.Gather, r.ReadReshaped(x, graph.Len(x.Shape()), 1), flat), index.Shape))
+}
+
+// flatIndex turns an index along d into a vector of row-major positions in a shape.
+func flatIndex(r *trace.Recorder, shape []int, d int, index node) node {
+	size, strides := graph.Len(shape), graph.RowMajor(shape).Strides
 	step := r.Scalar(graph.Type{DType: I64, Shape: index.Shape}, graph.Bits(strides[d]))
 	for i, length := range index.Shape {
 		if i == d || length == 1 || size == 0 {
@@ -93,15 +120,6 @@ func gather(r *trace.Recorder, x *trace.Tensor, d int, index node) *Tensor {
 		}
 	}
 	positions := r.Emit(graph.Iota, graph.Type{Shape: []int{max(size, 1)}}, graph.Attr{})
-	flat := r.Apply(graph.Add, r.View(positions, graph.Layout{Shape: index.Shape, Strides: strides}), r.Apply(graph.Mul, r.Cast(index, I64), step))
-	return (*Tensor)(r.ResultAs(r.Apply(graph.Gather, r.ReadReshaped(x, size, 1), r.Reshape(flat, flat.Len())), index.Shape))
-}
-
-// Bincount returns how often each of the integers 0 to n-1 occurs in t, as I64. Any other is an error.
-func (t *Tensor) Bincount(n int) *Tensor {
-	x, bins := integers("Bincount", t), trace.CheckShape("Bincount", I64, []int{n, 1})
-	r := trace.Begin("Bincount", x)
-	index := checked(r, "Bincount", x, n)
-	ones := r.Const(graph.Type{DType: I64, Shape: []int{index.Len(), 1}}, 1)
-	return (*Tensor)(r.ResultAs(r.Apply(graph.ScatterAdd, r.Const(graph.Type{DType: I64, Shape: bins}, 0), index, ones), bins[:1]))
+	origins := r.View(positions, graph.Layout{Shape: index.Shape, Strides: strides[:index.Rank()]})
+	return r.Reshape(r.Apply(graph.Add, origins, r.Apply(graph.Mul, r.Cast(index, I64), step)), index.Len())
 }

@@ -11,7 +11,7 @@ import (
 // the variance. It then multiplies by weight and adds bias, which have those dimensions' shape, or are nil.
 func LayerNorm(x *Tensor, dims int, weight, bias *Tensor, eps float64) *Tensor {
 	return normalize("LayerNorm", x, dims, weight, bias, func(rows *Tensor) *Tensor {
-		return rows.Sub(rows.Mean(-1).Unsqueeze(-1)).RMSNorm(eps)
+		return rows.Sub(rows.Mean(-1, KeepDims)).RMSNorm(eps)
 	})
 }
 

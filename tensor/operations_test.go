@@ -153,7 +153,7 @@ func TestGradientsAtKinks(t *testing.T) {
 }
 
 func TestEveryOperationHasARow(t *testing.T) {
-	covered := map[string]bool{}
+	covered := adaptedNames(t)
 	for _, r := range rows() {
 		covered[strings.Fields(r.name)[0]] = true
 	}
@@ -171,10 +171,25 @@ func TestEveryOperationHasARow(t *testing.T) {
 		}
 		for _, decl := range file.Decls {
 			if fn, ok := decl.(*ast.FuncDecl); ok && fn.Name.IsExported() && returnsTensor(fn) && !covered[fn.Name.Name] {
-				t.Errorf("%s in %s has no row", fn.Name, path)
+				t.Errorf("%s in %s has neither a row nor a place in the adaptor of TestOpCases", fn.Name, path)
 			}
 		}
 	}
+}
+
+// adaptedNames returns the names that the adaptor of TestOpCases selects, such as the methods it calls.
+func adaptedNames(t *testing.T) map[string]bool {
+	file, err := parser.ParseFile(token.NewFileSet(), "opcases_adaptor_test.go", nil, parser.SkipObjectResolution)
+	if err != nil {
+		t.Fatal(err)
+	}
+	names := map[string]bool{}
+	for n := range ast.Preorder(file) {
+		if selector, ok := n.(*ast.SelectorExpr); ok {
+			names[selector.Sel.Name] = true
+		}
+	}
+	return names
 }
 
 func returnsTensor(fn *ast.FuncDecl) bool {

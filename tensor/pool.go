@@ -19,7 +19,7 @@ type PoolOptions struct {
 
 	// An average divides by Divisor if that is set. Otherwise it counts the window's elements, and its
 	// padding too unless that is excluded.
-	Divisor        int
+	Divisor        *int
 	ExcludePadding bool
 }
 
@@ -63,10 +63,13 @@ func AvgPool2d(x *Tensor, o PoolOptions) *Tensor {
 	if slices.ContainsFunc(o.Dilation, func(d int) bool { return d != 1 }) {
 		trace.Failf("AvgPool2d: an average takes no dilation")
 	}
+	if o.Divisor != nil && *o.Divisor == 0 {
+		trace.Failf("AvgPool2d: the divisor is zero")
+	}
 	return o.pool("AvgPool2d", 2, x, func(r *trace.Recorder, x node, all []sweep) node {
 		sum := fold(r, graph.Sum, windows(r, x, all, 0), overTaps)
-		if o.Divisor != 0 {
-			return r.Apply(graph.Div, sum, splat(r, sum, float64(o.Divisor)))
+		if o.Divisor != nil {
+			return r.Apply(graph.Div, sum, splat(r, sum, float64(*o.Divisor)))
 		}
 		return r.Apply(graph.Div, sum, spread(r, o.counts(r, x, all), sum))
 	})

@@ -1,9 +1,16 @@
 package tensor
 
 import (
+	"math"
+	"slices"
+
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/trace"
 )
+
+// KeepDims, given among a reduction's dimensions, keeps those with size 1 rather than drop them, so
+// that the result broadcasts against the operand: x.Sub(x.Mean(-1, KeepDims)).
+const KeepDims = math.MinInt
 
 // Sum adds up the given dimensions, or all if none is given, and drops them. Booleans and integers
 // are summed as I64.
@@ -16,11 +23,10 @@ func (t *Tensor) Sum(dims ...int) *Tensor {
 	})
 }
 
-// Mean averages over the given dimensions, or all if none is given, and drops them. The result is floats.
+// Mean averages over the given dimensions, or all if none is given, and drops them. It takes floats.
 func (t *Tensor) Mean(dims ...int) *Tensor {
-	return t.reduce("Mean", dims, func(r *trace.Recorder, x node, set graph.Axes) node {
-		return mean(r, r.Cast(x, floating(x.DType)), set)
-	})
+	floats("Mean", t)
+	return t.reduce("Mean", dims, mean)
 }
 
 // Max returns the largest element over the given dimensions, or all if none is given, and drops them.
@@ -38,8 +44,14 @@ func (t *Tensor) extreme(name string, op graph.Op, dims []int) *Tensor {
 
 // ArgMax returns the index of the first largest element along dim, and drops that dimension. NaN
 // counts as the largest.
-func (t *Tensor) ArgMax(dim int) *Tensor {
-	return t.reduce("ArgMax", []int{dim}, func(r *trace.Recorder, x node, set graph.Axes) node {
+func (t *Tensor) ArgMax(dim int) *Tensor { return t.firstExtreme("ArgMax", graph.ReduceMax, dim) }
+
+// ArgMin is [Tensor.ArgMax] for the smallest element. NaN counts as the smallest.
+func (t *Tensor) ArgMin(dim int) *Tensor { return t.firstExtreme("ArgMin", graph.ReduceMin, dim) }
+
+func (t *Tensor) firstExtreme(name string, op graph.Op, dim int) *Tensor {
+	axis(name, dim, max(t.in(name).Rank(), 1))
+	return t.reduce(name, []int{dim}, func(r *trace.Recorder, x node, set graph.Axes) node {
 		x = nonEmpty(r, x, set)
 		line := graph.Layout{Shape: x.Shape, Strides: make([]int, x.Rank())}
 		for d, size := range x.Shape {
@@ -48,9 +60,9 @@ func (t *Tensor) ArgMax(dim int) *Tensor {
 			}
 		}
 		index := r.View(r.Emit(graph.Iota, graph.Type{Shape: []int{count(x, set)}}, graph.Attr{}), line)
-		largest := r.Apply(graph.Eq, x, spread(r, fold(r, graph.ReduceMax, x, set), x))
-		largest = r.Apply(graph.Or, largest, not(r, r.Apply(graph.Eq, x, x)))
-		return fold(r, graph.ReduceMin, r.Apply(graph.Where, largest, index, r.Const(index.Type, 1<<62)), set)
+		attains := r.Apply(graph.Eq, x, spread(r, fold(r, op, x, set), x))
+		attains = r.Apply(graph.Or, attains, not(r, r.Apply(graph.Eq, x, x)))
+		return fold(r, graph.ReduceMin, r.Apply(graph.Where, attains, index, r.Const(index.Type, 1<<62)), set)
 	})
 }
 
@@ -84,10 +96,13 @@ func (t *Tensor) RMSNorm(eps float64) *Tensor {
 	return (*Tensor)(r.Result(narrowed(r, r.Emit(graph.RMSNorm, graph.Type{}, graph.Attr{Axes: set}, wide, epsilon), x.DType())))
 }
 
-// reduce applies a formula that folds dims to size 1, and then drops them.
+// reduce applies a formula that folds dims to size 1, and drops them unless told to keep them.
 func (t *Tensor) reduce(name string, dims []int, formula func(*trace.Recorder, node, graph.Axes) node) *Tensor {
 	x := t.in(name)
-	set := graph.AllAxes(x.Rank())
+	set, keep := graph.AllAxes(x.Rank()), slices.Index(dims, KeepDims)
+	if keep >= 0 {
+		dims = slices.Concat(dims[:keep], dims[keep+1:])
+	}
 	if len(dims) > 0 {
 		set = axes(name, dims, x.Rank())
 	}
@@ -96,6 +111,8 @@ func (t *Tensor) reduce(name string, dims []int, formula func(*trace.Recorder, n
 		for d, size := range x.Shape() {
 			if !set.Has(d) {
 				kept = append(kept, size)
+			} else if keep >= 0 {
+				kept = append(kept, 1)
 			}
 		}
 		r := trace.Begin(name, x)
@@ -112,10 +129,13 @@ func mean(r *trace.Recorder, x node, set graph.Axes) node {
 	return r.Apply(graph.Div, sum, splat(r, sum, float64(count(x, set))))
 }
 
-// spread broadcasts x to like's shape.
-func spread(r *trace.Recorder, x, like node) node {
-	return r.View(x, graph.RowMajor(x.Shape).Expand(like.Shape))
+// stretch broadcasts x to a shape.
+func stretch(r *trace.Recorder, x node, shape ...int) node {
+	return r.View(x, graph.RowMajor(x.Shape).Expand(shape))
 }
+
+// spread broadcasts x to like's shape.
+func spread(r *trace.Recorder, x, like node) node { return stretch(r, x, like.Shape...) }
 
 // count returns how many elements of x fold into each result.
 func count(x node, set graph.Axes) int {
@@ -135,7 +155,7 @@ func nonEmpty(r *trace.Recorder, x node, set graph.Axes) node {
 	return x
 }
 
-// floats and integers return t as an operand that must have such a dtype.
+// floats, integers and numbers return t as an operand that must have such a dtype.
 func floats(op string, t *Tensor) *trace.Tensor {
 	if !t.in(op).DType().IsFloat() {
 		trace.Failf("%s: needs floats, not %s", op, t.DType())
@@ -146,6 +166,13 @@ func floats(op string, t *Tensor) *trace.Tensor {
 func integers(op string, t *Tensor) *trace.Tensor {
 	if !t.in(op).DType().IsInt() {
 		trace.Failf("%s: needs integers, not %s", op, t.DType())
+	}
+	return t.in(op)
+}
+
+func numbers(op string, t *Tensor) *trace.Tensor {
+	if t.in(op).DType() == Bool {
+		trace.Failf("%s: not defined on bool", op)
 	}
 	return t.in(op)
 }

@@ -25,6 +25,36 @@ func (t *Tensor) Chunk(n, dim int) []*Tensor {
 	return parts
 }
 
+// SplitEvery returns views of consecutive parts of the given size along dim. The last may be smaller.
+func (t *Tensor) SplitEvery(size, dim int) []*Tensor {
+	length := t.Dim(axis("SplitEvery", dim, t.in("SplitEvery").Rank()))
+	if size < 0 || size == 0 && length > 0 {
+		trace.Failf("SplitEvery: parts of size %d", size)
+	}
+	parts := []*Tensor{t.Narrow(dim, 0, min(size, length))}
+	for start := size; start < length; start += size {
+		parts = append(parts, t.Narrow(dim, start, min(size, length-start)))
+	}
+	return parts
+}
+
+// SplitInto returns views of consecutive parts along dim, whose sizes must add up to its own. They are
+// plain views: for sizes that change from call to call, see [Tensor.Split].
+func (t *Tensor) SplitInto(sizes []int, dim int) []*Tensor {
+	length := t.Dim(axis("SplitInto", dim, t.in("SplitInto").Rank()))
+	parts, start := make([]*Tensor, 0, len(sizes)), 0
+	for _, size := range sizes {
+		if size < 0 || size > length-start {
+			break
+		}
+		parts, start = append(parts, t.Narrow(dim, start, size)), start+size
+	}
+	if len(parts) < len(sizes) || start != length {
+		trace.Failf("SplitInto: the sizes %v are negative or do not add up to %d", sizes, length)
+	}
+	return parts
+}
+
 // Unbind returns a view of each index along dim, without that dimension.
 func (t *Tensor) Unbind(dim int) []*Tensor {
 	x := t.in("Unbind")
@@ -94,7 +124,8 @@ func fromPieces(pieces []*trace.Tensor) []*Tensor {
 	return tensors
 }
 
-// Cat joins tensors along dim. Their other dimensions must agree.
+// Cat joins tensors along dim. Their other dimensions must agree, but as in PyTorch, an empty vector
+// fits anywhere.
 func Cat(dim int, tensors ...*Tensor) *Tensor { return cat("Cat", dim, tensors) }
 
 // Stack joins tensors of one shape along a new dimension dim.
@@ -116,6 +147,11 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 	}
 	for i, t := range tensors {
 		parts[i] = t.To(dtype).in(op)
+	}
+	if slices.ContainsFunc(parts, func(x *trace.Tensor) bool { return x.Rank() > 1 }) {
+		parts = slices.DeleteFunc(parts, isEmptyVector)
+	} else if !slices.ContainsFunc(parts, func(x *trace.Tensor) bool { return !isEmptyVector(x) }) {
+		dim = 0
 	}
 	rank := parts[0].Rank()
 	d := axis(op, dim, rank)
@@ -139,6 +175,8 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 	}
 	return (*Tensor)(concatenate(parts))
 }
+
+func isEmptyVector(x *trace.Tensor) bool { return x.Rank() == 1 && !x.IsPiece() && x.Dim(0) == 0 }
 
 // checkFit panics unless the parts agree in all dimensions from one on, but for d.
 func checkFit(op string, parts []*trace.Tensor, d, from int) {

@@ -51,7 +51,6 @@ var reductionRows = []row{
 	{"Sum of booleans", in(bools(1, 0, 1)), func(x []T) T { return x[0].Sum() }, i64(2).as()},
 	{"Sum widens", in(i32(math.MaxInt32, 1)), func(x []T) T { return x[0].Sum() }, i64(1 << 31).as()},
 	{"Mean", in(six), func(x []T) T { return x[0].Mean(0) }, f32(2.5, 3.5, 4.5)},
-	{"Mean of integers", in(i64(1, 2)), func(x []T) T { return x[0].Mean() }, f32(1.5).as()},
 	{"Mean of nothing", in(none), func(x []T) T { return x[0].Mean(1) }, f32(nan, nan)},
 	{"Max", in(unsorted), func(x []T) T { return x[0].Max(1) }, f32(3, 6)},
 	{"Max keeps NaN", in(f32(1, nan, -inf, -inf).as(2, 2)), func(x []T) T { return x[0].Max(1) }, f32(nan, -inf)},

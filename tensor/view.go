@@ -110,7 +110,10 @@ func (t *Tensor) Contiguous() *Tensor {
 // Transpose returns a view with two dimensions exchanged.
 func (t *Tensor) Transpose(a, b int) *Tensor {
 	x := t.in("Transpose")
-	a, b = axis("Transpose", a, x.Rank()), axis("Transpose", b, x.Rank())
+	a, b = axis("Transpose", a, max(x.Rank(), 1)), axis("Transpose", b, max(x.Rank(), 1))
+	if x.Rank() == 0 {
+		return t.Reshape()
+	}
 	return relayout(x, graph.Axis(a)|graph.Axis(b), func(l graph.Layout) graph.Layout { return l.Transpose(a, b) })
 }
 
@@ -131,6 +134,16 @@ func (t *Tensor) Permute(dims ...int) *Tensor {
 		}
 	}
 	return relayout(x, moved, func(l graph.Layout) graph.Layout { return l.Permute(order) })
+}
+
+// MoveDim returns a view in which one dimension has moved to another place. The others keep their order.
+func (t *Tensor) MoveDim(from, to int) *Tensor {
+	order := make([]int, t.in("MoveDim").Rank())
+	for d := range order {
+		order[d] = d
+	}
+	from, to = axis("MoveDim", from, len(order)), axis("MoveDim", to, len(order))
+	return t.Permute(slices.Insert(slices.Delete(order, from, from+1), to, from)...)
 }
 
 // Narrow returns a view of length indices along dim, from start on. A negative start counts from the end.
@@ -172,6 +185,19 @@ func (t *Tensor) Squeeze(dim int) *Tensor {
 	return t.Select(dim, 0)
 }
 
+// SqueezeAll returns a view without those of the given dimensions that have size 1. With none given,
+// it looks at them all.
+func (t *Tensor) SqueezeAll(dims ...int) *Tensor {
+	rank := t.in("SqueezeAll").Rank()
+	set := axes("SqueezeAll", dims, rank)
+	for d := rank - 1; d >= 0; d-- {
+		if len(dims) == 0 || set.Has(d) {
+			t = t.Squeeze(d)
+		}
+	}
+	return t
+}
+
 // Unsqueeze returns a view with a new dimension of size 1 at dim.
 func (t *Tensor) Unsqueeze(dim int) *Tensor {
 	x := t.in("Unsqueeze")
@@ -209,4 +235,18 @@ func (t *Tensor) Flip(dims ...int) *Tensor {
 	x := t.in("Flip")
 	set := axes("Flip", dims, x.Rank())
 	return relayout(x, set, func(l graph.Layout) graph.Layout { return l.Flip(set) }).Clone()
+}
+
+// withAxis returns t and dim as an index from the front. As in PyTorch, rank 0 counts as one element
+// along dimension 0.
+func (t *Tensor) withAxis(op string, dim int) (*Tensor, int) {
+	d := axis(op, dim, max(t.in(op).Rank(), 1))
+	return t.atLeastVector(), d
+}
+
+func (t *Tensor) atLeastVector() *Tensor {
+	if t.Rank() == 0 {
+		return t.Reshape(1)
+	}
+	return t
 }
