@@ -102,8 +102,9 @@ func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
 	case d.uses == 0:
 		return e.cost > maxRepeatCost || len(e.streams) > 2 // only prologues use it
 	}
-	// Computing it later would keep two values alive in place of one.
-	postpones := len(e.streams) > 1 && d.farthest > stage
+	// Computing it later would keep two values alive in place of one, or a wider one.
+	wider := len(e.streams) == 1 && e.streams[0].Op != graph.Input && n.DType.IsFloat() && e.streams[0].Bytes() > n.Bytes()
+	postpones := (len(e.streams) > 1 || wider && n.Op == graph.Cast) && d.farthest > stage
 	return postpones || e.cost > maxCost || d.uses > 1 && (len(e.streams) > 1 || e.cost > maxRepeatCost)
 }
 
