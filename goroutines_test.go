@@ -94,6 +94,25 @@ func TestGoroutinesLoseNoGradient(t *testing.T) {
 	})
 }
 
+func TestGoroutinesEachTakeAPieceOfASplit(t *testing.T) {
+	const rows, readers = 256, 4
+	split, x := gocompile.Compile((*tensor.Tensor).SplitBy), tensor.Arange(rows)
+	for range 500 {
+		pieces, start := split(x, tensor.Ones(tensor.I64, rows)), make(chan struct{})
+		var wg sync.WaitGroup
+		for row := rows - readers; row < rows; row++ {
+			wg.Go(func() {
+				<-start
+				if got := pieces[row].Ints(); len(got) != 1 || got[0] != row {
+					t.Errorf("piece %d is %v", row, got)
+				}
+			})
+		}
+		close(start)
+		wg.Wait()
+	}
+}
+
 func TestGoroutineStartedByAStep(t *testing.T) {
 	type tensors struct{ read, written, pending, zeros, leaf *tensor.Tensor }
 	for name, c := range map[string]struct {

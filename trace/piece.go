@@ -3,6 +3,7 @@ package trace
 import (
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gocompile/gocompile/graph"
 )
@@ -18,7 +19,8 @@ import (
 type split struct {
 	rows   int
 	counts *Tensor // i64; nil in eager mode
-	sizes  []int   // nil until the host knows them
+	// sizes is nil until the host knows them. Pieces that outlive their call may find out on several goroutines.
+	sizes atomic.Pointer[[]int]
 }
 
 // piece says which group a tensor's rows are.
@@ -39,7 +41,10 @@ var pieceSize = Cause{
 // nothing else refers to must be given, and they must have been checked.
 func (t *Tensor) Split(sizes []int, counts *Tensor) []*Tensor {
 	l := t.Layout()
-	s := &split{l.Shape[0], counts, sizes}
+	s := &split{rows: l.Shape[0], counts: counts}
+	if sizes != nil {
+		s.sizes.Store(&sizes)
+	}
 	if counts == nil && current().recorder != nil {
 		s.counts = FromHost(graph.I64, []int{len(sizes)}, func(bytes []byte) {
 			for i, size := range sizes {
@@ -59,28 +64,31 @@ func (t *Tensor) Split(sizes []int, counts *Tensor) []*Tensor {
 }
 
 func (s *split) groups() int {
-	if s.sizes != nil {
-		return len(s.sizes)
+	if sizes := s.sizes.Load(); sizes != nil {
+		return len(*sizes)
 	}
 	return s.counts.storage.length
 }
 
 func (s *split) hostSizes() []int {
-	if s.sizes == nil && s.counts.IsShapeOnly() {
-		// With no values to go by, plan for an even split.
-		s.sizes = make([]int, s.groups())
-		for i := range s.sizes {
-			s.sizes[i] = (s.rows + i) / len(s.sizes)
-		}
+	if sizes := s.sizes.Load(); sizes != nil {
+		return *sizes
 	}
-	if s.sizes == nil {
+	sizes := make([]int, s.groups())
+	if s.counts.IsShapeOnly() {
+		// With no values to go by, plan for an even split.
+		for i := range sizes {
+			sizes[i] = (s.rows + i) / len(sizes)
+		}
+	} else {
 		s.counts.Host(pieceSize, func(bytes []byte) {
-			for word := range slices.Chunk(bytes, 8) {
-				s.sizes = append(s.sizes, int(binary.LittleEndian.Uint64(word)))
+			for i := range sizes {
+				sizes[i] = int(binary.LittleEndian.Uint64(bytes[8*i:]))
 			}
 		})
 	}
-	return s.sizes
+	s.sizes.Store(&sizes)
+	return sizes
 }
 
 // cutsLike reports whether two splits make the same groups, as those of the rows and of their routing
@@ -107,7 +115,7 @@ func sameValue(a, b *graph.Node) bool {
 func isCopy(n *graph.Node) bool { return n.Op == graph.Cast && n.DType == n.Args[0].DType }
 
 func (s *split) keepSize() {
-	if s.sizes == nil {
+	if s.sizes.Load() == nil {
 		s.counts.Keep()
 	}
 }
