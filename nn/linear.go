@@ -39,11 +39,15 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // Members has "weight", "bias" and, with no name, the adapter.
 func (l *Linear) Members() Group {
-	members := Group{"weight": Parameter(l.Weight), "bias": Parameter(l.Bias)}
+	members := weightAndBias(l.Weight, l.Bias)
 	if l.Adapter != nil {
 		members[""] = l.Adapter
 	}
 	return members
+}
+
+func weightAndBias(weight, bias *tensor.Tensor) Group {
+	return Group{"weight": Parameter(weight), "bias": Parameter(bias)}
 }
 
 // AddLoRA freezes the weight and the bias, and gives the layer a new adapter to train instead.

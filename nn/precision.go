@@ -32,11 +32,11 @@ func SetDType(m Module, dtype tensor.DType) {
 	}
 }
 
-// inPrecisionOf calls a product of x and a weight. Unless an Autocast says otherwise, it
-// is taken in x's dtype, whatever the weight is stored in. Converting inside the product,
-// rather than before it, leaves the tape no copy of the weight.
-func inPrecisionOf(x, weight *tensor.Tensor, product func() *tensor.Tensor) (y *tensor.Tensor) {
-	if x.DType() == weight.DType() || graph.Wide(x.DType()) != tensor.F32 || trace.Autocast() != graph.None {
+// inPrecisionOf calls a product of x and weights. Unless an Autocast says otherwise, it
+// is taken in x's dtype, whatever the weights are stored in. Converting inside the product,
+// rather than before it, leaves the tape no copy of them.
+func inPrecisionOf(x *tensor.Tensor, product func() *tensor.Tensor) (y *tensor.Tensor) {
+	if graph.Wide(x.DType()) != tensor.F32 || trace.Autocast() != graph.None {
 		return product()
 	}
 	tensor.Autocast(x.DType(), func() { y = product() })
@@ -45,5 +45,8 @@ func inPrecisionOf(x, weight *tensor.Tensor, product func() *tensor.Tensor) (y *
 
 // project returns x·weightᵀ.
 func project(x, weight *tensor.Tensor) *tensor.Tensor {
-	return inPrecisionOf(x, weight, func() *tensor.Tensor { return x.MatMul(weight.T()) })
+	if x.DType() == weight.DType() {
+		return x.MatMul(weight.T())
+	}
+	return inPrecisionOf(x, func() *tensor.Tensor { return x.MatMul(weight.T()) })
 }
