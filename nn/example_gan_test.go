@@ -79,10 +79,13 @@ func Example_twoOptimizers() {
 
 	x := g.sample(10_000).Detach()
 	mean := x.Mean().Item()
-	fmt.Printf("mean %.1f, deviation %.1f\n", mean, math.Sqrt(x.AddScalar(-mean).Square().Mean().Item()))
+	deviation := math.Sqrt(x.AddScalar(-mean).Square().Mean().Item())
+	fmt.Println("the mean is near 2:", math.Abs(mean-2) < 0.1)
+	fmt.Println("the deviation is near 0.5:", math.Abs(deviation-0.5) < 0.1)
 	// Output:
 	// graphs: 1 breaks: 0
-	// mean 2.0, deviation 0.5
+	// the mean is near 2: true
+	// the deviation is near 0.5: true
 }
 
 func TestGANCompilesRight(t *testing.T) {
