@@ -35,6 +35,7 @@ type mode struct {
 	plain     bool
 	rehearse  bool // each function first runs in a call that fails
 	jitter    float64
+	unrounded bool                    // F32 stands in for the halves
 	functions map[int]*trace.Function // by stage
 }
 
@@ -45,7 +46,7 @@ func compiled(name string, config trace.Config) mode {
 
 func TestProgramsAgreeInEveryMode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.Custom(func(t *rapid.T) program { return drawProgram(t, exact, smooth) }).Draw(t, "program")
+		p := rapid.Custom(func(t *rapid.T) program { return drawProgram(t, precisions, exact, smooth) }).Draw(t, "program")
 		modes := []mode{
 			{name: "eager"},
 			compiled("reference", trace.Config{Reference: true}),
@@ -53,7 +54,7 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 			compiled("rehearsed, without "+p.off, trace.Config{Passes: passes.Options{Off: []string{p.off}}}),
 		}
 		modes[len(modes)-1].rehearse = true
-		listings := ""
+		listings := fmt.Sprintf("\n%s with %s, autocast to %s", p.usual, p.other, p.autocast)
 		for i, c := range p.calls {
 			want, fault := p.run(mode{plain: true}, c)
 			listings += fmt.Sprintf("\ncall %d %+v%s", i, c, &want.listing)
@@ -66,7 +67,7 @@ func TestProgramsAgreeInEveryMode(t *testing.T) {
 			for _, mode := range modes {
 				got, err := p.run(mode, c)
 				if err == nil {
-					err = compare(got.seen, want.seen, tolerance)
+					err = compare(got.seen, want.seen, p.toleranceOf)
 				}
 				if err != nil {
 					t.Fatalf("%s: %v%s", mode.name, err, listings)
@@ -89,7 +90,7 @@ func (p *program) begin(m *machine, c call) {
 			}
 		}
 		m.note("\nv%d =", i)
-		m.values = append(m.values, m.source(in.dtype, shape, in.layout, in.leaf))
+		m.values = append(m.values, m.source(m.dtypes()[in.dtype], shape, in.layout, in.leaf))
 	}
 }
 
@@ -99,7 +100,10 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
 		}
 	}()
-	m = &machine{plain: mode.plain, jitter: mode.jitter}
+	m = &machine{plain: mode.plain, jitter: mode.jitter, precision: p.precision}
+	if mode.unrounded {
+		m.precision = p.unrounded()
+	}
 	p.begin(m, c)
 	for stage, statements := range p.stages {
 		m.note("\nstage %d", stage)
@@ -120,6 +124,9 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 	m.backward(slices.DeleteFunc(slices.Clone(m.values), func(x value) bool { return !x.RequiresGrad() })...)
 	for i, x := range m.sources {
 		m.observe(fmt.Sprint("source ", i), x)
+	}
+	m.fedBack = true
+	for i, x := range m.sources {
 		m.observe(fmt.Sprint("gradient of source ", i), x.Grad())
 	}
 	return m, nil
@@ -133,12 +140,15 @@ func (p *program) isWellConditioned(c call, seen []observation) bool {
 	if slices.ContainsFunc(seen, func(o observation) bool { return magnitude(o.elements) > maxMagnitude }) {
 		return false
 	}
+	if p.rounding() > 0 && !p.survivesHalves(c, seen) {
+		return false
+	}
 	// NaN is left to fail: short of overflow no program makes one, but memory never written holds it.
 	if p.numbers == exact || slices.ContainsFunc(seen, func(o observation) bool { return slices.ContainsFunc(o.elements, math.IsNaN) }) {
 		return true
 	}
 	nearby, err := p.run(mode{plain: true, jitter: 0x1p-20}, c)
-	return err != nil || compare(nearby.seen, seen, tolerance/4) == nil
+	return err != nil || compare(nearby.seen, seen, func(o observation) float64 { return p.toleranceOf(o) / 4 }) == nil
 }
 
 func magnitude(elements []float64) (most float64) {
@@ -150,12 +160,12 @@ func magnitude(elements []float64) (most float64) {
 	return most
 }
 
-func compare(got, want []observation, tolerance float64) error {
+func compare(got, want []observation, tolerance func(observation) float64) error {
 	for i, w := range want {
 		if i >= len(got) || got[i].what != w.what {
 			return fmt.Errorf("saw %q, want %q", got[min(i, len(got)-1)].what, w.what)
 		}
-		limit := tolerance * (1 + magnitude(w.elements))
+		limit := tolerance(w) * (1 + magnitude(w.elements))
 		for j, v := range got[i].elements {
 			if !(math.Abs(v-w.elements[j]) <= limit) {
 				from, to := max(j-4, 0), min(j+12, len(w.elements))

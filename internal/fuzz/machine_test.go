@@ -15,6 +15,7 @@ type value = *tensor.Tensor
 type machine struct {
 	call
 	numbers regime
+	precision
 	// plain spells Checkpoint and Split in other operations, so that they have an oracle too.
 	plain  bool
 	state  rand.PCG
@@ -28,6 +29,8 @@ type machine struct {
 	values  []value // what statements choose from
 	sources []value // the whole storages that came from the host
 	seen    []observation
+	// fedBack is set once a gradient has been used as a value.
+	fedBack bool
 
 	choices []uint8 // of the present statement
 	body    []statement
@@ -39,6 +42,8 @@ type machine struct {
 type observation struct {
 	what     string
 	elements []float64
+	// ofGradient is set if it may depend on a gradient, whose terms the modes add in different orders.
+	ofGradient bool
 }
 
 func (m *machine) observe(what string, x value) {
@@ -47,7 +52,7 @@ func (m *machine) observe(what string, x value) {
 		return
 	}
 	elements := tensor.ToSlice[float64](x)
-	m.seen = append(m.seen, observation{fmt.Sprintf("%s %s%v grad=%v", what, x.DType(), x.Shape(), x.RequiresGrad()), elements})
+	m.seen = append(m.seen, observation{fmt.Sprintf("%s %s%v grad=%v", what, x.DType(), x.Shape(), x.RequiresGrad()), elements, m.fedBack})
 }
 
 func (m *machine) note(format string, args ...any) { fmt.Fprintf(&m.listing, " "+format, args...) }
@@ -123,7 +128,7 @@ func (m *machine) operand(fits ...func(value) bool) value {
 		return x.Len() <= maxElements && !slices.ContainsFunc(fits, func(fit func(value) bool) bool { return !fit(x) })
 	})
 	if x == nil {
-		return m.fresh(tensor.F32, m.sizes[0], m.sizes[1])
+		return m.fresh(m.usual, m.sizes[0], m.sizes[1])
 	}
 	return x
 }
@@ -143,7 +148,7 @@ func (m *machine) shaped(shape ...int) value {
 			return x
 		}
 	}
-	return m.fresh(tensor.F32, shape...)
+	return m.fresh(m.usual, shape...)
 }
 
 // partner returns a value that broadcasts to x's shape.
@@ -158,7 +163,7 @@ func (m *machine) partner(x value) value {
 	if len(shape) > 0 && m.choose(2) == 1 {
 		shape[m.choose(len(shape))] = 1
 	}
-	return m.fresh(dtypes[m.choose(len(dtypes))], shape...)
+	return m.fresh(m.dtypes()[m.choose(dtypeDraws)], shape...)
 }
 
 func stretches(from, to []int) bool {
@@ -218,7 +223,7 @@ func (m *machine) data(dtype tensor.DType, shape []int) value {
 	case tensor.I64:
 		return tensor.FromSlice(generate(n, func() int { return m.random.IntN(7) - 3 }), shape...)
 	}
-	return tensor.FromSlice(generate(n, func() float64 { return float64(m.random.IntN(9)-4) / 2 * (1 + m.jitter) }), shape...)
+	return tensor.FromSliceAs(dtype, generate(n, func() float64 { return float64(m.random.IntN(9)-4) / 2 * (1 + m.jitter) }), shape...)
 }
 
 // indices returns integers below limit, which must be positive unless the shape is empty.

@@ -43,9 +43,10 @@ func init() {
 		row("Rsqrt", 1, smooth, unary(func(x value) value { return positive(x).Rsqrt() })),
 		row("Log", 1, smooth, unary(func(x value) value { return positive(x).Log() })),
 		row("Scale", 2, either, func(m *machine) value { return m.operand().Scale(m.factor) }),
-		row("Dropout", 1, either, func(m *machine) value { return m.operand(isFloat).Dropout(0.5) }),
-		row("To", 2, exact, func(m *machine) value { return m.operand().To(dtypes[len(dtypes)-1-m.number("dtype", 4)]) }),
-		row("Full", 2, either, func(m *machine) value { return tensor.Full(tensor.F32, m.factor, m.operand().Shape()...) }),
+		row("Dropout", 1, either, func(m *machine) value { return dropout(m.operand(isFloat)) }),
+		row("To", 2, exact, func(m *machine) value { return m.operand().To(m.dtypes()[m.number("dtype", dtypeDraws)]) }),
+		row("ToFloat", 1, smooth, func(m *machine) value { return m.operand().To(m.dtypes()[m.number("dtype", floatDraws)]) }),
+		row("Full", 2, either, func(m *machine) value { return tensor.Full(m.usual, m.factor, m.operand().Shape()...) }),
 		row("Arange", 1, either, func(m *machine) value { return tensor.Arange(m.sizes[m.choose(4)]) }),
 
 		row("Add", 4, either, binary(value.Add)),
@@ -96,6 +97,7 @@ func init() {
 		}),
 		row("Grad", 1, either, func(m *machine) value {
 			if x := m.sources[m.number("source", len(m.sources))]; x.Grad() != nil {
+				m.fedBack = true
 				return x.Grad()
 			}
 			return nil
@@ -109,6 +111,10 @@ func init() {
 			tensor.NoGrad(func() { m.run(m.body) })
 			return nil
 		}},
+		{name: "Autocast", weight: 3, nests: true, run: func(m *machine) value {
+			tensor.Autocast(m.autocast, func() { m.run(m.body) })
+			return nil
+		}},
 		{name: "Checkpoint", weight: 3, nests: true, run: checkpoint},
 		{name: "Backward", weight: 5, outermost: true, run: func(m *machine) value {
 			m.backward(m.operand(isFloat, value.RequiresGrad), m.operand(isFloat))
@@ -117,7 +123,25 @@ func init() {
 	}
 }
 
-func positive(x value) value { return x.To(tensor.F32).Square().AddScalar(1) }
+func positive(x value) value { return floats(x).Square().AddScalar(1) }
+
+func floats(x value) value {
+	if isFloat(x) {
+		return x
+	}
+	return x.To(tensor.F32)
+}
+
+// dropout takes F64, which Dropout refuses, through F32.
+func dropout(x value) value {
+	if x.DType() == tensor.F64 {
+		return x.To(tensor.F32).Dropout(0.5).To(tensor.F64)
+	}
+	return x.Dropout(0.5)
+}
+
+// times is a product of floats whose dtypes may differ.
+func times(x, y value) value { return x.MatMul(y.To(x.DType())) }
 
 func unary(op func(value) value) func(*machine) value {
 	return func(m *machine) value { return op(m.operand()) }
@@ -178,17 +202,17 @@ func matMul(m *machine) value {
 		m.note("by its transpose")
 		return x.MatMul(x.T())
 	case kind == 2:
-		return x.MatMul(m.shaped(inner))
+		return times(x, m.shaped(inner))
 	case kind == 3:
-		return x.MatMul(m.shaped(append(x.Shape()[:max(x.Rank()-2, 0)], inner, columns)...))
+		return times(x, m.shaped(append(x.Shape()[:max(x.Rank()-2, 0)], inner, columns)...))
 	}
-	return x.MatMul(m.shaped(inner, columns))
+	return x.MatMul(m.shaped(inner, columns)) // refused if the dtypes differ, but for under Autocast
 }
 
 func crossEntropy(m *machine) value {
 	logits := m.operand(isFloat, hasRank(2)).Flatten(0, -2)
 	if m.flip("project") {
-		logits = logits.MatMul(m.shaped(logits.Dim(1), m.sizes[2]+1))
+		logits = times(logits, m.shaped(logits.Dim(1), m.sizes[2]+1))
 	}
 	if logits.Dim(1) == 0 {
 		return nil
@@ -204,7 +228,7 @@ func attention(m *machine) value {
 	q := x.Unsqueeze(0).Flatten(0, -3).Unsqueeze(0)
 	k, v := q, q
 	if m.flip("cross") {
-		k, v = m.shaped(1, 1, m.sizes[2], x.Dim(-1)), m.shaped(1, 1, m.sizes[2], x.Dim(-1))
+		k, v = m.shaped(1, 1, m.sizes[2], x.Dim(-1)).To(x.DType()), m.shaped(1, 1, m.sizes[2], x.Dim(-1)).To(x.DType())
 	}
 	mask := []tensor.Mask{nil, tensor.Causal, tensor.SlidingWindow(m.offset + 1)}[m.number("mask", 3)]
 	return tensor.Attention(q, k, v, tensor.WithMask(mask))
@@ -237,7 +261,8 @@ func index(m *machine) value {
 	case 1:
 		return x.Gather(d, m.indices(size, shape...))
 	}
-	return x.To(tensor.F32).IndexAdd(d, m.indices(size, shape[d]), m.shaped(shape...))
+	x = floats(x)
+	return x.IndexAdd(d, m.indices(size, shape[d]), m.shaped(shape...).To(x.DType()))
 }
 
 // write changes a value or a part of it, often from elements that overlap those.
@@ -263,7 +288,7 @@ func write(m *machine) value {
 		default:
 			y = m.partner(x)
 		}
-		if y.DType() > x.DType() && y.DType().IsFloat() {
+		if isFloat(y) && !isFloat(x) {
 			y = m.fresh(x.DType(), x.Shape()...)
 		}
 		switch m.number("add,copy,mul,fill,scale", 5) {
@@ -305,6 +330,7 @@ func foreach(m *machine) value {
 				x.AddInPlace(total.Clamp(-1, 1))
 			}
 			if grad := x.Grad(); grad != nil {
+				m.fedBack = true
 				if x.SubInPlace(grad.ScaleInPlace(0.5)); zero {
 					x.SetGrad(nil)
 				}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/passes"
-	"github.com/gocompile/gocompile/tensor"
 	"pgregory.net/rapid"
 )
 
@@ -13,7 +12,8 @@ import (
 // choose from when it runs, so any list of statements suits any inputs.
 type program struct {
 	numbers regime
-	inputs  []input
+	precision
+	inputs []input
 	// Stages run in order: eager code, a compiled function, another, and eager code again.
 	stages [4][]statement
 	keep   uint8 // which of a function's values are results, beside its last
@@ -32,7 +32,7 @@ const (
 )
 
 type input struct {
-	dtype  tensor.DType
+	dtype  int   // an index into the program's dtypes
 	dims   []int // indices into a call's sizes
 	layout int
 	leaf   bool
@@ -52,9 +52,6 @@ type statement struct {
 	body    []statement
 }
 
-// dtypes lists each as often as it should be drawn.
-var dtypes = []tensor.DType{tensor.F32, tensor.F32, tensor.F32, tensor.F32, tensor.F32, tensor.I64, tensor.I32, tensor.Bool}
-
 // sizes straddle the vector widths, and include the degenerate ones.
 var sizes = []int{2, 3, 4, 1, 5, 2, 3, 6, 4, 8, 0, 17, 33, 2, 3, 1, 4, 16, 130}
 
@@ -70,7 +67,7 @@ func oneOf[T any](t *rapid.T, label string, from []T) T {
 var inputs = rapid.Custom(func(t *rapid.T) input {
 	rank := oneOf(t, "rank", []int{2, 2, 2, 1, 3, 3, 0})
 	return input{
-		dtype: oneOf(t, "dtype", dtypes), dims: rapid.SliceOfN(spread(4), rank, rank).Draw(t, "dims"),
+		dtype: spread(dtypeDraws).Draw(t, "dtype"), dims: rapid.SliceOfN(spread(4), rank, rank).Draw(t, "dims"),
 		layout: spread(layouts).Draw(t, "layout"), leaf: rapid.Bool().Draw(t, "leaf"),
 	}
 })
@@ -104,8 +101,9 @@ func statements(ops []operation, depth, most int) *rapid.Generator[[]statement] 
 	}), 0, most)
 }
 
-func drawProgram(t *rapid.T, regimes ...regime) program {
+func drawProgram(t *rapid.T, precisions []precision, regimes ...regime) program {
 	p := program{numbers: oneOf(t, "numbers", regimes), inputs: rapid.SliceOfN(inputs, 1, 4).Draw(t, "inputs")}
+	p.precision = oneOf(t, "precision", precisions)
 	ops := repertoire(t, p.numbers)
 	p.stages[0] = statements(ops, 0, 3).Draw(t, "before")
 	for range 3 { // one list would mostly be short

@@ -24,7 +24,7 @@ func onTape(statements []statement) (kept []statement) {
 // loss runs a program eagerly with its leaves stretched. It returns a weighted sum of all its floats,
 // and the size of that sum's terms.
 func (p *program) loss(stretch float64) (m *machine, loss value, size float64) {
-	m = &machine{taped: true, stretch: stretch}
+	m = &machine{taped: true, stretch: stretch, precision: p.precision}
 	p.begin(m, p.calls[0])
 	m.run(onTape(slices.Concat(p.stages[:]...)))
 	loss = tensor.Scalar(0.0)
@@ -39,7 +39,7 @@ func (p *program) loss(stretch float64) (m *machine, loss value, size float64) {
 
 func TestProgramsHaveTheSlopeOfTheirGradients(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.Custom(func(t *rapid.T) program { return drawProgram(t, smooth) }).Draw(t, "program")
+		p := rapid.Custom(func(t *rapid.T) program { return drawProgram(t, fullPrecisions, smooth) }).Draw(t, "program")
 		m, loss, size := p.loss(0)
 		if loss.RequiresGrad() {
 			loss.Backward()

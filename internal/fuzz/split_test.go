@@ -46,7 +46,7 @@ func acrossRow(step func(value) value) func(value) value {
 }
 
 func project(piece, weight value) value {
-	return acrossRow(func(x value) value { return x.MatMul(weight) })(piece)
+	return acrossRow(func(x value) value { return times(x, weight) })(piece)
 }
 
 var rowSteps = []rowStep{
@@ -57,7 +57,7 @@ var rowSteps = []rowStep{
 	{"gain", either, withOwn(oneRow, value.Mul)},
 	{"divide", smooth, withOwn(oneRow, func(x, y value) value { return x.Div(positive(y)) })},
 	{"shift", either, always(func(x value) value { return x.AddScalar(1) })},
-	{"dropout", either, always(func(x value) value { return x.Dropout(0.5) })},
+	{"dropout", either, always(dropout)},
 	{"detach", either, always(func(x value) value { return x.Detach().Mul(x) })},
 	{"log", smooth, always(func(x value) value { return positive(x).Log() })},
 	{"relu", exact, always(value.ReLU)},
@@ -90,7 +90,7 @@ func (m *machine) perGroup(groups int, shape []int) []value {
 	case 0:
 		return m.shaped(append([]int{groups}, shape...)...).Unbind(0)
 	case 1:
-		return generate(groups, func() value { return m.fresh(tensor.F32, shape...) })
+		return generate(groups, func() value { return m.fresh(m.usual, shape...) })
 	case 2:
 		return slices.Repeat([]value{m.shaped(shape...)}, groups)
 	}
@@ -150,7 +150,7 @@ func splitLoop(m *machine) value {
 	}
 	joined := tensor.Cat(0, results...)
 	if missing := rows - joined.Dim(0); missing > 0 {
-		return tensor.Cat(0, joined, tensor.Zeros(tensor.F32, append([]int{missing}, row...)...))
+		return tensor.Cat(0, joined, tensor.Zeros(joined.DType(), append([]int{missing}, row...)...))
 	}
 	return joined
 }
