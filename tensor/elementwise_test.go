@@ -149,6 +149,7 @@ var edgeRows = []row{
 	{"Sub of itself", in(f32(nan, inf, 1)), func(x []T) T { return x[0].Sub(x[0]) }, f32(nan, nan, 0)},
 	{"Div of integers", in(i64(1, -3), i64(2, 2)), two(T.Div), f32(0.5, -1.5)},
 	{"FloorDiv of integers", in(i64(7, -7, 7, -7, 6, -6, 0), i64(2, 2, -2, -2, -3, 3, -1)), two(T.FloorDiv), i64(3, -4, -4, 3, -2, -2, 0)},
+	{"ScalarFor", in(i32(1).as()), func(x []T) T { return x[0].Add(tensor.ScalarFor(x[0], 2)) }, i32(3).as()},
 	{"FloorDiv wraps", in(i32(math.MinInt32), i32(-1)), two(T.FloorDiv), i32(math.MinInt32)},
 	{"FloorDiv of no integers", in(i64(), i64()), two(T.FloorDiv), i64()},
 	{"FloorDiv goes by the exact remainder", in(f32(1, 1), f32(0.1, inf)), two(T.FloorDiv), f32(9, 0)},

@@ -158,6 +158,9 @@ func (c opCase) attempt(t *testing.T, p placement, m mode) (refusal *tensor.Erro
 
 // backward feeds the results their gradients, all in one pass.
 func (c opCase) backward(results []T) {
+	if !slices.ContainsFunc(c.Grads, func(s *sample) bool { return s != nil }) {
+		return
+	}
 	var ys, seeds []T
 	for i, seed := range c.OutGrads {
 		if seed != nil && i < len(results) {

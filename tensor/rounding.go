@@ -91,11 +91,14 @@ func (t *Tensor) FloorDiv(other *Tensor) *Tensor {
 // TruncDiv returns t / other, rounded towards zero. Dividing integers by zero is an error.
 func (t *Tensor) TruncDiv(other *Tensor) *Tensor {
 	return division("TruncDiv", t, other, func(r *trace.Recorder, x, y, _ node) node {
+		q := r.Apply(graph.Div, x, y)
 		if x.DType.IsInt() {
-			return r.Apply(graph.Div, x, y)
+			return q
 		}
-		// A half's quotient is rounded before it is truncated, as Div's is.
-		q := widened(r, r.Cast(r.Apply(graph.Div, x, y), promote([]*trace.Tensor{t.in("TruncDiv"), other.in("TruncDiv")})))
+		if other.Rank() > 0 {
+			// As in PyTorch, a quotient of halves is rounded first, unless the divisor is a single number.
+			q = widened(r, r.Cast(q, promote([]*trace.Tensor{t.in("TruncDiv"), other.in("TruncDiv")})))
+		}
 		return stepwise(r, r.Apply(graph.Where, isNegative(r, q), ceil(r, q), floor(r, q)), x, y)
 	})
 }
