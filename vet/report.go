@@ -33,6 +33,17 @@ func readOf(operation string) cause {
 	return c
 }
 
+func sizeOf(operation string) cause {
+	c := cause{"size", operation + " needs the tensor's value on the host, to size a result", "keep the shape, and mask with Where or MaskedFill"}
+	switch operation {
+	case "RepeatBy":
+		c.hint = "use RepeatInterleave if the counts are equal, or IndexSelect with indices made before the step"
+	case "NumClasses":
+		c.hint = "give Bincount or OneHot a fixed number of classes"
+	}
+	return c
+}
+
 func rowsOf(operation string) cause {
 	return cause{
 		"rows", operation + " needs the number of rows in a piece of SplitBy on the host",
@@ -102,7 +113,7 @@ func (r *reporter) diagnose(f finding, at int) analysis.Diagnostic {
 		hint := f.hint
 		if fix, ok := splitByFix(r.pass, place.call); ok {
 			d.SuggestedFixes, hint = []analysis.SuggestedFix{fix}, splitHint
-		} else if fix, ok := observeFix(r.pass, place.call); ok && f.category != "rows" {
+		} else if fix, ok := observeFix(r.pass, place.call); ok && f.category != "rows" && f.category != "size" {
 			d.SuggestedFixes, hint = []analysis.SuggestedFix{fix}, logLater
 		}
 		d.Message = fmt.Sprintf("graph break: %s; %s", f.reason, hint)

@@ -11,16 +11,20 @@ import (
 var (
 	reads = []string{"Item", "Ints", "ToSlice", "String"}
 
+	// dataSized read an operand to size their result. Each maps to that operand, the receiver being 0.
+	dataSized = map[string]int{"Nonzero": 0, "NumClasses": 0, "MaskedSelect": 1, "RepeatBy": 1}
+
 	// hostData are inputs of the graph, not a part of it.
 	hostData = []string{"FromSlice", "Scalar", "ShapeOnly"}
 
 	// views share their operand's storage, or are their operand.
-	views = strings.Fields(`Chunk Contiguous Detach Expand Flatten Freeze Keep Narrow Permute RequireGrad
-		Reshape Select Split Squeeze T Transpose Unbind Unsqueeze`)
+	views = strings.Fields(`Chunk Contiguous Detach Expand Flatten Freeze Keep MoveDim Narrow Permute
+		RequireGrad Reshape Select Split SplitEvery SplitInto Squeeze SqueezeAll T Transpose Unbind Unsqueeze`)
 
 	// rowwise turn a piece of SplitBy into another, whatever their other arguments.
-	rowwise = strings.Fields(`Abs Add AddScalar Clamp Cos Detach Div Exp Floor Log Log1p MatMul Maximum
-		Minimum Mul Neg PowScalar ReLU RMSNorm Rsqrt Scale SiLU Sigmoid Sin Sqrt Square Sub Tanh To`)
+	rowwise = strings.Fields(`Abs Add AddScalar Ceil Clamp Cos Detach Div Erf Exp Expm1 Floor GELU LeakyReLU
+		Linear Log Log1p MatMul Maximum Minimum Mul Neg PowInt PowScalar ReLU Reciprocal RMSNorm Round RoundTo
+		Rsqrt Scale SiLU Sigmoid Sign Sin Softplus Sqrt Square Sub Tanh To Trunc`)
 )
 
 func writes(name string) bool {
@@ -32,6 +36,9 @@ func (w *walker) tensorOperation(name string, args []values) values {
 	var operand values
 	if len(args) > 0 {
 		operand = args[0]
+	}
+	if at, ok := dataSized[name]; ok && at < len(args) {
+		w.read(args[at], sizeOf(name))
 	}
 	switch {
 	case slices.Contains(reads, name):

@@ -111,3 +111,12 @@ func fields(r *router) {
 		return
 	})
 }
+
+var _ = gocompile.Compile(func(x, given *tensor.Tensor) {
+	mask := x.IsFinite()
+	mask.Nonzero()                 // want `Nonzero needs .* to size a result; keep the shape`
+	x.MaskedSelect(mask)           // want `MaskedSelect needs`
+	x.RepeatBy(x.ArgSort(0), 0)    // want `RepeatBy needs .*RepeatInterleave`
+	x.ArgSort(0).NumClasses(0)     // want `NumClasses needs .*a fixed number`
+	x.Square().MaskedSelect(given) // the call did not compute this mask
+})
