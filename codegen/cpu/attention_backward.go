@@ -139,19 +139,19 @@ func (a attender) differentiateBlock(s gradientScratch, head *codegen.Body, bloc
 
 // packQueries fills in what the scratch holds for each query of a key head's group.
 func (a attender) packQueries(s gradientScratch, keyHead *codegen.Body) {
-	lanes := a.pieceLanes()
 	a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
 		head := keyHead.At(groupDim, member)
 		a.Loop(a.Int(0), a.padded, 1, func(i value) {
 			from := func(operand int) value { return a.headRows(head, operand, queryDim).row(i) }
-			row, delta := member.Mul(a.padded).Add(i), a.Var(a.Const(codegen.F32.Vector(lanes), 0))
+			row, delta := member.Mul(a.padded).Add(i), a.Var(a.Const(codegen.F32.Scalar(), 0))
+			dOut, out := s.dOuts.At(row.Times(a.depth)), from(kernel.Out)
 			a.packRow(s.queries.At(row.Times(a.depth)), from(kernel.Q), a.depth, a.scale)
-			a.forPieces(a.depth, lanes, func(d, mask value) {
-				dOut := loadWide(from(kernel.DOut).At(d), lanes, mask)
-				s.dOuts.At(row.Times(a.depth).Add(d)).Store(dOut)
-				delta.Set(dOut.MulAdd(loadWide(from(kernel.Out).At(d), lanes, mask), delta.Get()))
+			a.packRow(dOut, from(kernel.DOut), a.depth, value{})
+			// Summed in project's order, delta cancels dOut·V exactly where one key has all the weight.
+			a.Loop(a.Int(0), a.Int(a.headDim), 1, func(d value) {
+				delta.Set(dOut.At(d).Load().MulAdd(out.At(d).Load().Convert(codegen.F32), delta.Get()))
 			})
-			s.deltas.At(row).Store(delta.Get().Fold(value.Add))
+			s.deltas.At(row).Store(delta.Get())
 			s.baselines.At(row).Store(baseline(from(kernel.LSE).Load()))
 		})
 	})
