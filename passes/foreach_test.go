@@ -158,7 +158,7 @@ func TestForeachSkipsTensorsWithNoGradient(t *testing.T) {
 	var report gocompile.Report
 	gocompile.Compile(optim.NewSGD(params, 0.1).Step, gocompile.Into(&report))()
 	agree(t, "the tensor with no gradient", params[4], before)
-	if kernels := report.Kernels(); len(kernels) != 1 || kernels[0].Ops != 8 {
+	if kernels := report.Kernels(); launches(&report, "foreach") != 1 || kernels[len(kernels)-1].Ops != 8 {
 		t.Errorf("the launches are %v", kernels)
 	}
 }

@@ -17,6 +17,7 @@ func compareTiny(model string, flags ...string) result {
 func TestCompareAgrees(t *testing.T) {
 	for _, r := range []result{
 		compareTiny(llamaTiny, "--find-nan"),
+		compareTiny(llama4Tiny, "--dtype", "bf16"),
 		compareTiny(llamaTiny, "--reference", "--compile", "loss"),
 	} {
 		if r.status != 0 || !strings.Contains(r.stdout, "compiled and eager agree") || !strings.Contains(r.stdout, "3 steps") {

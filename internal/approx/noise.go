@@ -14,16 +14,17 @@ const Probes = 6
 
 // Nudged returns a copy of a float array with the last few bits of its elements changed, in a way that
 // depends on the probe and on a number that tells the array from others. Probes 2k and 2k+1 move in
-// opposite directions, so that one of them crosses any threshold within reach.
+// opposite directions, so that one of them crosses any threshold within reach. The change is large
+// enough to survive rounding to the coarsest dtype of the computation.
 //
 // Whole numbers stay as they are, since they may be counts, indices or masks.
-func Nudged(a Array, probe, array int) Array {
+func Nudged(a Array, probe, array int, coarsest graph.DType) Array {
 	if !a.DType.IsFloat() {
 		return a
 	}
 	nudged := Array{a.Type, slices.Clone(a.Data)}
 	random := rand.New(rand.NewPCG(uint64(probe/2), uint64(array)))
-	size := precisions[a.DType].nudge * float64(1-probe%2*2)
+	size := max(precisions[a.DType].nudge, precisions[coarsest].nudge) * float64(1-probe%2*2)
 	for i := range a.Len() {
 		if v, by := a.float(i), 2*random.Float64()-1; isFinite(v) && v != math.Trunc(v) {
 			nudged.set(i, graph.FloatBits(a.DType, v*(1+size*by)))

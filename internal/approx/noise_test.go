@@ -31,7 +31,7 @@ func TestNoiseExcusesOnlyTheElementThatMoved(t *testing.T) {
 
 func TestNudgesAreSmallAndOpposite(t *testing.T) {
 	a := floats(0.3, 7, 0, math.Inf(-1))
-	up, down := Nudged(a, 0, 1), Nudged(a, 1, 1)
+	up, down := Nudged(a, 0, 1, graph.F32), Nudged(a, 1, 1, graph.F32)
 	if u, d := up.float(0)-a.float(0), down.float(0)-a.float(0); u*d >= 0 || math.Abs(u) > 1e-6 {
 		t.Errorf("0.3 moved by %v and %v", u, d)
 	}

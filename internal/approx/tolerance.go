@@ -3,6 +3,7 @@ package approx
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 
 	"github.com/gocompile/gocompile/graph"
@@ -11,7 +12,12 @@ import (
 // Tolerance lets a float be off by Absolute + Relative·max(|x|, r), where r is the root mean square
 // of its tensor. An element that is small because its terms cancel has the error of those terms, which
 // the rest of the tensor shows better than it does.
-type Tolerance struct{ Relative, Absolute float64 }
+type Tolerance struct {
+	Relative, Absolute float64
+	// Strays is the share of elements that may exceed even the measured noise, by a finite amount.
+	// Rounding to a half is so coarse that a few probes miss some of the elements that it can flip.
+	Strays float64
+}
 
 // Tolerances overrides the defaults, by dtype. It may be nil.
 type Tolerances map[graph.DType]Tolerance
@@ -21,7 +27,35 @@ var precisions = map[graph.DType]struct {
 	tolerance Tolerance
 	nudge     float64 // relative: several times the error of one rounding
 }{
-	graph.F32: {Tolerance{Relative: 1e-5}, 0x1p-19},
+	graph.BF16: {Tolerance{Relative: 1.6e-2, Strays: 1e-3}, 0x1p-6},
+	graph.F16:  {Tolerance{Relative: 2e-3, Strays: 1e-3}, 0x1p-9},
+	graph.F32:  {Tolerance{Relative: 1e-5}, 0x1p-19},
+	graph.F64:  {Tolerance{Relative: 1e-12}, 0x1p-48},
+}
+
+// Coarsest returns the least precise float among so far and the values of g, or graph.None.
+func Coarsest(soFar graph.DType, g *graph.Graph) graph.DType {
+	for _, n := range g.Nodes {
+		if n.DType.IsFloat() && (soFar == graph.None || isCoarser(n.DType, soFar)) {
+			soFar = n.DType
+		}
+	}
+	return soFar
+}
+
+func isCoarser(a, b graph.DType) bool { return precisions[a].nudge > precisions[b].nudge }
+
+// After returns the tolerances for results of a computation that rounded to a coarse dtype on the way:
+// its errors stay in them, whatever their own dtypes. Overrides stay as they are.
+func (t Tolerances) After(coarsest graph.DType) Tolerances {
+	after := Tolerances{}
+	for dtype := range precisions {
+		if isCoarser(coarsest, dtype) {
+			after[dtype] = t.Of(coarsest)
+		}
+	}
+	maps.Copy(after, t)
+	return after
 }
 
 // Of returns the tolerance of a float dtype.
@@ -73,7 +107,8 @@ func (t Tolerances) Difference(got, want Array, noise *Noise) string {
 			worst, gap = i, d
 		}
 	}
-	if count == 0 {
+	measured := noise != nil && noise.moved != nil
+	if count == 0 || measured && isFinite(gap) && float64(count) <= t.Of(want.DType).Strays*float64(want.Len()) {
 		return ""
 	}
 	values := fmt.Sprintf("got %s, want %s", got.At(worst).Format(got.DType), want.At(worst).Format(want.DType))

@@ -66,9 +66,10 @@ func (c Case) judge(suspect executor, want []approx.Array) *symptom {
 }
 
 func (c Case) earliest(got, want []approx.Array, noise []approx.Noise) (s *symptom) {
+	tolerances := c.Tolerances.After(approx.Coarsest(graph.None, c.Graph))
 	for i, n := range results(c.Graph) {
 		if s == nil || n.ID < s.node.ID {
-			if text := c.Tolerances.Difference(got[i], want[i], &noise[i]); text != "" {
+			if text := tolerances.Difference(got[i], want[i], &noise[i]); text != "" {
 				s = &symptom{n, text}
 			}
 		}
@@ -79,7 +80,7 @@ func (c Case) earliest(got, want []approx.Array, noise []approx.Noise) (s *sympt
 func (c Case) nudged(probe int) Case {
 	inputs := map[int]approx.Array{}
 	for index, a := range c.Inputs {
-		inputs[index] = approx.Nudged(a, probe, index)
+		inputs[index] = approx.Nudged(a, probe, index, approx.Coarsest(graph.None, c.Graph))
 	}
 	c.Inputs = inputs
 	return c

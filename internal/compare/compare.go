@@ -51,9 +51,10 @@ func Run(build func() (Setup, error), o Options) (Summary, error) {
 
 type comparison struct {
 	Options
-	build   func() (Setup, error)
-	number  int // of the present step, from 1; 0 stands for the constructor
-	summary Summary
+	build    func() (Setup, error)
+	number   int // of the present step, from 1; 0 stands for the constructor
+	summary  Summary
+	coarsest graph.DType // of the floats that the compiled graphs have computed in
 
 	eager, compiled *instance
 	followers       []follower
@@ -180,12 +181,13 @@ func (c *comparison) difference(in *instance, eager entry) string {
 	if err != nil {
 		return err.Error()
 	}
-	text := c.Tolerances.Difference(got, want, nil)
+	tolerances := c.Tolerances.After(c.coarsest)
+	text := tolerances.Difference(got, want, nil)
 	var noise approx.Noise
 	for probe := 0; text != "" && c.probes.have(c, probe); probe++ {
 		if moved, ok := c.probes.nudged[probe].value(eager.path); ok {
 			noise.Add(moved, want)
-			text = c.Tolerances.Difference(got, want, &noise)
+			text = tolerances.Difference(got, want, &noise)
 		}
 	}
 	return text

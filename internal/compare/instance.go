@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/approx"
 	"github.com/gocompile/gocompile/internal/blame"
 	"github.com/gocompile/gocompile/tensor"
@@ -41,6 +42,7 @@ func (c *comparison) capturing() *instance {
 		config.Inspect = func(run trace.Run) {
 			captured := blame.Capture(run.Graph, run.Inputs, run.Scalars)
 			captured.Passes, captured.Tolerances = passes, c.Tolerances
+			c.coarsest = approx.Coarsest(c.coarsest, run.Graph)
 			in.runs = append(in.runs, captured)
 		}
 	}}
@@ -112,7 +114,7 @@ func (in *instance) follow(leader *instance) {
 }
 
 // nudge changes the last bits of the instance's state, but for tensors that the leader has too.
-func (in *instance) nudge(probe int, leader *instance) {
+func (in *instance) nudge(probe int, leader *instance, coarsest graph.DType) {
 	spared := map[*byte]bool{nil: true}
 	for _, e := range leader.state {
 		if _, err := e.read(); err == nil {
@@ -121,7 +123,7 @@ func (in *instance) nudge(probe int, leader *instance) {
 	}
 	for i, e := range in.state {
 		if a, err := e.read(); err == nil && a.DType.IsFloat() && !spared[e.address()] {
-			e.write(approx.Nudged(a, probe, i))
+			e.write(approx.Nudged(a, probe, i, coarsest))
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (p *probes) step(c *comparison) {
 }
 
 func (p *probes) stepNudged(c *comparison, probe int) bool {
-	p.nudged[probe].nudge(probe, c.eager)
+	p.nudged[probe].nudge(probe, c.eager, c.coarsest)
 	return c.advance(p.nudged[probe]) == nil
 }
 
