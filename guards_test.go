@@ -116,7 +116,8 @@ func TestGuardOnAGradientsPresence(t *testing.T) {
 		f()
 		b.SetGrad(nil)
 		f()
-		wantGuardFailures(t, &report, line, "grad of input 3: present -> absent")
+		// Before b come the count of steps and its increment, and a with its gradient, and b's gradient.
+		wantGuardFailures(t, &report, line, "grad of input 5: present -> absent")
 	})
 }
 

@@ -57,7 +57,8 @@ func (t *Tensor) Dropout(p float64) *Tensor {
 		scale = 1 / (1 - p)
 	}
 	return pointwise{name: "Dropout", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
-		kept := r.Apply(graph.Le, splat(r, x, p), uniform(r, x.Shape))
+		drawn := uniform(r, x.Shape)
+		kept := r.Apply(graph.Le, splat(r, drawn, p), drawn)
 		return r.Apply(graph.Mul, x, r.Apply(graph.Where, kept, splat(r, x, scale), r.Const(x.Type, 0)))
 	}}.of(t)
 }

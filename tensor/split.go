@@ -71,7 +71,8 @@ func (t *Tensor) Unbind(dim int) []*Tensor {
 // Operations that treat rows apart turn a piece into another: elementwise ones, a product by a matrix,
 // and views, reductions and concatenations in other dimensions. [Cat] of all the pieces along
 // dimension 0 gives as many rows as t has, with zeros past the last group. In a compiled function, a
-// loop that does this becomes grouped matrix products, and new sizes need no new plan.
+// loop that does this becomes grouped matrix products, and new sizes need no new plan. Writes in place,
+// FloorDiv, sorting and indexing need a piece's real size.
 func (t *Tensor) Split(sizes []int) []*Tensor {
 	x := splittable("Split", t, len(sizes))
 	left := x.Dim(0)

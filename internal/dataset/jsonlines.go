@@ -35,7 +35,7 @@ func readJSONLines(r *bufio.Reader, opts Options) (*Dataset, error) {
 	longest := 0
 	for number, more := 1, true; more; number++ {
 		line, err := r.ReadBytes('\n')
-		if more = err == nil; !more && err != io.EOF {
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 		// Files that were joined end to end have a byte-order mark at each joint.

@@ -132,13 +132,7 @@ func floats(x value) value {
 	return x.To(tensor.F32)
 }
 
-// dropout takes F64, which Dropout refuses, through F32.
-func dropout(x value) value {
-	if x.DType() == tensor.F64 {
-		return x.To(tensor.F32).Dropout(0.5).To(tensor.F64)
-	}
-	return x.Dropout(0.5)
-}
+func dropout(x value) value { return x.Dropout(0.5) }
 
 // times is a product of floats whose dtypes may differ.
 func times(x, y value) value { return x.MatMul(y.To(x.DType())) }
