@@ -14,6 +14,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,12 @@ import (
 
 const exitFailed, exitUsage = 1, 2
 
+// These bytes are never touched and take no memory, but Go's collector paces itself by them. Tensors live
+// outside the heap, which is otherwise so small that a short step would meet a collection every dozen.
+const ballast = 16 << 20
+
 func main() {
+	defer runtime.KeepAlive(make([]byte, ballast))
 	if vetdriver.IsToolCall(os.Args[1:]) {
 		vetdriver.ServeToolCall()
 	}

@@ -2,6 +2,7 @@ package llama
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -111,6 +112,11 @@ func (l *loader) match(c *Config) error {
 		if isBias && l.storedAs[layer+".weight"] != nil {
 			return fmt.Errorf("%s has tensor %s, but %s gives that layer no bias", unused[name].Path, name, configName)
 		}
+	}
+	if i := slices.IndexFunc(l.carried, func(name string) bool {
+		return strings.HasPrefix(name, prefix+"model.layers.") && strings.HasSuffix(name, ".weight")
+	}); i >= 0 {
+		slog.Warn("llama: the config leaves layers of the checkpoint unused", "tensor", l.carried[i], "file", unused[l.carried[i]].Path)
 	}
 	return nil
 }
