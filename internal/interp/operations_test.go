@@ -208,18 +208,18 @@ func TestAttention(t *testing.T) {
 }
 
 func TestAttentionInOtherDTypes(t *testing.T) {
-	for _, dtype := range []string{"f16", "bf16", "f64"} {
-		check(t, strings.ReplaceAll(`
+	for dtype, wide := range map[string]string{"f16": "f32", "bf16": "f32", "f64": "f64"} {
+		check(t, strings.NewReplacer("T[", dtype+"[", "W[", wide+"[").Replace(`
 			%q = input T[1,1,1,1] # 0
 			%k = input T[1,2,1,1] # 1 3
 			%v = input T[1,2,1,1] # 1 2
-			%scale = const f32[] value=1
+			%scale = const W[] value=1
 			%mask = const bool[1,1,1,2] value=1
 			%all = attention %q %k %v %scale %mask
 			%out = result T[1,1,1,1] %all         # 1.5
 			%lse = result f32[1,1,1] %all index=1 # 0.6931471806
 			%grads = attention_grad %q %k %v %scale %mask %out %lse %out
-			%dq = result T[1,1,1,1] %grads        # 0.75`, "T[", dtype+"["))
+			%dq = result T[1,1,1,1] %grads        # 0.75`))
 	}
 }
 
