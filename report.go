@@ -22,7 +22,7 @@ func (r *Report) journal() *report.Journal { return (*report.Journal)(r) }
 type Kernel struct {
 	Name string // its symbol in the generated code
 	// Kind is "pointwise", "reduction", "foreach", "gemm", "grouped_gemm", "attention", "gather",
-	// "scatter_add" or "sort". More may be added.
+	// "scatter_add", "sort" or "scan". More may be added.
 	Kind string
 	Ops  int // the tensors of a foreach, or else the operations fused into it
 }
