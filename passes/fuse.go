@@ -141,7 +141,7 @@ func (f *fusion) compatible(g, n *group) bool {
 	switch {
 	case g.role != compute || g.Kind != kernel.Loop && !g.isProduct():
 		return false
-	case len(g.operands)+len(n.operands) > limit && len(n.operands) > 0 && f.distinct(g, n) > limit:
+	case len(g.operands)+len(n.operands) > limit && f.distinct(g, n) > limit:
 		return false
 	case n.region != g.region && (n.region < 0 || n.region == 0 && g.region > 0 && !f.consumes(n, g)):
 		return false // a recomputed value would be kept from the forward pass after all

@@ -119,7 +119,7 @@ func (s *schedule) copyBack(late []kernel.BufferID) {
 	launches := map[string]int{}
 	for _, id := range late {
 		b := s.buffers[id]
-		whole := graph.RowMajor([]int{b.length})
+		whole := graph.RowMajor([]int{b.Bytes / b.dtype.Size()})
 		g := &group{space: whole.Shape}
 		g.store(b.replaces, whole, g.load(operand{buffer: id, dtype: b.dtype, layout: whole}))
 		key := g.call().Kernel.Key()

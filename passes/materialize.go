@@ -192,7 +192,7 @@ func expressionOf(n *graph.Node, known []expression) expression {
 
 // isInlinable reports whether a kernel can compute any one element of n by itself.
 func isInlinable(n *graph.Node) bool {
-	return n.Op.IsElementwise() || n.Op == graph.View || n.Op == graph.Const || n.Op == graph.Scalar || n.Op == graph.Iota
+	return n.Op.IsElementwise() || n.Op == graph.View || isSplat(n) || n.Op == graph.Iota
 }
 
 func isProduct(n *graph.Node) bool {

@@ -70,9 +70,6 @@ type Options struct {
 	Extra map[string]func(*graph.Graph) *graph.Graph
 }
 
-// Optional returns the names of the standard passes that can be switched off, in order.
-func Optional() []string { return Options{}.Optional() }
-
 // Optional returns the names of the passes that can be switched off, extra ones included, in order.
 func (o Options) Optional() []string {
 	var names []string

@@ -18,8 +18,7 @@ type schedule struct {
 // buffer is the memory of one value. Only an update, a scatter or a concatenation has several writers.
 type buffer struct {
 	kernel.Buffer
-	dtype  graph.DType
-	length int
+	dtype graph.DType
 	// replaces is the input that this buffer's value is written to, or NoBuffer.
 	replaces kernel.BufferID
 	// home is the buffer whose memory this one uses: itself, until in-place says otherwise.
@@ -28,7 +27,7 @@ type buffer struct {
 
 func (s *schedule) newBuffer(place kernel.Place, at int, t graph.Type) kernel.BufferID {
 	id := kernel.BufferID(len(s.buffers))
-	s.buffers = append(s.buffers, buffer{kernel.Buffer{Place: place, At: at, Bytes: t.Bytes()}, t.DType, t.Len(), kernel.NoBuffer, id})
+	s.buffers = append(s.buffers, buffer{kernel.Buffer{Place: place, At: at, Bytes: t.Bytes()}, t.DType, kernel.NoBuffer, id})
 	return id
 }
 

@@ -70,7 +70,7 @@ func interpreted(g *graph.Graph) executor {
 func (c Case) interpret() ([]approx.Array, error) { return interpreted(c.Graph)(c) }
 
 // plainly runs only the passes that cannot be done without.
-func plainly() passes.Options { return passes.Options{Off: passes.Optional()} }
+func plainly() passes.Options { return passes.Options{Off: passes.Options{}.Optional()} }
 
 // interpretable lowers the operations that the interpreter does not have.
 func interpretable(g *graph.Graph) *graph.Graph {

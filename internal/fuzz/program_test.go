@@ -112,7 +112,7 @@ func drawProgram(t *rapid.T, precisions []precision, regimes ...regime) program 
 	p.stages[2] = statements(ops, 0, 4).Draw(t, "second")
 	p.stages[3] = statements(ops, 0, 2).Draw(t, "after")
 	p.keep = rapid.Uint8().Draw(t, "keep")
-	p.off = oneOf(t, "off", passes.Optional())
+	p.off = oneOf(t, "off", passes.Options{}.Optional())
 
 	var c call
 	for i := range rapid.IntRange(1, 3).Draw(t, "calls") {
