@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"github.com/gocompile/gocompile/codegen"
-	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
@@ -71,9 +70,9 @@ func newFrame(fn *codegen.Func, k *kernel.Kernel) *frame {
 		return f.own(-1)
 	}
 	f.operands = make([]codegen.Operand, len(k.Operands))
-	for i, inMemory := range hasMemory(k) {
+	for i := range k.Operands {
 		start := next()
-		if inMemory {
+		if k.InMemory(i) {
 			start = start.PointerTo(codegen.ElemOf(k.Operands[i].DType))
 		}
 		f.operands[i] = codegen.Operand{Start: start, Steps: k.Operands[i].Steps, Strides: make([]value, k.Rank)}
@@ -91,20 +90,6 @@ func newFrame(fn *codegen.Func, k *kernel.Kernel) *frame {
 		}
 	}
 	return f
-}
-
-// hasMemory reports for each operand of k whether it is more than an offset for graph.Iota.
-func hasMemory(k *kernel.Kernel) []bool {
-	inMemory := make([]bool, len(k.Operands))
-	for i := range inMemory {
-		inMemory[i] = true
-	}
-	for _, in := range k.Body {
-		if in.Op == graph.Iota {
-			inMemory[in.Operand] = false
-		}
-	}
-	return inMemory
 }
 
 // own loads word i of those that the binder passed to newBlock.

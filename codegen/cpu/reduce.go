@@ -81,8 +81,8 @@ func movesAlongRow(k *kernel.Kernel, o kernel.Operand) bool {
 // contiguous and least often strided, and the last of several such.
 func laneDimension(k *kernel.Kernel) int {
 	merits := make([]int, k.Rank)
-	for i, inMemory := range hasMemory(k) {
-		if o := k.Operands[i]; inMemory && movesAlongRow(k, o) {
+	for i := range k.Operands {
+		if o := k.Operands[i]; k.InMemory(i) && movesAlongRow(k, o) {
 			for d, step := range o.Steps {
 				merits[d] += [...]int{kernel.Unit: 2, kernel.Any: -1}[step]
 			}

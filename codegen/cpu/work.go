@@ -42,9 +42,9 @@ func CallOf(k *kernel.Kernel, block []int64) kernel.Call {
 	for d := range c.Dims {
 		c.Dims[d], words = int(words[0]), words[1:]
 	}
-	for i, inMemory := range hasMemory(k) {
+	for i := range k.Operands {
 		arg := kernel.Access{Buffer: kernel.NoBuffer, Offset: int(block[i]), Strides: strides[i*k.Rank : (i+1)*k.Rank]}
-		if inMemory {
+		if k.InMemory(i) {
 			arg.Buffer, arg.Offset = 0, arg.Offset/k.Operands[i].DType.Size()
 		}
 		for d, step := range k.Operands[i].Steps {

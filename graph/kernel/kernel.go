@@ -7,7 +7,11 @@
 // shared among threads is left to each target.
 package kernel
 
-import "github.com/gocompile/gocompile/graph"
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
 
 // Kind says how a kernel walks its iteration space.
 type Kind uint8
@@ -103,6 +107,11 @@ type Kernel struct {
 
 	HeadDim            int   // Attention and AttentionGrad: the one size that code may assume
 	Mask, Score, Slope Value // Attention and AttentionGrad
+}
+
+// InMemory reports whether an operand is more than an offset for graph.Iota.
+func (k *Kernel) InMemory(operand int) bool {
+	return !slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Iota && in.Operand == operand })
 }
 
 // Operand is an affine walk over memory: at each point, the element offset + Σ index·stride.

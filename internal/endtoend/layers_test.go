@@ -21,10 +21,10 @@ var rows = [][]string{
 	{"tensor", "internal/profile", "internal/report"},
 	{"trace", "internal/blame"},
 	{"runtime"},
-	{"codegen", "codegen/cpu", "internal/interp"},
+	{"codegen", "codegen/cpu", "codegen/ptx", "internal/interp"},
 	{"passes", "guards", "internal/approx"},
 	{"graph", "graph/kernel"},
-	{"internal/cache", "internal/dataset", "internal/llvm", "internal/safetensors", "internal/threads", "internal/units"},
+	{"internal/cache", "internal/dataset", "internal/driver", "internal/llvm", "internal/safetensors", "internal/threads", "internal/units"},
 }
 
 // TestImportsGoOneWay checks that a package imports only its parent and packages in rows below its own.

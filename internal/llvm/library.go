@@ -26,6 +26,7 @@ type Library struct {
 	diagnosticHandler uintptr
 	machines          machinePool
 	linker            linker
+	noPTX             error
 }
 
 // PathVariable is the environment variable that names libLLVM, or the folder that holds it.
@@ -114,10 +115,11 @@ func open(path string) (*Library, error) {
 		return nil, fmt.Errorf("%s is not libLLVM %d or later: %w", path, oldestVersion, err)
 	}
 	for _, backEnd := range backEnds {
-		if err := initializeBackEnd(handle, backEnd); err != nil && backEnd == hostBackEnd {
+		if err := initializeBackEnd(handle, backEnd, "AsmParser"); err != nil && backEnd == hostBackEnd {
 			return nil, fmt.Errorf("%s has no %s back end: %w", path, backEnd, err)
 		}
 	}
+	noPTX := initializeBackEnd(handle, "NVPTX")
 	catchFatalErrors(c)
 
 	l := &Library{
@@ -125,6 +127,7 @@ func open(path string) (*Library, error) {
 		HostCPU:           c.takeMessage(c.getHostCPUName()),
 		HostFeatures:      c.takeMessage(c.getHostCPUFeatures()),
 		c:                 c,
+		noPTX:             noPTX,
 		diagnosticHandler: newDiagnosticHandler(c),
 		hostTriple:        c.takeMessage(c.getDefaultTargetTriple()),
 	}
@@ -132,9 +135,9 @@ func open(path string) (*Library, error) {
 	return l, nil
 }
 
-func initializeBackEnd(handle uintptr, backEnd string) error {
+func initializeBackEnd(handle uintptr, backEnd string, further ...string) error {
 	b := binder{handle: handle}
-	for _, part := range []string{"TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"} {
+	for _, part := range append([]string{"TargetInfo", "Target", "TargetMC", "AsmPrinter"}, further...) {
 		var initialize func()
 		if bind(&b, &initialize, "LLVMInitialize"+backEnd+part); b.err != nil {
 			return b.err
