@@ -265,13 +265,17 @@ func (x Value) Select(yes, no Value) Value {
 }
 
 // Convert returns x's value in lanes of type to. Integers are signed and booleans are 0 or 1. A
-// float must fit the integer that it is truncated to. Halves go by way of f32.
+// float must fit the integer that it is truncated to. Narrow floats go by way of f32.
 func (x Value) Convert(to Elem) Value {
 	switch {
 	case x.Elem == to:
 		return x
 	case x.Elem.IsHalf():
 		return widen(x).Convert(to)
+	case x.Elem.IsFloat8():
+		return widenFloat8(x).Convert(to)
+	case to.IsFloat8():
+		return narrowFloat8(x.Convert(F32), to)
 	case to.IsHalf():
 		return narrow(x.Convert(F32), to)
 	case to == Bool:

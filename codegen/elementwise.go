@@ -49,8 +49,8 @@ func Apply(op graph.Op, result Elem, args ...Value) Value {
 		return cast(args[0], result)
 	case op == graph.Where:
 		return args[0].Select(args[1], args[2])
-	case args[0].Elem.IsHalf():
-		panic("codegen: " + op.String() + " on halves, which must be cast to f32 first")
+	case args[0].Elem.IsNarrow():
+		panic("codegen: " + op.String() + " on narrow floats, which must be cast to f32 first")
 	case len(args) == 1:
 		return unaryOps[op](args[0])
 	}
@@ -59,10 +59,10 @@ func Apply(op graph.Op, result Elem, args ...Value) Value {
 
 // cast is Convert, except that a float saturates to an integer and NaN gives 0.
 func cast(x Value, to Elem) Value {
-	if x.Elem.IsHalf() && x.Elem != to {
+	if x.Elem.IsNarrow() && x.Elem != to {
 		x = x.Convert(F32)
 	}
-	if !x.Elem.IsFloat() || to.IsFloat() || to.IsHalf() || to == Bool {
+	if !x.Elem.IsFloat() || to.IsFloat() || to.IsNarrow() || to == Bool {
 		return x.Convert(to)
 	}
 	bits := 8*to.Size() - 1

@@ -30,6 +30,8 @@ type Module struct {
 	Scale func(x, n Value) Value
 	// ConvertF16, if the target sets it, converts lanes of f16 to f32 or back, or likewise declines.
 	ConvertF16 func(x Value) Value
+	// ConvertFloat8, if the target sets it, converts any number of lanes of a float8 to f32 or back.
+	ConvertFloat8 func(x Value, to Elem) Value
 
 	ir         *ir.Module
 	intrinsics map[string]*ir.Func

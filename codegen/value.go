@@ -15,8 +15,8 @@ import (
 // Elem is the type of one lane.
 type Elem uint8
 
-// The types of lanes. A Bool is one bit in a register and one byte in memory. The halves, F16
-// and BF16, are i16 to LLVM: they can be moved, selected and converted, but have no arithmetic.
+// The types of lanes. A Bool is one bit in a register and one byte in memory. The narrow floats
+// are i16 or i8 to LLVM: they can be moved, selected and converted, but have no arithmetic.
 const (
 	Void Elem = iota
 	Bool
@@ -28,6 +28,8 @@ const (
 	BF16
 	F32
 	F64
+	E4M3
+	E5M2
 )
 
 var elems = [...]struct {
@@ -45,6 +47,8 @@ var elems = [...]struct {
 	BF16: {types.I16, "i16", 2},
 	F32:  {types.Float, "f32", 4},
 	F64:  {types.Double, "f64", 8},
+	E4M3: {types.I8, "i8", 1},
+	E5M2: {types.I8, "i8", 1},
 }
 
 // ElemOf returns the lane type that holds elements of type d.
@@ -52,6 +56,7 @@ func ElemOf(d graph.DType) Elem {
 	return [...]Elem{
 		graph.Bool: Bool, graph.I32: I32, graph.I64: I64,
 		graph.F16: F16, graph.BF16: BF16, graph.F32: F32, graph.F64: F64,
+		graph.E4M3: E4M3, graph.E5M2: E5M2,
 	}[d]
 }
 
@@ -61,8 +66,14 @@ func (e Elem) Size() int { return elems[e].size }
 // IsFloat reports whether e is a floating-point type that has arithmetic.
 func (e Elem) IsFloat() bool { return e == F32 || e == F64 }
 
-// IsHalf reports whether e is a floating-point type that has none.
+// IsNarrow reports whether e is a floating-point type that has none.
+func (e Elem) IsNarrow() bool { return e.IsHalf() || e.IsFloat8() }
+
+// IsHalf reports whether e is F16 or BF16.
 func (e Elem) IsHalf() bool { return e == F16 || e == BF16 }
+
+// IsFloat8 reports whether e is E4M3 or E5M2.
+func (e Elem) IsFloat8() bool { return e == E4M3 || e == E5M2 }
 
 // stored returns the type that e has in memory.
 func (e Elem) stored() Elem {
@@ -187,6 +198,8 @@ func (f *Func) Const(t Type, x float64) Value {
 		return f.FromBits(t, uint64(graph.FloatBits(graph.F16, x)))
 	case BF16:
 		return f.FromBits(t, uint64(graph.FloatBits(graph.BF16, x)))
+	case E4M3, E5M2:
+		return f.FromBits(t, uint64(graph.FloatBits(t.Elem.float8(), x)))
 	case F32:
 		return f.FromBits(t, uint64(math.Float32bits(float32(x))))
 	case F64:
@@ -213,7 +226,7 @@ func (x Value) Const(c float64) Value { return x.f.Const(x.Type, c) }
 // Known returns the value of an integer or boolean constant whose lanes are all alike.
 func (x Value) Known() (n int64, ok bool) {
 	l, ok := x.ir.(*literal)
-	if !ok || len(l.bits) > 1 || x.Elem.IsFloat() || x.Elem.IsHalf() {
+	if !ok || len(l.bits) > 1 || x.Elem.IsFloat() || x.Elem.IsNarrow() {
 		return 0, false
 	}
 	return signExtend(x.Elem, l.bits[0]), true

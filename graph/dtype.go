@@ -20,6 +20,8 @@ const (
 	BF16 // the upper half of an F32
 	F32
 	F64
+	E4M3 // a float8 with no infinity, up to 448
+	E5M2 // a float8 that is the upper half of an F16, up to 57344
 	numDTypes
 )
 
@@ -29,6 +31,7 @@ var dtypes = [numDTypes]struct {
 }{
 	None: {"none", 0}, Bool: {"bool", 1}, I32: {"i32", 4}, I64: {"i64", 8},
 	F16: {"f16", 2}, BF16: {"bf16", 2}, F32: {"f32", 4}, F64: {"f64", 8},
+	E4M3: {"e4m3", 1}, E5M2: {"e5m2", 1},
 }
 
 // String returns the type's short name, such as "f32".
@@ -43,23 +46,30 @@ func (d DType) String() string {
 func (d DType) Size() int { return dtypes[d].size }
 
 // IsFloat reports whether d is a floating-point type.
-func (d DType) IsFloat() bool { return d >= F16 && d <= F64 }
+func (d DType) IsFloat() bool { return d >= F16 && d <= E5M2 }
 
-// IsHalf reports whether d is a float that is only stored, and computed on as F32.
+// IsHalf reports whether d is F16 or BF16.
 func IsHalf(d DType) bool { return d == F16 || d == BF16 }
+
+// IsNarrow reports whether d is a float that is only stored, and computed on as F32.
+func IsNarrow(d DType) bool { return IsHalf(d) || IsFloat8(d) }
 
 // Wide returns the dtype in which arithmetic on d is done, before the result is rounded to d.
 func Wide(d DType) DType {
-	if IsHalf(d) {
+	if IsNarrow(d) {
 		return F32
 	}
 	return d
 }
 
-// Promote returns the dtype of an operation on two arrays, by PyTorch's rules.
+// Promote returns the dtype of an operation on two arrays, by PyTorch's rules. Those have none for a
+// float8, which gives way to any wider float, since that holds all its values.
 func Promote(a, b DType) DType {
-	if a != b && IsHalf(a) && IsHalf(b) {
+	switch {
+	case a != b && IsNarrow(a) && a.Size() == b.Size() && IsNarrow(b):
 		return F32
+	case a.IsFloat() && b.IsFloat() && IsFloat8(a) != IsFloat8(b):
+		return min(a, b)
 	}
 	return max(a, b)
 }
@@ -108,12 +118,14 @@ func IntBits(d DType, v int64) Bits {
 	return Bits(v)
 }
 
-// narrowBits rounds v to nearest even. As in PyTorch, every conversion to a half goes through F32.
+// narrowBits rounds v to nearest even. As in PyTorch, every conversion to a narrow float goes through F32.
 func narrowBits(d DType, v float32) Bits {
 	bits := math.Float32bits(v)
 	switch {
 	case d == F32:
 		return Bits(bits)
+	case IsFloat8(d):
+		return float8Bits(d, float64(v))
 	case d == F16:
 		return Bits(float16.Fromfloat32(v).Bits())
 	case v != v:
@@ -125,6 +137,8 @@ func narrowBits(d DType, v float32) Bits {
 // Float returns the value of b, an element of type d.
 func (b Bits) Float(d DType) float64 {
 	switch d {
+	case E4M3, E5M2:
+		return float8Value(d, b)
 	case F16:
 		return float64(float16.Frombits(uint16(b)).Float32())
 	case BF16:

@@ -60,7 +60,7 @@ func (s simplifier) doubleNegation(n *graph.Node) *graph.Node {
 
 // roundTrip drops the widening of a half that is narrowed again. The other order rounds, and stays.
 func (s simplifier) roundTrip(n *graph.Node) *graph.Node {
-	if x := s.New(n.Args[0]); isHalf(n) && x.Op == graph.Cast && x.DType == graph.F32 && x.Args[0].DType == n.DType {
+	if x := s.New(n.Args[0]); graph.IsHalf(n.DType) && x.Op == graph.Cast && x.DType == graph.F32 && x.Args[0].DType == n.DType {
 		return x.Args[0]
 	}
 	return nil

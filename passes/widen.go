@@ -6,19 +6,19 @@ import (
 	"github.com/gocompile/gocompile/graph"
 )
 
-// widen does arithmetic on halves in f32, and rounds each result. Halves are then only moved, chosen
-// and cast, and given to attention and bf16 products. It runs before differentiation, so that a composite and its
-// gradient each round once, and again on what differentiation added.
+// widen does arithmetic on halves and float8 in f32, and rounds each result. They are then only moved,
+// chosen and cast, and halves given to attention and bf16 products. It runs before differentiation, so
+// that a composite and its gradient each round once, and again on what differentiation added.
 //
 //	%1 = exp bf16[4] %0    →    %1 = cast f32[4] %0
 //	                            %2 = exp f32[4] %1
 //	                            %3 = cast bf16[4] %2
 func widen(g *graph.Graph) *graph.Graph {
-	if !slices.ContainsFunc(g.Nodes, isHalf) {
+	if !slices.ContainsFunc(g.Nodes, isNarrow) {
 		return g
 	}
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if !isHalf(old) && !slices.ContainsFunc(old.Args, isHalf) || takesHalves(old) {
+		if !isNarrow(old) && !slices.ContainsFunc(old.Args, isNarrow) || takesNarrow(old) {
 			return r.Copy(old)
 		}
 		args := r.Args(old)
@@ -32,9 +32,9 @@ func widen(g *graph.Graph) *graph.Graph {
 	})
 }
 
-func isHalf(n *graph.Node) bool { return graph.IsHalf(n.DType) }
+func isNarrow(n *graph.Node) bool { return graph.IsNarrow(n.DType) }
 
-func takesHalves(n *graph.Node) bool {
+func takesNarrow(n *graph.Node) bool {
 	switch n.Op {
 	case graph.Input, graph.Scalar, graph.Const, graph.View, graph.Update, graph.Concat, graph.Gather, graph.Where,
 		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad:

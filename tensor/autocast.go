@@ -12,7 +12,7 @@ import (
 // The backward pass follows the forward one, wherever Backward is called. With F32 as the dtype,
 // products inside another Autocast are exact again.
 func Autocast(dtype DType, fn func()) {
-	if graph.Wide(dtype) != F32 {
+	if dtype != F32 && !graph.IsHalf(dtype) {
 		trace.Failf("Autocast: the dtype is %s, not bf16, f16 or f32", dtype)
 	}
 	trace.WithAutocast(dtype, fn)

@@ -105,9 +105,9 @@ func (p pointwise) into(tensors ...*Tensor) *Tensor {
 }
 
 func (p pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {
-	// Arithmetic on halves is done in F32 and rounds once, at the end. A single number, such as a
+	// Arithmetic on narrow floats is done in F32 and rounds once, at the end. A single number, such as a
 	// learning rate, is not rounded first. What works on booleans too only picks and compares.
-	widens := graph.IsHalf(dtype) && p.dtypes(Bool) != Bool
+	widens := graph.IsNarrow(dtype) && p.dtypes(Bool) != Bool
 	var n [3]node
 	for i, x := range operands {
 		switch {
@@ -136,7 +136,7 @@ func widened(r *trace.Recorder, x node) node { return r.Cast(x, graph.Wide(x.DTy
 
 // narrowed rounds a float that was computed from widened values of the given dtype.
 func narrowed(r *trace.Recorder, x node, dtype DType) node {
-	if graph.IsHalf(dtype) && x.DType.IsFloat() {
+	if graph.IsNarrow(dtype) && x.DType.IsFloat() {
 		return r.Cast(x, dtype)
 	}
 	return x

@@ -2,8 +2,8 @@
 // gradients. The same code runs eagerly, operation by operation, or as part of a compiled function.
 //
 // Operations mean what PyTorch's do. Dimensions may be negative, counting from the end. Operands are
-// broadcast to one shape and promoted to one dtype, in the order Bool, I32, I64, F16 or BF16, F32, F64
-// (F16 with BF16 gives F32); a rank-0 operand
+// broadcast to one shape and promoted to one dtype, in the order Bool, I32, I64, E4M3 or E5M2, F16 or BF16,
+// F32, F64 (two floats of one size give F32); a rank-0 operand
 // promotes a larger one only from booleans to integers or from either to floats.
 //
 // A misuse, such as a mismatch of shapes or an index out of range, panics with an [*Error].
@@ -32,6 +32,8 @@ const (
 	BF16 = graph.BF16
 	F32  = graph.F32
 	F64  = graph.F64
+	E4M3 = graph.E4M3 // float8 up to 448, PyTorch's float8_e4m3fn; conversions to it saturate
+	E5M2 = graph.E5M2 // float8 up to 57344; conversions to it saturate, even of an infinity
 )
 
 // Error is a misuse of tensors, or a failed check of their values. Its fields are the Message, and

@@ -70,7 +70,7 @@ func randomBuffer(t testing.TB, rng *rand.Rand, dtype graph.DType, n int) buffer
 		switch dtype {
 		case graph.F32:
 			b.floats()[i] = float32(rng.NormFloat64())
-		case graph.F16, graph.BF16, graph.F64:
+		case graph.E4M3, graph.E5M2, graph.F16, graph.BF16, graph.F64:
 			b.set(i, graph.FloatBits(dtype, rng.NormFloat64()))
 		case graph.Bool:
 			b.set(i, graph.Bits(rng.IntN(2)))

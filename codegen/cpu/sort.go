@@ -56,7 +56,7 @@ func (f *frame) merge(into, from, first, middle, end value) {
 
 // sortKey returns an i64 that sorts as x should: both zeros alike, and every NaN last.
 func sortKey(x value) value {
-	if x.Elem.IsFloat() || x.Elem.IsHalf() {
+	if x.Elem.IsFloat() || x.Elem.IsNarrow() {
 		x = x.Convert(codegen.F64)
 		magnitude := x.Abs().Bitcast(codegen.I64)
 		signed := x.Lt(x.Const(0)).Select(magnitude.Neg(), magnitude)

@@ -47,11 +47,15 @@ func convertF16(x value) value {
 	return value{}
 }
 
-// permute returns those of 8 or 16 floats or halves that indices name, modulo the lanes there are.
+// permute returns those of 8 or 16 floats, of f32 or narrower, that indices name, modulo the lanes there are.
 func permute(x, indices value) value {
-	if x.Elem.IsHalf() {
-		padded := x.Bitcast(codegen.I16).Convert(codegen.I32).Bitcast(codegen.F32)
-		return permute(padded, indices).Bitcast(codegen.I32).Convert(codegen.I16).Bitcast(x.Elem)
+	if x.Elem.IsNarrow() {
+		bits := codegen.I16
+		if x.Elem.IsFloat8() {
+			bits = codegen.I8
+		}
+		padded := x.Bitcast(bits).Convert(codegen.I32).Bitcast(codegen.F32)
+		return permute(padded, indices).Bitcast(codegen.I32).Convert(bits).Bitcast(x.Elem)
 	}
 	if x.Lanes == avx512Lanes {
 		return x.Func().Intrinsic("llvm.x86.avx512.permvar.sf.512", x.Type, x, indices)

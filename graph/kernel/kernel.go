@@ -142,8 +142,8 @@ type Value int
 //	graph.MatMul  see GEMM
 //	graph.Score   see Attention
 //
-// Halves (f16 and bf16) are only loaded, stored, constant, chosen by graph.Where, and cast to and
-// from f32.
+// Halves (f16 and bf16) and float8 are only loaded, stored, constant, chosen by graph.Where, and cast
+// to and from f32.
 type Instr struct {
 	Op      graph.Op
 	DType   graph.DType

@@ -27,17 +27,24 @@ var precisions = map[graph.DType]struct {
 	tolerance Tolerance
 	nudge     float64 // relative: several times the error of one rounding
 }{
+	graph.E5M2: {Tolerance{Relative: 0.25, Strays: 1e-3}, 0x1p-2},
+	graph.E4M3: {Tolerance{Relative: 0.125, Strays: 1e-3}, 0x1p-3},
 	graph.BF16: {Tolerance{Relative: 1.6e-2, Strays: 1e-3}, 0x1p-6},
 	graph.F16:  {Tolerance{Relative: 2e-3, Strays: 1e-3}, 0x1p-9},
 	graph.F32:  {Tolerance{Relative: 1e-5}, 0x1p-19},
 	graph.F64:  {Tolerance{Relative: 1e-12}, 0x1p-48},
 }
 
-// Coarsest returns the least precise float among so far and the values of g, or graph.None.
+// Coarsest returns the least precise float among so far and the values of g, or graph.None. A float8
+// counts as bf16: two runs round nearly all its elements alike, and its own error would excuse anything.
 func Coarsest(soFar graph.DType, g *graph.Graph) graph.DType {
 	for _, n := range g.Nodes {
-		if n.DType.IsFloat() && (soFar == graph.None || isCoarser(n.DType, soFar)) {
-			soFar = n.DType
+		dtype := n.DType
+		if graph.IsFloat8(dtype) {
+			dtype = graph.BF16
+		}
+		if dtype.IsFloat() && (soFar == graph.None || isCoarser(dtype, soFar)) {
+			soFar = dtype
 		}
 	}
 	return soFar

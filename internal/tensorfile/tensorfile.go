@@ -16,6 +16,7 @@ import (
 var dtypeNames = map[tensor.DType]string{
 	tensor.Bool: "BOOL", tensor.I32: "I32", tensor.I64: "I64",
 	tensor.F16: "F16", tensor.BF16: "BF16", tensor.F32: "F32", tensor.F64: "F64",
+	tensor.E4M3: "F8_E4M3", tensor.E5M2: "F8_E5M2",
 }
 
 // DType returns the dtype of a stored tensor, or an error if tensors have none such.
