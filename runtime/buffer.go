@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"slices"
 	"sync/atomic"
 	"unsafe"
 )
@@ -8,28 +9,69 @@ import (
 // heapLimit is the size up to which a buffer lives on Go's heap, where it costs less than a block.
 const heapLimit = 512
 
-// Buffer is the memory of a tensor. It has a count of holders: the tensor's storage, and each record
-// of the tape that saved it. When the last lets go, or the collector finds it unreachable, the memory
-// returns to the pool. So whoever uses Bytes must keep the Buffer alive meanwhile.
+// Buffer is the memory of a tensor. Its bytes are in one place, the last that a plan needed them in.
+//
+// It has a count of holders: the tensor's storage, and each record of the tape that saved it. When the
+// last lets go, or the collector finds it unreachable, the memory returns to its pool.
 type Buffer struct {
-	Bytes   []byte
-	holders atomic.Int32
-	block   *block
+	size      int
+	holders   atomic.Int32
+	offloaded atomic.Bool
+
+	away  atomic.Pointer[residence] // nil while the bytes are the host's
+	host  *byte
+	block *block
 }
 
-// NewBuffer returns a buffer with one holder, whose contents are arbitrary.
-func NewBuffer(size int) (*Buffer, error) {
-	b := &Buffer{}
+// Window is a buffer from some byte on.
+type Window struct {
+	Buffer *Buffer
+	Offset int
+}
+
+// NewBuffer returns a buffer with one holder, whose contents write gives.
+func NewBuffer(size int, write func(bytes []byte)) (*Buffer, error) {
+	b, err := newOnHost(size)
+	if err == nil {
+		write(b.bytes())
+	}
+	return b, err
+}
+
+// NewFilled returns a buffer with one holder that repeats an element. With a GPU it is written where it
+// is first needed.
+func NewFilled(size int, element []byte) (*Buffer, error) {
+	if CurrentDevice().gpu != nil {
+		return newUnplaced(size, slices.Clone(element)), nil
+	}
+	return NewBuffer(size, func(bytes []byte) { repeat(bytes, element) })
+}
+
+func newOnHost(size int) (*Buffer, error) {
+	b := &Buffer{size: size}
 	b.holders.Store(1)
-	if size <= heapLimit {
-		words := make([]uint64, size/8+1)
-		b.Bytes = unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), size)
-	} else if err := memory.attach(b, size); err != nil {
+	if err := b.allocateHost(); err != nil {
 		return nil, err
 	}
-	poison(b.Bytes)
 	return b, nil
 }
+
+func (b *Buffer) allocateHost() error {
+	if b.size <= heapLimit {
+		words := make([]uint64, b.size/8+1)
+		b.host = (*byte)(unsafe.Pointer(&words[0]))
+	} else if err := memory.attach(b); err != nil {
+		return err
+	}
+	poison(b.bytes())
+	return nil
+}
+
+// bytes returns the host's memory. Whoever uses it must keep the buffer alive meanwhile.
+func (b *Buffer) bytes() []byte { return unsafe.Slice(b.host, b.size) }
+
+// Size returns the number of bytes.
+func (b *Buffer) Size() int { return b.size }
 
 // Hold adds a holder.
 func (b *Buffer) Hold() { b.holders.Add(1) }
@@ -39,22 +81,27 @@ func (b *Buffer) Shared() bool { return b.holders.Load() > 1 }
 
 // Release removes a holder.
 func (b *Buffer) Release() {
-	if b.holders.Add(-1) == 0 && b.block != nil {
+	if b.holders.Add(-1) != 0 {
+		return
+	}
+	if away := b.away.Load(); away != nil {
+		away.vacate()
+	}
+	if b.block != nil {
 		memory.detach(b.block)
-		b.Bytes, b.block = nil, nil
+		b.host, b.block = nil, nil
 	}
 }
 
-// Repeat fills bytes with copies of their first few.
-func Repeat(bytes []byte, first int) {
-	for done := first; done < len(bytes); done *= 2 {
+// repeat fills bytes with copies of an element.
+func repeat(bytes, element []byte) {
+	for done := copy(bytes, element); done < len(bytes); done *= 2 {
 		copy(bytes[done:], bytes[:done])
 	}
 }
 
 func poison(bytes []byte) {
-	if Checking.Load() && len(bytes) > 0 {
-		bytes[0] = 0xff
-		Repeat(bytes, 1)
+	if Checking.Load() {
+		repeat(bytes, []byte{0xff})
 	}
 }

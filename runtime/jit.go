@@ -41,14 +41,6 @@ var hostJIT = sync.OnceValues(func() (*jit, error) {
 	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures), codes: map[string]*code{}}, nil
 })
 
-// Backend returns "llvm", or "reference" if libLLVM cannot be loaded.
-func Backend() string {
-	if _, err := hostJIT(); err != nil {
-		return "reference"
-	}
-	return "llvm"
-}
-
 // Source returns a kernel's LLVM IR for this machine.
 func Source(k *kernel.Kernel) string {
 	if j, err := hostJIT(); err == nil {
@@ -77,20 +69,25 @@ func (j *jit) load(codes []*code) (missing int, err error) {
 	}
 	// Loops are quick to build, and go last to fill the gaps.
 	slices.SortStableFunc(queue, func(a, b *code) int { return int(b.kernel.Kind) - int(a.kernel.Kind) })
+	onAllCores(queue, func(c *code) { c.once.Do(func() { j.build(c) }) })
+	for _, c := range queue {
+		err = errors.Join(err, c.err)
+	}
+	return len(queue), err
+}
+
+// onAllCores does a job for each item, starting them in order.
+func onAllCores[T any](queue []T, job func(T)) {
 	var next atomic.Int32
 	var builders sync.WaitGroup
 	for range min(len(queue), goruntime.GOMAXPROCS(0)) {
 		builders.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(queue); i = int(next.Add(1)) - 1 {
-				queue[i].once.Do(func() { j.build(queue[i]) })
+				job(queue[i])
 			}
 		})
 	}
 	builders.Wait()
-	for _, c := range queue {
-		err = errors.Join(err, c.err)
-	}
-	return len(queue), err
 }
 
 func (j *jit) build(c *code) {

@@ -16,7 +16,7 @@ import (
 
 // native runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
 //
-//	the program's arena | one launch's workspaces | each worker's own scratch
+//	the program's two arenas | one launch's workspaces | each worker's own scratch
 type native struct {
 	launches  []launch
 	blocks    []int64 // every call's argument block
@@ -24,6 +24,7 @@ type native struct {
 	buffers   []kernel.Buffer
 
 	arena, workspace, scratch int
+	hostArena                 int // its start
 
 	idle atomic.Pointer[frame]
 }
@@ -55,7 +56,7 @@ type phase struct {
 }
 
 func newNative(j *jit, p *kernel.Program) *native {
-	n := &native{buffers: p.Buffers, arena: p.ArenaBytes}
+	n := &native{buffers: p.Buffers, arena: p.ArenaBytes + p.HostArenaBytes, hostArena: p.ArenaBytes}
 	for _, planned := range p.Launches {
 		l := launch{check: planned.Check, pos: planned.Pos, sources: planned.Sources}
 		if l.check == nil {
@@ -203,6 +204,8 @@ func (f *frame) bytes(b kernel.Buffer) []byte {
 		return f.outputs[b.At]
 	case kernel.Scalars:
 		return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(f.scalars))), 8*len(f.scalars))
+	case kernel.HostArena:
+		return f.memory[f.hostArena+b.At:]
 	}
 	return f.memory[b.At:]
 }

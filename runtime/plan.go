@@ -6,10 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/internal/interp"
 	"github.com/gocompile/gocompile/passes"
+	"github.com/gocompile/gocompile/runtime/gpu"
 )
 
 // Plan is a graph made ready to run. It is safe for concurrent use.
@@ -21,6 +23,7 @@ type Plan struct {
 
 	// Stages holds what each pass left, if the plan's maker kept that.
 	Stages []Stage
+	Codes  []ptx.Code // all that it launches on a GPU, checks included
 
 	executor executor // nil for a plan that is only described
 }
@@ -41,7 +44,24 @@ type Stage struct {
 
 // An executor runs one graph on one device.
 type executor interface {
-	run(inputs, outputs [][]byte, scalars []graph.Bits) error
+	newOutput(size int) (*Buffer, error)
+	run(o *Operands, scalars []graph.Bits) error
+}
+
+// Operands are the memory of one run. Using one value again and again spares allocations.
+type Operands struct {
+	Inputs  []Window  // by Index; one that the graph does not read may have no buffer
+	Outputs []*Buffer // from [Plan.NewOutput], or the host's
+
+	bytes [][]byte
+}
+
+// Reset empties the lists.
+func (o *Operands) Reset() {
+	clear(o.Inputs)
+	clear(o.Outputs)
+	clear(o.bytes)
+	o.Inputs, o.Outputs, o.bytes = o.Inputs[:0], o.Outputs[:0], o.bytes[:0]
 }
 
 // Mode says what a plan is made for.
@@ -54,31 +74,43 @@ const (
 	Describe              // nothing runs, and no kernel is built
 )
 
-// NewPlan plans a prepared graph.
+// NewPlan plans a prepared graph for the present device.
 func NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
+	return CurrentDevice().NewPlan(g, mode, options)
+}
+
+// NewPlan plans a prepared graph.
+func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
 	p := &Plan{}
-	switch mode {
-	case Reference:
-		p.executor = reference{passes.Interpretable(g)}
-	case Describe:
+	switch {
+	case mode == Reference:
+		p.executor = interpreting(g)
+	case mode == Describe && d.target != nil:
+		p.describeGrids(gpu.Bind(*d.target, passes.Compile(g, options)))
+	case mode == Describe:
 		p.describe(passes.Compile(g, options))
 	default:
-		if err := p.compile(g, options); err != nil {
+		if err := p.compile(d, g, options); err != nil {
 			warnOnce(err)
-			p = &Plan{FellBack: true, executor: reference{passes.Interpretable(g)}}
+			p = &Plan{FellBack: true, executor: interpreting(g)}
 		}
 	}
 	return p
 }
 
-// Run computes the graph's outputs, which must have their types' sizes, and makes its writes to the
-// inputs. If a check fails, the error is a *graph.Failure and no input has changed.
-func (p *Plan) Run(inputs, outputs [][]byte, scalars []graph.Bits) error {
-	return p.executor.run(inputs, outputs, scalars)
-}
+// NewOutput returns a buffer with one holder, for a run to write.
+func (p *Plan) NewOutput(size int) (*Buffer, error) { return p.executor.newOutput(size) }
 
-func (p *Plan) compile(g *graph.Graph, options passes.Options) (err error) {
+// Run computes the graph's outputs, which must have their types' sizes, and makes its writes to the
+// inputs. If a check fails, the error is a *graph.Failure and no input has changed. On a GPU the work
+// may still be queued when it returns.
+func (p *Plan) Run(o *Operands, scalars []graph.Bits) error { return p.executor.run(o, scalars) }
+
+func (p *Plan) compile(d *Device, g *graph.Graph, options passes.Options) (err error) {
 	j, err := hostJIT()
+	if err == nil && d.gpu != nil {
+		err = j.llvm.CheckPTX()
+	}
 	if err != nil {
 		return err
 	}
@@ -92,19 +124,40 @@ func (p *Plan) compile(g *graph.Graph, options passes.Options) (err error) {
 		}
 	}()
 	program := passes.Compile(g, options)
+	if d.gpu != nil {
+		return p.accelerate(d.gpu, gpu.Bind(*d.target, program))
+	}
 	p.describe(program)
 	native := newNative(j, program)
-	p.executor = native
+	p.executor = onHost{native.run}
 	p.NewKernels, err = j.load(native.codes())
 	return err
 }
 
+func (p *Plan) accelerate(a *accelerator, schedule *gpu.Schedule) error {
+	p.describeGrids(schedule)
+	functions, missing, err := a.load(p.Codes)
+	p.NewKernels = missing
+	p.executor = &accelerated{device: a.Device, executable: a.NewExecutable(schedule, functions), launches: len(p.Launches)}
+	return err
+}
+
 func (p *Plan) describe(program *kernel.Program) {
-	p.ScratchBytes = program.ArenaBytes
+	p.ScratchBytes = program.ArenaBytes + program.HostArenaBytes
 	for _, launch := range program.Launches {
 		if launch.Check == nil {
 			kind, ops := launch.Describe()
 			p.Launches = append(p.Launches, Launch{launch.Calls[0].Kernel.Name(), kind, ops})
+		}
+	}
+}
+
+func (p *Plan) describeGrids(schedule *gpu.Schedule) {
+	p.ScratchBytes, p.Codes = schedule.ArenaBytes, schedule.Codes()
+	for _, grid := range schedule.Grids {
+		if grid.Launch.Check == nil {
+			kind, ops := grid.Launch.Describe()
+			p.Launches = append(p.Launches, Launch{grid.Code.Symbol, kind, ops})
 		}
 	}
 }
@@ -119,6 +172,8 @@ func warnOnce(cause error) {
 
 // reference runs a graph in the plain Go interpreter.
 type reference struct{ graph *graph.Graph }
+
+func interpreting(g *graph.Graph) executor { return onHost{reference{passes.Interpretable(g)}.run} }
 
 func (r reference) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 	exact := make([][]byte, len(inputs)) // a window comes with the rest of its buffer

@@ -37,10 +37,10 @@ func sizeClass(size int) int {
 	return (size + step - 1) / step * step
 }
 
-func (p *memoryPool) attach(b *Buffer, size int) error {
+func (p *memoryPool) attach(b *Buffer) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	class := sizeClass(size)
+	class := sizeClass(b.size)
 	if len(p.free[class]) == 0 && p.mapped+class > p.bound {
 		p.collect(class)
 	}
@@ -59,7 +59,7 @@ func (p *memoryPool) attach(b *Buffer, size int) error {
 	blk.owner, blk.at = weak.Make(b), len(p.lent)
 	p.lent = append(p.lent, blk)
 	p.inUse += class
-	b.Bytes, b.block = blk.bytes[:size:size], blk
+	b.host, b.block = &blk.bytes[0], blk
 	return nil
 }
 
@@ -67,6 +67,20 @@ func (p *memoryPool) detach(blk *block) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reclaim(blk)
+}
+
+// keptBytes is the size up to which a block that has gone to a GPU is kept, for the next step's batch.
+const keptBytes = 1 << 20
+
+// discard is detach for a block whose like may never be needed again, such as a weight's.
+func (p *memoryPool) discard(blk *block) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reclaim(blk)
+	if size := len(blk.bytes); size > keptBytes {
+		p.free[size], p.mapped = p.free[size][:len(p.free[size])-1], p.mapped-size
+		blk.unmap()
+	}
 }
 
 func (p *memoryPool) reclaim(blk *block) {

@@ -19,19 +19,23 @@ type Stats struct {
 	Generated   int           // kernels that LLVM built
 	Launches    int           // launches of kernels
 	CompileTime time.Duration // spent planning and building kernels
-	PeakBytes   int           // the most memory held for tensors and scratch at once
+	PeakBytes   int           // the most memory held for tensors and scratch at once; with a GPU, of its own
 }
 
 var counters struct{ generated, launches, compileTime, peakBytes atomic.Int64 }
 
 // ReadStats returns the counts so far.
 func ReadStats() Stats {
-	return Stats{
+	s := Stats{
 		Generated:   int(counters.generated.Load()),
 		Launches:    int(counters.launches.Load()),
 		CompileTime: time.Duration(counters.compileTime.Load()),
 		PeakBytes:   int(counters.peakBytes.Load()),
 	}
+	if a := CurrentDevice().gpu; a != nil {
+		s.PeakBytes = a.PeakBytes()
+	}
+	return s
 }
 
 // CountCompileTime adds the time since began to [Stats.CompileTime].

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/runtime"
 )
 
 // Cause says why the host needs a tensor's value, and how a user can do without.
@@ -57,18 +58,24 @@ func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 	if s.state == shapeOnly {
 		Failf("%s: the tensor has only a shape", cause.Op)
 	}
-	buffer := must(s.memory())
-	use(gather(buffer.Bytes, t.layout, s.dtype.Size()))
-	goruntime.KeepAlive(buffer)
+	l, size := t.layout, s.dtype.Size()
+	if l.Len() == 0 {
+		use(nil)
+		return
+	}
+	low, high := 0, l.Len()-1
+	if l.Strides != nil {
+		low, high = l.Span()
+	}
+	l.Offset -= low
+	span := runtime.Window{Buffer: must(s.memory()), Offset: low * size}
+	check(span.Read((high-low+1)*size, func(bytes []byte) { use(gather(bytes, l, size)) }))
 }
 
-// gather returns the elements that a layout walks, in order.
+// gather returns the elements that a layout walks, in order, given the bytes that it spans.
 func gather(bytes []byte, l graph.Layout, size int) []byte {
-	switch {
-	case l.Len() == 0:
-		return nil
-	case l.Strides == nil || l.IsContiguous():
-		return bytes[l.Offset*size:][:l.Len()*size]
+	if l.Strides == nil || l.IsContiguous() {
+		return bytes
 	}
 	out := make([]byte, 0, l.Len()*size)
 	var walk func(d, at int)

@@ -37,10 +37,14 @@ func errorAt(message string, pos *graph.Pos) *Error {
 }
 
 func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
 	if err != nil {
 		Failf("%v", err)
 	}
-	return value
 }
 
 // ownFolders hold the code that is not the user's. Models are: they are written as a user would write

@@ -2,7 +2,7 @@ package trace
 
 import (
 	"errors"
-	goruntime "runtime"
+	"slices"
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
@@ -15,22 +15,14 @@ type flushing struct {
 	key     guards.Key
 	results []result
 	windows []*graph.Node
-	// The plan's inputs and outputs.
-	sources         []source
-	fresh           []*runtime.Buffer
-	inputs, outputs [][]byte
+	device  *runtime.Device
+	runtime.Operands
 }
 
 // result is a storage whose new value the run must store.
 type result struct {
 	slot    int
 	inPlace bool
-}
-
-// source is the memory of a plan's input: a buffer from an element on.
-type source struct {
-	buffer *runtime.Buffer
-	offset int
 }
 
 // flush runs and commits everything recorded so far. If that fails, it undoes it all and panics.
@@ -102,25 +94,28 @@ func (r *Recorder) run(p *plan) {
 		if s := &r.slots[at]; !s.isConstant() {
 			buffer = must(s.storage.memory())
 		}
-		f.addInput(source{buffer, 0}, 0)
+		f.Inputs = append(f.Inputs, runtime.Window{Buffer: buffer})
 	}
 	for _, view := range f.windows {
 		low, _ := view.Layout().Span()
-		f.addInput(source{f.sources[view.Args[0].Index].buffer, low}, view.DType.Size())
+		f.Inputs = append(f.Inputs, runtime.Window{Buffer: f.Inputs[view.Args[0].Index].Buffer, Offset: low * view.DType.Size()})
 	}
 	for _, t := range p.outputs {
-		buffer := must(runtime.NewBuffer(t.Bytes()))
-		f.fresh, f.outputs = append(f.fresh, buffer), append(f.outputs, buffer.Bytes)
+		f.Outputs = append(f.Outputs, must(p.NewOutput(t.Bytes())))
+	}
+	for i, res := range f.results {
+		if to := p.results[i].output; to >= 0 && r.slots[res.slot].storage.offloaded.Load() {
+			check(f.Outputs[to].Offload())
+		}
 	}
 
 	if inspect := r.function.config.Inspect; inspect != nil {
-		inspect(Run{p.recorded, f.inputs, r.scalars})
+		inspect(Run{p.recorded, copyInputs(p.recorded, f.Inputs), r.scalars})
 	}
 	if r.interrupted {
 		defer r.discount(time.Now())
 	}
-	err := p.Run(f.inputs, f.outputs, r.scalars)
-	goruntime.KeepAlive(f)
+	err := p.Run(&f.Operands, r.scalars)
 	if failure := (*graph.Failure)(nil); err != nil && errors.As(err, &failure) {
 		panic(errorAt(r.messageOf(failure), failure.Pos))
 	} else if err != nil {
@@ -128,12 +123,15 @@ func (r *Recorder) run(p *plan) {
 	}
 }
 
-func (f *flushing) addInput(from source, elementSize int) {
-	var bytes []byte
-	if from.buffer != nil {
-		bytes = from.buffer.Bytes[from.offset*elementSize:]
+// copyInputs returns the bytes of each input of g, by Index.
+func copyInputs(g *graph.Graph, inputs []runtime.Window) [][]byte {
+	copies := make([][]byte, len(inputs))
+	for _, n := range g.Nodes {
+		if n.Op == graph.Input {
+			check(inputs[n.Index].Read(n.Bytes(), func(bytes []byte) { copies[n.Index] = slices.Clone(bytes) }))
+		}
 	}
-	f.sources, f.inputs = append(f.sources, from), append(f.inputs, bytes)
+	return copies
 }
 
 // store hands a run's results to their storages, and puts the run on the tape.
@@ -148,8 +146,8 @@ func (r *Recorder) store(p *plan, described bool) {
 		case described:
 			s.storage.replace(shapeOnly, nil)
 		case to.output >= 0:
-			r.flushing.fresh[to.output].Hold()
-			s.storage.replace(stored, r.flushing.fresh[to.output])
+			r.flushing.Outputs[to.output].Hold()
+			s.storage.replace(stored, r.flushing.Outputs[to.output])
 		default:
 			s.storage.state = stored
 		}
@@ -194,9 +192,9 @@ func (r *Recorder) clear(lost state, e *ending) {
 	r.at, r.messages, r.numbers, r.views = &r.root.step, emptied(r.messages), r.numbers[:0], r.views[:0]
 
 	f := &r.flushing
-	for _, buffer := range f.fresh {
+	for _, buffer := range f.Outputs {
 		buffer.Release()
 	}
 	f.results, f.windows = f.results[:0], f.windows[:0]
-	f.sources, f.fresh, f.inputs, f.outputs = emptied(f.sources), emptied(f.fresh), emptied(f.inputs), emptied(f.outputs)
+	f.Reset()
 }

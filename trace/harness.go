@@ -11,11 +11,11 @@ type Harness struct {
 	standIns map[*Function]*Function
 }
 
-// Run is one run of a recording. Its slices are valid only while it is being inspected, and must not
+// Run is one run of a recording. Its scalars are valid only while it is being inspected, and must not
 // be changed.
 type Run struct {
 	Graph   *graph.Graph // before any pass
-	Inputs  [][]byte     // by Index; each may go on past the input's end
+	Inputs  [][]byte     // copies, by Index
 	Scalars []graph.Bits
 }
 

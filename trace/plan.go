@@ -36,11 +36,13 @@ const (
 
 // findPlan returns the plan for the recording, and makes one if need be.
 func (r *Recorder) findPlan(b *branch, described bool) *plan {
+	r.flushing.device = runtime.CurrentDevice()
 	r.makeKey(b, described)
 	p := r.function.plans.Get(r.flushing.key)
 	if p != nil {
 		return p
 	}
+	check(r.flushing.device.Err)
 	defer runtime.CountCompileTime(time.Now())
 	defer r.discount(time.Now())
 	if !r.function.implicit {
@@ -57,7 +59,7 @@ func (r *Recorder) findPlan(b *branch, described bool) *plan {
 // makeKey sets the plan's key, and lists the views that it takes as windows.
 func (r *Recorder) makeKey(b *branch, described bool) {
 	f := &r.flushing
-	key := append(f.key[:0].Put(b.id, flag(described)), r.numbers...)
+	key := append(f.key[:0].Put(b.id, 2*f.device.ID+flag(described)), r.numbers...)
 	f.windows = f.windows[:0]
 	floating := b.floating.Load()
 	for _, n := range r.views {
@@ -147,7 +149,7 @@ func (r *Recorder) newPlan(described bool) *plan {
 	} else if config.Reference {
 		mode = runtime.Reference
 	}
-	p.Plan = runtime.NewPlan(g, mode, config.Passes)
+	p.Plan = r.flushing.device.NewPlan(g, mode, config.Passes)
 	p.Stages = stages
 	r.newKernels += p.NewKernels
 	for _, n := range g.Nodes {

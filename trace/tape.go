@@ -29,7 +29,7 @@ type record struct {
 
 // savedValue is a run-time number, or elements of a buffer that the record holds.
 type savedValue struct {
-	source
+	runtime.Window
 	number graph.Bits
 }
 
@@ -52,11 +52,11 @@ func (r *Recorder) newRecord(p *plan, described bool) *record {
 		case described:
 			continue
 		case saved.From == passes.FromInput:
-			rec.saved[i].source = r.flushing.sources[saved.Index]
+			rec.saved[i].Window = r.flushing.Inputs[saved.Index]
 		default:
-			rec.saved[i].buffer = r.flushing.fresh[saved.Index]
+			rec.saved[i].Buffer = r.flushing.Outputs[saved.Index]
 		}
-		rec.saved[i].buffer.Hold()
+		rec.saved[i].Buffer.Hold()
 	}
 	return rec
 }
@@ -75,8 +75,8 @@ func (rec *record) spend(reached []bool) {
 		rec.custom, rec.released = nil, true
 	}
 	for _, saved := range rec.saved {
-		if saved.buffer != nil {
-			saved.buffer.Release()
+		if saved.Buffer != nil {
+			saved.Buffer.Release()
 			rec.released = true
 		}
 	}
@@ -88,12 +88,12 @@ func (r *Recorder) readSaved(saved passes.Saved, value savedValue) *graph.Node {
 		return r.Scalar(saved.Type, value.number)
 	}
 	t := newTensor(saved.Type.DType, saved.Type.Shape, shapeOnly)
-	if value.buffer != nil {
-		t.storage.state, t.storage.length = stored, len(value.buffer.Bytes)/saved.Type.DType.Size()
-		t.storage.buffer.Store(value.buffer)
+	if value.Buffer != nil {
+		t.storage.state, t.storage.length = stored, value.Buffer.Size()/saved.Type.DType.Size()
+		t.storage.buffer.Store(value.Buffer)
 		if t.storage.length != saved.Type.Len() {
 			t.layout = graph.RowMajor(saved.Type.Shape)
-			t.layout.Offset = value.offset
+			t.layout.Offset = value.Offset / saved.Type.DType.Size()
 		}
 	}
 	return r.Read(t)

@@ -27,11 +27,13 @@ type Tensor struct {
 // storage is a run of elements that tensors share. A write in place gives it a new value, and if the
 // tape has saved the old one, a new buffer.
 type storage struct {
-	dtype  graph.DType
-	state  state
-	length int
-	buffer atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
-	fill   graph.Bits
+	dtype graph.DType
+	state state
+	// offloaded holds for each buffer that the storage will have.
+	offloaded atomic.Bool
+	length    int
+	buffer    atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
+	fill      graph.Bits
 
 	// users counts the recordings that read the storage, or is -1 while one writes it.
 	users atomic.Int32
@@ -94,9 +96,7 @@ func CheckShape(op string, dtype graph.DType, shape []int) []int {
 // FromHost returns a tensor whose elements fill writes, at once.
 func FromHost(dtype graph.DType, shape []int, fill func(bytes []byte)) *Tensor {
 	t := newTensor(dtype, shape, stored)
-	buffer := must(runtime.NewBuffer(t.storage.length * dtype.Size()))
-	fill(buffer.Bytes)
-	t.storage.buffer.Store(buffer)
+	t.storage.buffer.Store(must(runtime.NewBuffer(t.storage.length*dtype.Size(), fill)))
 	return t
 }
 
@@ -186,6 +186,16 @@ func (t *Tensor) Free() {
 	s.users.Store(0)
 }
 
+// Offload keeps t's storage in pinned host memory, where a GPU's kernels reach it over the bus, whatever
+// is written to it later. On the CPU it has no effect.
+func (t *Tensor) Offload() {
+	t.settle()
+	t.storage.offloaded.Store(true)
+	if buffer := t.storage.buffer.Load(); buffer != nil {
+		check(buffer.Offload())
+	}
+}
+
 // replace gives the storage new contents.
 func (s *storage) replace(state state, buffer *runtime.Buffer) {
 	s.state = state
@@ -199,11 +209,13 @@ func (s *storage) memory() (*runtime.Buffer, error) {
 	if buffer := s.buffer.Load(); buffer != nil {
 		return buffer, nil
 	}
-	buffer, err := runtime.NewBuffer(s.length * s.dtype.Size())
+	buffer, err := runtime.NewFilled(s.length*s.dtype.Size(), binary.LittleEndian.AppendUint64(nil, uint64(s.fill))[:s.dtype.Size()])
+	if err == nil && s.offloaded.Load() {
+		err = buffer.Offload()
+	}
 	if err != nil {
 		return nil, err
 	}
-	runtime.Repeat(buffer.Bytes, copy(buffer.Bytes, binary.LittleEndian.AppendUint64(nil, uint64(s.fill))[:s.dtype.Size()]))
 	if !s.buffer.CompareAndSwap(nil, buffer) {
 		buffer.Release() // another reader was first
 	}

@@ -10,28 +10,31 @@ import (
 // Program is a graph as a device runs it: a list of launches over a table of buffers.
 // Every check comes before the first launch that writes to an input.
 type Program struct {
-	Buffers    []Buffer
-	Launches   []Launch
-	Outputs    []graph.Type
-	ArenaBytes int
+	Buffers  []Buffer
+	Launches []Launch
+	Outputs  []graph.Type
+
+	ArenaBytes, HostArenaBytes int
 }
 
 // Buffer is a run of memory.
 type Buffer struct {
 	Place Place
-	At    int // the index of the input or output, or the byte offset in the arena
+	At    int // the index of the input or output, or the byte offset in an arena
 	Bytes int
 }
 
 // Place says where a buffer lives.
 type Place uint8
 
-// The places. Scalars is the call's run-time numbers, in 8 bytes each.
+// The places. Scalars is the call's run-time numbers, in 8 bytes each. HostArena is scratch that a GPU
+// keeps in pinned host memory; to the CPU it is more of the same.
 const (
 	Arena Place = iota
 	Input
 	Output
 	Scalars
+	HostArena
 )
 
 // Launch starts a kernel, or makes a check.
@@ -90,6 +93,9 @@ func (p *Program) String() string {
 		}
 	}
 	fmt.Fprintf(&s, "arena %d\n", p.ArenaBytes)
+	if p.HostArenaBytes > 0 {
+		fmt.Fprintf(&s, "host arena %d\n", p.HostArenaBytes)
+	}
 	return s.String()
 }
 
@@ -97,7 +103,7 @@ func (p *Program) accessText(a Access) string {
 	name := "iota"
 	if a.Buffer != NoBuffer {
 		b := p.Buffers[a.Buffer]
-		name = fmt.Sprint([...]string{"arena@", "in", "out", "scalars"}[b.Place], b.At)
+		name = fmt.Sprint([...]string{"arena@", "in", "out", "scalars", "host@"}[b.Place], b.At)
 		if b.Place == Scalars {
 			name = "scalars"
 		}

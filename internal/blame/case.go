@@ -4,6 +4,7 @@
 package blame
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,12 +26,12 @@ type Case struct {
 	Tolerances approx.Tolerances
 }
 
-// Capture returns a case with its own copy of a run's inputs and scalars.
+// Capture returns a case that takes a run's inputs over, and copies its scalars.
 func Capture(g *graph.Graph, inputs [][]byte, scalars []graph.Bits) Case {
 	c := Case{Graph: g, Inputs: map[int]approx.Array{}, Scalars: slices.Clone(scalars)}
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {
-			c.Inputs[n.Index] = approx.Array{Type: n.Type, Data: slices.Clone(inputs[n.Index][:n.Bytes()])}
+			c.Inputs[n.Index] = approx.Array{Type: n.Type, Data: inputs[n.Index][:n.Bytes()]}
 		}
 	}
 	return c
@@ -93,25 +94,41 @@ func holds(g *graph.Graph, op graph.Op) bool {
 
 func (c Case) run(plan *runtime.Plan) (results []approx.Array, err error) {
 	defer catch(&err)
-	var inputs, outputs [][]byte
-	bind := func(index int, data []byte) {
-		inputs = append(inputs, make([][]byte, max(0, index+1-len(inputs)))...)
-		inputs[index] = data
+	var o runtime.Operands
+	var buffers []*runtime.Buffer // of the results
+	bind := func(index int, data []byte) (*runtime.Buffer, error) {
+		b, err := runtime.NewBuffer(len(data), func(bytes []byte) { copy(bytes, data) })
+		o.Inputs = append(o.Inputs, make([]runtime.Window, max(0, index+1-len(o.Inputs)))...)
+		o.Inputs[index].Buffer = b
+		return b, err
 	}
 	for index, a := range c.Inputs {
-		bind(index, a.Data)
+		if _, err := bind(index, a.Data); err != nil {
+			return nil, err
+		}
 	}
 	for _, n := range c.Graph.Outputs {
 		a := unwritten(n.Type)
-		outputs, results = append(outputs, a.Data), append(results, a)
+		b, err := runtime.NewBuffer(len(a.Data), func(bytes []byte) { copy(bytes, a.Data) })
+		if err != nil {
+			return nil, err
+		}
+		o.Outputs, buffers, results = append(o.Outputs, b), append(buffers, b), append(results, a)
 	}
 	for _, w := range c.Graph.Writes {
 		a := unwritten(w.Value.Type)
 		copy(a.Data, c.Inputs[w.Input].Data)
-		bind(w.Input, a.Data)
-		results = append(results, a)
+		b, err := bind(w.Input, a.Data)
+		if err != nil {
+			return nil, err
+		}
+		buffers, results = append(buffers, b), append(results, a)
 	}
-	return results, plan.Run(inputs, outputs, c.Scalars)
+	err = plan.Run(&o, c.Scalars)
+	for i, a := range results {
+		err = cmp.Or(err, runtime.Window{Buffer: buffers[i]}.Read(len(a.Data), func(bytes []byte) { copy(a.Data, bytes) }))
+	}
+	return results, err
 }
 
 // unwritten returns memory in which an element that no kernel writes stands out.

@@ -21,6 +21,7 @@ var rows = [][]string{
 	{"tensor", "internal/profile", "internal/report"},
 	{"trace", "internal/blame"},
 	{"runtime"},
+	{"runtime/gpu", "runtime/cuda"},
 	{"codegen", "codegen/cpu", "codegen/ptx", "internal/interp"},
 	{"passes", "guards", "internal/approx"},
 	{"graph", "graph/kernel"},

@@ -1,0 +1,184 @@
+package runtime
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/codegen/ptx"
+	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/cuda"
+)
+
+// Device is where plans run, with all else about the process that a plan depends on. It never changes.
+type Device struct {
+	ID int // the same for two devices whose plans can stand for each other
+	// Err is why the device that GOCOMPILE_DEVICE names cannot be used. No plan may then be made.
+	Err error
+
+	name   string
+	target *ptx.Target  // nil on the CPU
+	gpu    *accelerator // nil unless there is one to run on
+}
+
+// String returns the name, and says whether TF32 is allowed.
+func (d *Device) String() string {
+	if d.target != nil && d.target.TF32 {
+		return d.name + " with TF32"
+	}
+	return d.name
+}
+
+// Backend returns "llvm" or "ptx", or "reference" if libLLVM cannot make the device's code.
+func (d *Device) Backend() string {
+	j, err := hostJIT()
+	switch {
+	case err != nil || d.target != nil && j.llvm.CheckPTX() != nil:
+		return "reference"
+	case d.target != nil:
+		return "ptx"
+	}
+	return "llvm"
+}
+
+// Backend returns that of the present device.
+func Backend() string { return CurrentDevice().Backend() }
+
+var (
+	current atomic.Pointer[Device]
+
+	choice struct {
+		sync.Mutex
+		tf32   bool
+		opened map[string]*accelerator
+		ids    map[deviceKey]int
+	}
+)
+
+type deviceKey struct {
+	name string
+	runs bool
+}
+
+// CurrentDevice returns the device that was last set, or else the one that GOCOMPILE_DEVICE names.
+func CurrentDevice() *Device {
+	if d := current.Load(); d != nil {
+		return d
+	}
+	choice.Lock()
+	defer choice.Unlock()
+	if current.Load() == nil {
+		if name := os.Getenv("GOCOMPILE_DEVICE"); name == "" {
+			choose(Device{name: "cpu"})
+		} else if err := open(name); err != nil {
+			choose(Device{name: name, Err: fmt.Errorf("GOCOMPILE_DEVICE: %w", err)})
+		}
+	}
+	return current.Load()
+}
+
+// SetDevice runs later plans on "cpu", "cuda", "cuda:N" or "sim". If it fails, nothing changes.
+func SetDevice(name string) error {
+	choice.Lock()
+	defer choice.Unlock()
+	return open(name)
+}
+
+// DescribeFor is SetDevice for a process that only describes plans: it needs no GPU, and assumes an
+// H100. Whatever does have to be computed is computed on the CPU.
+func DescribeFor(name string) error {
+	kind, _, err := parseDevice(name)
+	if err != nil || kind == "cpu" {
+		return SetDevice(name)
+	}
+	choice.Lock()
+	defer choice.Unlock()
+	choose(Device{name: name, target: &ptx.H100})
+	return nil
+}
+
+// SetTF32 says whether a GPU's products of f32 may round their operands to 10 bits of fraction.
+func SetTF32(allowed bool) {
+	choice.Lock()
+	defer choice.Unlock()
+	if choice.tf32 = allowed; current.Load() != nil {
+		choose(*current.Load())
+	}
+}
+
+// CheckDeviceName returns an error unless the name has the form of a device's.
+func CheckDeviceName(name string) error {
+	_, _, err := parseDevice(name)
+	return err
+}
+
+// parseDevice returns the ordinal cuda.Local for a GPU that has no number.
+func parseDevice(name string) (kind string, ordinal int, err error) {
+	kind, number, numbered := strings.Cut(name, ":")
+	if !numbered && (kind == "cpu" || kind == "sim" || kind == "cuda") {
+		return kind, cuda.Local, nil
+	}
+	if n, err := strconv.ParseUint(number, 10, 16); kind == "cuda" && err == nil {
+		return kind, int(n), nil
+	}
+	return "", 0, fmt.Errorf("there is no device %q: it must be cpu, cuda, cuda:N or sim", name)
+}
+
+func open(name string) error {
+	kind, ordinal, err := parseDevice(name)
+	if err != nil {
+		return err
+	}
+	connect := func() (driver.Device, error) { return nil, fmt.Errorf("the simulator is not built in") }
+	switch kind {
+	case "cpu":
+		choose(Device{name: name})
+		return nil
+	case "cuda":
+		if ordinal, err = cuda.Resolve(ordinal); err != nil {
+			return err
+		}
+		name, connect = fmt.Sprint("cuda:", ordinal), func() (driver.Device, error) { return cuda.Open(ordinal) }
+	}
+	return attach(name, connect)
+}
+
+// attach chooses the GPU of some name, and connects to it if this is its first use.
+func attach(name string, connect func() (driver.Device, error)) error {
+	if choice.opened[name] == nil {
+		device, err := connect()
+		if err != nil {
+			return err
+		}
+		a, err := newAccelerator(device)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if choice.opened == nil {
+			choice.opened = map[string]*accelerator{}
+		}
+		choice.opened[name] = a
+	}
+	a := choice.opened[name]
+	choose(Device{name: name, target: &ptx.Target{Multiprocessors: a.Properties().Multiprocessors}, gpu: a})
+	return nil
+}
+
+func choose(d Device) {
+	if d.target != nil {
+		target := *d.target
+		target.TF32, d.target = choice.tf32, &target
+	}
+	key := deviceKey{d.String(), d.gpu != nil}
+	if choice.ids == nil {
+		choice.ids = map[deviceKey]int{}
+	}
+	if _, known := choice.ids[key]; !known {
+		choice.ids[key] = len(choice.ids)
+	}
+	d.ID = choice.ids[key]
+	current.Store(&d)
+}
