@@ -1,5 +1,111 @@
 package ptx
 
-import "github.com/gocompile/gocompile/graph/kernel"
+import (
+	"slices"
 
-func (b *binder) gemm(c kernel.Call) { panic("ptx: no generator for this kind of kernel") }
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// A GEMM, plain or grouped, runs on the tensor cores (gemm_pipeline.go) or else by FMA (gemm_plain.go).
+// Either multiplies two loads, so a factor that is anything else, or lies where TMA cannot take it, is first
+// written to the workspace (gemm_stage.go). The two kernels share their order of tiles (gemm_tiles.go) and
+// their epilogue (gemm_epilogue.go). Each sum runs over K in order, whatever the tile and the grid.
+
+// product is a GEMM's kernel, with names for its parts.
+type product struct {
+	*kernel.Kernel
+	sum     kernel.Value
+	factors [2]factor // A and B
+	m, n, k int       // dimensions; those before m are the batch's, or the groups'
+}
+
+// factor is A or B. Its indices are A's rows or B's columns.
+type factor struct {
+	value kernel.Value
+	dim   int // of its indices
+}
+
+func productOf(k *kernel.Kernel) product {
+	p := product{Kernel: k, m: k.Rank - 3, n: k.Rank - 2, k: k.Rank - 1}
+	p.sum = kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
+	args := k.Body[p.sum].Args
+	p.factors = [2]factor{{args[0], p.m}, {args[1], p.n}}
+	return p
+}
+
+func (p product) grouped() bool     { return p.Kind == kernel.GroupedGEMM }
+func (p product) raggedRows() bool  { return p.grouped() && p.Ragged == kernel.RaggedM }
+func (p product) raggedDepth() bool { return p.grouped() && p.Ragged == kernel.RaggedK }
+
+// operand returns what a factor that is a load reads.
+func (p product) operand(x factor) kernel.Operand { return p.Operands[p.Body[x.value].Operand] }
+
+// source returns the narrowest value of which v is an exact cast.
+func (p product) source(v kernel.Value) kernel.Value {
+	if in := p.Body[v]; in.Op == graph.Cast && in.DType.IsFloat() {
+		from := p.source(in.Args[0])
+		if d := p.Body[from].DType; d == in.DType || d.IsFloat() && d.Size() < in.DType.Size() {
+			return from
+		}
+	}
+	return v
+}
+
+func (b *binder) gemm(original kernel.Call) {
+	c := alongRows(original)
+	p := productOf(c.Kernel)
+	var loads [2]matrixLoad
+	if types, ok := b.tensorCoreTypes(p); ok && fitsTMA(c) {
+		for i, x := range p.factors {
+			loads[i] = b.forTMA(c, x, types[i])
+		}
+		b.pipelinedGEMM(withFactors(c, loads), original)
+		return
+	}
+	for i, x := range p.factors {
+		loads[i] = b.forFMA(c, x)
+	}
+	b.plainGEMM(withFactors(c, loads), original)
+}
+
+// tensorCoreTypes returns the types in which wgmma can take the factors, if the product allows any.
+func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
+	for i, x := range p.factors {
+		types[i] = p.Body[p.source(x.value)].DType
+	}
+	fit := func(d graph.DType) bool {
+		return !slices.ContainsFunc(types[:], func(own graph.DType) bool { return own != d && !graph.IsFloat8(own) })
+	}
+	switch {
+	case graph.IsFloat8(types[0]) && graph.IsFloat8(types[1]):
+		return types, true
+	case p.Body[p.factors[0].value].DType == graph.BF16:
+		return [2]graph.DType{graph.BF16, graph.BF16}, true
+	case fit(graph.F16):
+		return [2]graph.DType{graph.F16, graph.F16}, true
+	}
+	return [2]graph.DType{graph.F32, graph.F32}, t.TF32
+}
+
+// fitsTMA reports whether c's indices and tiles can be counted in i32, and a tensor map has enough
+// dimensions for each factor.
+func fitsTMA(c kernel.Call) bool {
+	const maxCount, maxBatchDims = 1 << 30, 3
+	p := productOf(c.Kernel)
+	varies := codegen.Varies(c.Kernel)
+	return slices.Max(c.Dims) <= maxCount && mostTiles(c, stripColumns) <= maxCount &&
+		!slices.ContainsFunc(p.factors[:], func(x factor) bool { return len(p.batchDims(varies[x.value])) > maxBatchDims })
+}
+
+// batchDims returns those of the batch's dimensions that are in a set.
+func (p product) batchDims(among codegen.Dims) []int {
+	var dims []int
+	for d := range p.m {
+		if among.Has(d) {
+			dims = append(dims, d)
+		}
+	}
+	return dims
+}
