@@ -119,7 +119,7 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 						span := codegen.Span{Dim: p.n, Lanes: e.lanes}
 						body = at.within(body).Across(at.column.Convert(codegen.I64).Add(left.Add(column).Convert(codegen.I64)), span)
 						t.finishRows(p, e, body.Move(p.m, at.row.Convert(codegen.I64)), row, rows, func(row codegen.Value) codegen.Value {
-							return sums.at(row, column).LoadVector(e.lanes, codegen.Value{})
+							return sums.at(row, column).LoadAligned(e.lanes)
 						})
 					})
 				})

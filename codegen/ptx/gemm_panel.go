@@ -107,7 +107,7 @@ func (x panel) clip(t *thread, address, worker, begin, end codegen.Value) {
 		chunk := address.Add(offset).In(codegen.Shared, codegen.I32)
 		if x.transposed {
 			k := offset.Div(t.i32(lineBytes)).And(t.i32(x.boxLines() - 1))
-			t.If(k.Lt(begin).Or(k.Ge(end)), func() { chunk.Store(t.Const(codegen.I32.Vector(words), 0)) })
+			t.If(k.Lt(begin).Or(k.Ge(end)), func() { chunk.StoreAligned(t.Const(codegen.I32.Vector(words), 0)) })
 			return
 		}
 		// All of a worker's chunks have the same place in their lines, and in the swizzle.
@@ -118,6 +118,6 @@ func (x panel) clip(t *thread, address, worker, begin, end codegen.Value) {
 			return t.Int(1).Shl(bytes.Times(8).Convert(codegen.I64))
 		}
 		kept := bitAt(end).Sub(bitAt(begin)).Convert(codegen.I32)
-		chunk.Store(chunk.LoadVector(words, codegen.Value{}).And(kept))
+		chunk.StoreAligned(chunk.LoadAligned(words).And(kept))
 	})
 }

@@ -149,6 +149,7 @@ func (g *pipeline) consume(at tile, warp codegen.Value) {
 		// A warpgroup with no rows leaves the tensor cores to the other.
 		g.forSteps(at, func(depth, a, b codegen.Value) {
 			g.receive(at, depth, a, b)
+			g.syncWarp() // a lane that fell a lap behind would miss its phase
 			g.release(g.stage.Get())
 		}, func() {})
 	})
@@ -159,7 +160,7 @@ func (g *pipeline) consume(at tile, warp codegen.Value) {
 		own := sums[i*stripColumns/2:][:stripColumns/2]
 		for j := 0; j < len(own); j += 2 {
 			pair := own[j].Get().Splat(2).Shuffle(own[j+1].Get(), 2, func(lane int) int { return 2 * lane })
-			to.at(row.Plus(8*(j/2%2)), column.Plus(8*(j/4))).Store(pair)
+			to.at(row.Plus(8*(j/2%2)), column.Plus(8*(j/4))).StoreAligned(pair)
 		}
 	})
 }

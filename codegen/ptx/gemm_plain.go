@@ -82,7 +82,7 @@ func (t *thread) plainGEMM(p product, v plainVariant) {
 
 		t.finish(p, v.epilogue, at, v.columns, warp, strips, func(i int, to strip) {
 			for r, sum := range sums[i*threadRows:][:threadRows] {
-				to.at(half.And(t.i32(1)).Times(threadRows).Plus(r), place.Times(stripLanes)).Store(sum.Get())
+				to.at(half.And(t.i32(1)).Times(threadRows).Plus(r), place.Times(stripLanes)).StoreAligned(sum.Get())
 			}
 		})
 	})
@@ -94,9 +94,9 @@ func (t *thread) multiplySlices(sums []*codegen.Var, a, b codegen.Value, lineOfA
 	t.forRange(t.i32(0), t.i32(sliceDepth), unrolled, func(first codegen.Value) {
 		a, b := a.At(first.Times(lineOfA)), b.At(first.Times(lineOfB))
 		for k := range unrolled {
-			rows := a.Skip(k*lineOfA).LoadVector(threadRows, codegen.Value{})
+			rows := a.Skip(k*lineOfA).LoadAligned(threadRows)
 			for i := range len(sums) / threadRows {
-				columns := b.Skip(k*lineOfB+i*stripColumns).LoadVector(stripLanes, codegen.Value{})
+				columns := b.Skip(k*lineOfB+i*stripColumns).LoadAligned(stripLanes)
 				for r, sum := range sums[i*threadRows:][:threadRows] {
 					sum.Set(rows.Lane(r).MulAdd(columns, sum.Get()))
 				}
