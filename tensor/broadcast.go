@@ -59,7 +59,22 @@ func only(d DType, accepted bool) DType {
 }
 
 // of returns the result for the given operands.
-func (p pointwise) of(tensors ...*Tensor) *Tensor {
+func (p pointwise) of(tensors ...*Tensor) *Tensor { return p.apply(tensors) }
+
+func (p *pointwise) apply(tensors []*Tensor) *Tensor {
+	if x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(tensors[len(tensors)-1]); p.isPlain(tensors, x, y) {
+		r := trace.Begin(p.name)
+		args := [3]node{r.Read(x)}
+		count := len(tensors)
+		if count == 2 {
+			args[1] = r.Read(y)
+		}
+		if p.hasNumber {
+			args[count] = splat(r, args[0], p.number)
+			count++
+		}
+		return (*Tensor)(r.Result(r.Apply(p.op, args[:count]...)))
+	}
 	var own [3]*trace.Tensor
 	operands, rank, pieces := own[:len(tensors)], 0, false
 	for i, t := range tensors {
@@ -72,7 +87,13 @@ func (p pointwise) of(tensors ...*Tensor) *Tensor {
 	return (*Tensor)(p.result(operands))
 }
 
-func (p pointwise) result(operands []*trace.Tensor) *trace.Tensor {
+// isPlain reports whether the operands, at most x and y, need no promotion, broadcasting or widening. Most
+// do not, and what they skip is much of the cost of a replay.
+func (p *pointwise) isPlain(tensors []*Tensor, x, y *trace.Tensor) bool {
+	return p.formula == nil && len(tensors) <= 2 && trace.Alike(x, y) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType()
+}
+
+func (p *pointwise) result(operands []*trace.Tensor) *trace.Tensor {
 	dtype, shape := p.dtype(operands), broadcast(p.name, operands)
 	r := trace.Begin(p.name, operands...)
 	return r.Result(p.record(r, operands, dtype, shape))
@@ -104,7 +125,7 @@ func (p pointwise) into(tensors ...*Tensor) *Tensor {
 	return tensors[0]
 }
 
-func (p pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {
+func (p *pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {
 	// Arithmetic on narrow floats is done in F32 and rounds once, at the end. A single number, such as a
 	// learning rate, is not rounded first. What works on booleans too only picks and compares.
 	widens := graph.IsNarrow(dtype) && p.dtypes(Bool) != Bool
@@ -142,7 +163,7 @@ func narrowed(r *trace.Recorder, x node, dtype DType) node {
 	return x
 }
 
-func (p pointwise) dtype(operands []*trace.Tensor) DType {
+func (p *pointwise) dtype(operands []*trace.Tensor) DType {
 	if p.condition {
 		if operands[0].DType() != Bool {
 			trace.Failf("%s: the condition is %s, not bool", p.name, operands[0].DType())

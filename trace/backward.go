@@ -56,7 +56,7 @@ func (t *Tensor) differentiate(seed *Tensor) ([]sink, []*Tensor) {
 func (r *Recorder) results(tuple *graph.Node, count int) []*Tensor {
 	tensors := make([]*Tensor, count)
 	for i := range tensors {
-		n := r.Emit(graph.Result, graph.Type{}, graph.Attr{Index: i}, tuple)
+		n := r.numbered(graph.Result, graph.Type{}, i, tuple)
 		tensors[i] = r.tensor(n, n.Shape)
 	}
 	r.End()

@@ -46,7 +46,7 @@ func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
 
 func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 	s := t.storage
-	if owner := s.owner.Load(); owner == nil || owner != current().recorder {
+	if owner := s.owner(); owner == nil || owner != current().recorder {
 		if !s.markRead() {
 			Failf("%s: %s", cause.Op, inUse)
 		}
@@ -122,8 +122,8 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 	r.interrupted, r.discounted = true, 0
 	defer func() { r.interrupted = false }()
 	r.flushAtBreak(cause, site{hash, min(r.breaks, maxOrdinal)})
-	r.root = r.function.rootAfter(hash)
-	r.at, r.regions = &r.root.step, r.region
+	r.startAt(r.function.rootAfter(hash))
+	r.regions = r.region
 	host()
 
 	if r.observer != nil {

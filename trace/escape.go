@@ -7,6 +7,39 @@ import (
 	"weak"
 )
 
+// origin is what the storages that one recording made have in common, so that its end need not visit each.
+type origin struct {
+	// Another goroutine may look at such a storage's other fields only once it has seen no recorder.
+	recorder atomic.Pointer[Recorder]
+	ending   *ending // nil if the recording failed
+}
+
+func (r *Recorder) ownOrigin() *origin {
+	if r.origin == nil {
+		r.origin = &origin{}
+		r.origin.recorder.Store(r)
+	}
+	return r.origin
+}
+
+// owner returns the recording that made s, until that ends.
+func (s *storage) owner() *Recorder {
+	if s.origin == nil {
+		return nil
+	}
+	return s.origin.recorder.Load()
+}
+
+// explainLoss says why a storage has no value though its recording has ended.
+func (o *origin) explainLoss(s *storage) string {
+	if o.ending == nil {
+		return "the tensor was made by a compiled call that failed, and has no value"
+	}
+	o.ending.keep(int(s.id))
+	return "the tensor was made inside a compiled call that did not expect it to be used later, so it was never stored; " +
+		"return it from the function, or call Keep on it there (from now on it is kept)"
+}
+
 // ending knows which of a recording's storages outlive it, each by the node that it was made with.
 type ending struct{ fates []atomic.Uint32 }
 
@@ -22,14 +55,13 @@ func (e *ending) keep(id int) { e.fates[id].Store(lives) }
 // the ones that were reachable the first time that a recording ended like this one.
 func (r *Recorder) chooseSurvivors(e *ending) {
 	for i := range r.slots {
-		if s := &r.slots[i]; s.made && !s.keep && e.fates[s.id].Load() == unknown {
-			r.learn(e)
-			break
-		}
-	}
-	for i := range r.slots {
-		if s := &r.slots[i]; s.made && s.storage != nil && e.fates[s.id].Load() == lives && !r.has(s.value, symbolic) {
-			s.keep = true
+		if s := &r.slots[i]; s.made && !s.keep {
+			if e.fates[s.id].Load() == unknown {
+				r.learn(e)
+				r.chooseSurvivors(e)
+				return
+			}
+			s.keep = e.fates[s.id].Load() == lives && s.storage != nil && !r.has(s.value, symbolic)
 		}
 	}
 }
@@ -44,7 +76,6 @@ func (r *Recorder) learn(e *ending) {
 			weaks[i], s.storage = weak.Make(s.storage), nil
 		}
 	}
-	r.disownUnused()
 	goruntime.GC()
 	for i := range r.slots {
 		if s := &r.slots[i]; s.made && !s.keep {
@@ -55,16 +86,6 @@ func (r *Recorder) learn(e *ending) {
 			}
 		}
 	}
-}
-
-// disownUnused releases the filled storages that the recording made and never used.
-func (r *Recorder) disownUnused() {
-	for _, s := range r.born {
-		if s.slot < 0 {
-			s.owner.Store(nil)
-		}
-	}
-	r.born = emptied(r.born)
 }
 
 // emptied returns a slice's memory for reuse, holding on to nothing.

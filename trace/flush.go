@@ -29,7 +29,7 @@ type result struct {
 func (r *Recorder) flush(at site) {
 	defer r.undo() // nothing, after a commit
 	r.journal.keepGradients()
-	b := r.at.end()
+	b := r.cut().end()
 	var e *ending
 	if !r.single {
 		e = r.function.endingAt(b, at, len(r.nodes))
@@ -48,7 +48,7 @@ func (r *Recorder) flush(at site) {
 		}
 	}
 	r.journal.commit()
-	r.clear(dropped, e)
+	r.clear(e)
 }
 
 // isConstant reports whether the slot's input is a filled storage that need not exist.
@@ -165,31 +165,31 @@ func (r *Recorder) store(p *plan, described bool) {
 // undo abandons everything recorded since the last flush.
 func (r *Recorder) undo() {
 	r.journal.undo()
-	r.clear(undone, nil)
+	r.clear(nil)
 }
 
-// clear ends the recording. The storages whose values it made and did not store get the state lost.
-func (r *Recorder) clear(lost state, e *ending) {
-	for i := range r.slots {
-		s := &r.slots[i]
-		switch {
-		case s.storage == nil:
+// clear ends the recording, which has that ending unless it failed or was eager. The storages whose
+// values it made and did not store are left pending.
+func (r *Recorder) clear(e *ending) {
+	for _, at := range r.inputs {
+		switch s := &r.slots[at]; {
 		case !s.made && s.written:
 			s.storage.users.Store(0)
 		case !s.made:
 			s.storage.users.Add(-1)
-		default:
-			if s.storage.state == pending || lost == dropped && s.written && !s.keep {
-				s.storage.state, s.storage.ending, s.storage.id = lost, e, s.id
-			}
-			s.storage.owner.Store(nil)
+		case e != nil && s.storage != nil && s.written && !s.keep:
+			s.storage.state = pending
 		}
 	}
-	r.disownUnused()
+	if r.origin != nil {
+		r.origin.ending = e
+		r.origin.recorder.Store(nil)
+		r.origin = nil
+	}
 	clear(r.outside)
+	r.indexed = 0
 	r.slots, r.sinks, r.uses = emptied(r.slots), emptied(r.sinks), emptied(r.uses)
-	r.nodes, r.traits, r.args, r.scalars, r.inputs = r.nodes[:0], r.traits[:0], r.args[:0], r.scalars[:0], r.inputs[:0]
-	r.at, r.messages, r.numbers, r.views = &r.root.step, emptied(r.messages), r.numbers[:0], r.views[:0]
+	r.nodes, r.scalars, r.inputs, r.messages = r.nodes[:0], r.scalars[:0], r.inputs[:0], emptied(r.messages)
 
 	f := &r.flushing
 	for _, buffer := range f.Outputs {

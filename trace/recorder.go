@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/guards"
 )
 
 // Recorder collects operations. Its nodes are reused by later recordings, so none may be kept.
@@ -22,20 +21,16 @@ type Recorder struct {
 	op       string // the operation being recorded, for errors
 	began    int    // the ID of its first node
 
-	root    *root
-	at      *step
-	nodes   []*graph.Node
-	traits  []trait       // by node
-	numbers guards.Key    // of the nodes
-	views   []*graph.Node // of inputs
-	args    []*graph.Node
+	root *root
+	*transcript
+	origin  *origin // nil until it makes a storage
 	scalars []graph.Bits
 	sinks   []sink // by the Index of each variable
 
 	slots   []slot
-	outside map[*storage]int32 // slots of the storages that it did not make
 	inputs  []int32            // slots, by the Index of each input
-	born    []*storage         // filled storages that it made
+	outside map[*storage]int32 // the slots of the first inputs, for when their hints fail
+	indexed int                // the inputs that outside has
 
 	journal journal
 	uses    []use // only if there is an observer to explain a new plan to
@@ -62,25 +57,18 @@ type call struct {
 	fellBack    bool
 }
 
-// trait is what a node inherits from its operands.
-type trait uint8
-
-const (
-	tracked  trait = 1 << iota // a gradient can flow from it to a variable
-	symbolic                   // it depends on an attention's score, and has no value of its own
-)
-
 var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*storage]int32{}} }}
 
 func newRecorder(f *Function, m *mode) *Recorder {
 	r := recorders.Get().(*Recorder)
-	r.function, r.observer, r.mode, r.root = f, f.config.Observer, m, &f.tree.Load().root
-	r.at = &r.root.step
+	r.function, r.observer, r.mode = f, f.config.Observer, m
+	r.startAt(&f.tree.Load().root)
 	return r
 }
 
 func (r *Recorder) recycle() {
-	r.function, r.observer, r.mode, r.root, r.at = nil, nil, nil, nil, nil
+	r.startAt(nil)
+	r.function, r.observer, r.mode = nil, nil, nil
 	r.single, r.call = false, call{}
 	recorders.Put(r)
 }
@@ -114,24 +102,10 @@ func (r *Recorder) Failf(format string, args ...any) {
 	panic(errorAt(message, nil))
 }
 
-// Apply records an operation that takes nothing but operands.
-func (r *Recorder) Apply(op graph.Op, args ...*graph.Node) *graph.Node {
-	n := r.blank()
-	n.Op = op
-	return r.add(n, args)
-}
-
-// Emit records an operation with a declared type or attributes.
-func (r *Recorder) Emit(op graph.Op, t graph.Type, attr graph.Attr, args ...*graph.Node) *graph.Node {
-	n := r.blank()
-	n.Op, n.Type, n.Attr = op, t, attr
-	return r.add(n, args)
-}
-
 // Scalar records a run-time number, at every position of a type.
 func (r *Recorder) Scalar(t graph.Type, value graph.Bits) *graph.Node {
 	r.scalars = append(r.scalars, value)
-	return r.Emit(graph.Scalar, t, graph.Attr{Index: len(r.scalars) - 1})
+	return r.numbered(graph.Scalar, t, len(r.scalars)-1)
 }
 
 // Const records a number that is part of the operation's definition.
@@ -163,63 +137,6 @@ func (r *Recorder) Reshape(x *graph.Node, shape ...int) *graph.Node {
 	return r.View(x, graph.Layout{Shape: shape})
 }
 
-// blank returns a zeroed node, left over from an earlier recording if possible.
-func (r *Recorder) blank() *graph.Node {
-	if id := len(r.nodes); id < cap(r.nodes) {
-		if n := r.nodes[:id+1][id]; n != nil {
-			*n = graph.Node{}
-			return n
-		}
-	}
-	return &graph.Node{}
-}
-
-func (r *Recorder) add(n *graph.Node, args []*graph.Node) *graph.Node {
-	var traits trait
-	for _, arg := range args {
-		r.args = append(r.args, arg)
-		traits |= r.traits[arg.ID] & symbolic
-	}
-	n.ID, n.Region, n.Args = len(r.nodes), r.region, slices.Clip(r.args[len(r.args)-len(args):])
-	if n.Op == graph.Input || n.Op == graph.Variable {
-		n.Region = 0
-	}
-	if err := n.Infer(); err != nil {
-		r.Failf("%v", err)
-	}
-
-	for _, arg := range n.GradientArgs() {
-		traits |= r.traits[arg.ID] & tracked
-	}
-	switch n.Op {
-	case graph.Variable:
-		traits |= tracked
-	case graph.View:
-		if args[0].Op == graph.Input {
-			r.views = append(r.views, n)
-		}
-	case graph.Score:
-		traits |= symbolic
-	case graph.FlexAttention:
-		traits &^= symbolic
-	}
-	if traits&symbolic != 0 && n.Op.IsEffect() {
-		r.Failf("an attention's score cannot be used as an index or a divisor")
-	}
-
-	r.at = r.at.follow(n, r.function)
-	n.Pos, r.numbers = r.at.pos, r.numbers.PutNode(n)
-	r.nodes, r.traits = append(r.nodes, n), append(r.traits, traits)
-	return n
-}
-
-func (r *Recorder) has(n *graph.Node, t trait) bool { return r.traits[n.ID]&t != 0 }
-
-// carries reports whether a gradient can flow through n: to a variable, or to an attention's score.
-func (r *Recorder) carries(n *graph.Node) bool {
-	return r.has(n, tracked) || r.has(n, symbolic) && n.DType.IsFloat()
-}
-
 // Result ends the operation, and returns a new tensor that holds n.
 func (r *Recorder) Result(n *graph.Node) *Tensor { return r.ResultAs(n, n.Shape) }
 
@@ -237,9 +154,9 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
 	t := newTensor(n.DType, shape, pending)
-	t.storage.slot = int32(len(r.slots))
-	t.storage.owner.Store(r)
-	r.slots = append(r.slots, slot{storage: t.storage, value: n, id: int32(n.ID), input: -1, made: true, keep: r.single, written: true})
+	t.storage.origin, t.storage.slot, t.storage.id = r.ownOrigin(), int32(len(r.slots)), int32(n.ID)
+	s := r.newSlot(t.storage, n)
+	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t
 }
 

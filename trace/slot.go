@@ -25,25 +25,52 @@ type slot struct {
 
 // find returns the slot of a storage that the recording has used, or nil.
 func (r *Recorder) find(s *storage) *slot {
-	if s.owner.Load() == r && s.slot >= 0 {
+	if r.made(s) {
+		if s.slot < 0 {
+			return nil
+		}
 		return &r.slots[s.slot]
 	}
+	if at := int(s.hint.Load()); at < len(r.slots) && r.slots[at].storage == s {
+		return &r.slots[at]
+	}
+	if s.users.Load() == 0 {
+		return nil
+	}
+	// Another goroutine uses the storage, and may have changed its hint.
+	for _, at := range r.inputs[r.indexed:] {
+		r.outside[r.slots[at].storage] = at
+	}
+	r.indexed = len(r.inputs)
 	if at, ok := r.outside[s]; ok {
 		return &r.slots[at]
 	}
 	return nil
 }
 
+func (r *Recorder) made(s *storage) bool { return s.origin == r.origin && s.origin != nil }
+
+// newSlot adds a slot for a storage and its first value.
+func (r *Recorder) newSlot(s *storage, value *graph.Node) *slot {
+	r.slots = append(r.slots, slot{})
+	added := &r.slots[len(r.slots)-1]
+	added.storage, added.value, added.id = s, value, int32(value.ID)
+	return added
+}
+
 // slotOf returns the slot of t's storage, which becomes an input if it is new to the recording. The
 // slot moves when another is added.
 func (r *Recorder) slotOf(t *Tensor) *slot {
-	s := t.storage
-	if known := r.find(s); known != nil {
+	if known := r.find(t.storage); known != nil {
 		return known
 	}
-	at, made := int32(len(r.slots)), s.owner.Load() == r
+	return r.input(t)
+}
+
+func (r *Recorder) input(t *Tensor) *slot {
+	s, at, made := t.storage, int32(len(r.slots)), r.made(t.storage)
 	if made {
-		s.slot = at
+		s.slot, s.id = at, int32(len(r.nodes))
 	} else {
 		if !s.markRead() {
 			r.Failf("%s", inUse)
@@ -52,21 +79,23 @@ func (r *Recorder) slotOf(t *Tensor) *slot {
 			s.users.Add(-1)
 			r.Failf("%s", why)
 		}
-		r.outside[s] = at
+		if s.hint.Load() != at {
+			s.hint.Store(at)
+		}
 	}
 	// Under a view the storage's own shape means nothing. This one keeps the view's rank in the guard.
 	shape := t.layout.Shape
 	if t.layout.Strides != nil {
 		shape = append(slices.Repeat([]int{1}, max(t.Rank(), 1)-1), s.length)
 	}
-	n := r.Emit(graph.Input, graph.Type{DType: s.dtype, Shape: shape}, graph.Attr{Index: len(r.inputs)})
-	r.slots = append(r.slots, slot{storage: s, value: n, id: int32(n.ID), input: int32(len(r.inputs)), made: made, fill: s.fill})
+	added := r.newSlot(s, r.numbered(graph.Input, graph.Type{DType: s.dtype, Shape: shape}, len(r.inputs)))
+	added.input, added.made, added.fill = int32(len(r.inputs)), made, s.fill
 	r.inputs = append(r.inputs, at)
-	return &r.slots[at]
+	return added
 }
 
 func (s *storage) markRead() bool {
-	for s.owner.Load() == nil {
+	for s.owner() == nil {
 		users := s.users.Load()
 		if users < 0 {
 			return false
@@ -79,7 +108,13 @@ func (s *storage) markRead() bool {
 }
 
 // Read returns the node for t's present value.
-func (r *Recorder) Read(t *Tensor) *graph.Node { return r.View(r.base(t), t.layout) }
+func (r *Recorder) Read(t *Tensor) *graph.Node {
+	n := r.base(t)
+	if t.layout.Strides == nil && slices.Equal(t.layout.Shape, n.Shape) {
+		return n
+	}
+	return r.View(n, t.layout)
+}
 
 // ReadReshaped returns t's elements in another shape.
 func (r *Recorder) ReadReshaped(t *Tensor, shape ...int) *graph.Node {
@@ -121,7 +156,7 @@ func (r *Recorder) base(t *Tensor) *graph.Node {
 		return s.value
 	}
 	if s.variable == nil || s.variable.Args[0] != s.value {
-		s.variable = r.Emit(graph.Variable, graph.Type{}, graph.Attr{Index: len(r.sinks)}, s.value)
+		s.variable = r.numbered(graph.Variable, graph.Type{}, len(r.sinks), s.value)
 		r.sinks = append(r.sinks, to)
 	}
 	return s.variable
@@ -164,7 +199,7 @@ func (t *Tensor) Keep() {
 	if t.isPadded() {
 		t.piece.keepSize()
 	}
-	if t.storage.owner.Load() == r {
+	if r.made(t.storage) {
 		r.slotOf(t).keep = true
 	}
 }

@@ -37,13 +37,12 @@ type storage struct {
 
 	// users counts the recordings that read the storage, or is -1 while one writes it.
 	users atomic.Int32
-	// owner is the recording that made the storage, until that ends, and slot its place there.
-	// Another goroutine may look at the other fields only once it has seen no owner.
-	owner atomic.Pointer[Recorder]
-	slot  int32
-	// A storage that was dropped is the result of node id in a recording that had this ending.
-	id     int32
-	ending *ending
+	// hint is its slot in the last recording that it was an input of.
+	hint atomic.Int32
+
+	origin *origin // nil unless a recording made it
+	slot   int32   // in that recording, or -1 until it is used
+	id     int32   // of its first node there
 
 	leaf *leaf
 	edge edge
@@ -54,10 +53,8 @@ type state uint8
 const (
 	stored    state = iota // in its buffer
 	filled                 // every element is fill
-	pending                // a node of its owner
+	pending                // a node of its owner; or, once it has none, lost
 	shapeOnly              // it has no elements
-	dropped                // it was thought not to outlive its recording
-	undone                 // its recording failed
 	freed
 )
 
@@ -106,9 +103,7 @@ func Full(dtype graph.DType, shape []int, value graph.Bits) *Tensor {
 	t := newTensor(dtype, shape, filled)
 	t.storage.fill = value
 	if r := current().recorder; r != nil {
-		t.storage.slot = -1
-		t.storage.owner.Store(r)
-		r.born = append(r.born, t.storage)
+		t.storage.origin, t.storage.slot = r.ownOrigin(), -1
 	}
 	return t
 }
@@ -132,7 +127,7 @@ func (t *Tensor) Shape() []int {
 
 // IsShapeOnly reports whether t has no elements.
 func (t *Tensor) IsShapeOnly() bool {
-	return t.storage.owner.Load() == nil && t.storage.state == shapeOnly
+	return t.storage.owner() == nil && t.storage.state == shapeOnly
 }
 
 // Layout returns how t walks its storage.
@@ -176,7 +171,7 @@ func (t *Tensor) Free() {
 	if current().recorder != nil {
 		return
 	}
-	if s.owner.Load() != nil || !s.users.CompareAndSwap(0, -1) {
+	if s.owner() != nil || !s.users.CompareAndSwap(0, -1) {
 		Failf("Free: %s", inUse)
 	}
 	if s.state == stored || s.state == filled {
@@ -230,14 +225,16 @@ func (s *storage) unusable() string {
 	switch s.state {
 	case freed:
 		return "the tensor has been freed"
-	case undone:
-		return "the tensor was made by a compiled call that failed, and has no value"
-	case dropped:
-		s.ending.keep(int(s.id))
-		return "the tensor was made inside a compiled call that did not expect it to be used later, so it was never stored; " +
-			"return it from the function, or call Keep on it there (from now on it is kept)"
+	case pending:
+		return s.origin.explainLoss(s)
 	}
 	return ""
+}
+
+// Alike reports whether x and y are tensors of one dtype and shape, and neither is a piece.
+func Alike(x, y *Tensor) bool {
+	return x != nil && y != nil && x.storage != nil && y.storage != nil && x.piece == nil && y.piece == nil &&
+		x.storage.dtype == y.storage.dtype && slices.Equal(x.layout.Shape, y.layout.Shape)
 }
 
 // IsZero reports whether t is the zero value, which is not a tensor.

@@ -35,6 +35,7 @@ type root struct {
 	step
 	// history holds recordings from this root that needed a new plan.
 	history guards.History
+	latest  atomic.Pointer[transcript] // nil while a recorder has it
 }
 
 // branch is what is known about the recordings that have one structure.
