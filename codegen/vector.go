@@ -17,6 +17,19 @@ func (x Value) Splat(lanes int) Value {
 	return Value{t, x.f, x.f.block.NewShuffleVector(first, undefined, x.f.Const(I32.Vector(lanes), 0).ir)}
 }
 
+// Join returns the vector whose lanes are the given scalars.
+func Join(scalars []Value) Value {
+	if len(scalars) == 1 {
+		return scalars[0]
+	}
+	f, t := scalars[0].f, scalars[0].Elem.Vector(len(scalars))
+	v := Value{t, f, constant.NewUndef(t.llvm())}
+	for i, x := range scalars {
+		v.ir = f.block.NewInsertElement(v.ir, x.ir, f.Int(i).ir)
+	}
+	return v
+}
+
 // Lane returns lane i of x. A scalar is the same in every lane.
 func (x Value) Lane(i int) Value {
 	if x.Lanes == 1 {
