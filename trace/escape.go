@@ -35,12 +35,12 @@ func (o *origin) explainLoss(s *storage) string {
 	if o.ending == nil {
 		return "the tensor was made by a compiled call that failed, and has no value"
 	}
-	o.ending.keep(int(s.id))
+	o.ending.keep(int(s.slot))
 	return "the tensor was made inside a compiled call that did not expect it to be used later, so it was never stored; " +
 		"return it from the function, or call Keep on it there (from now on it is kept)"
 }
 
-// ending knows which of a recording's storages outlive it, each by the node that it was made with.
+// ending knows which of a recording's storages outlive it, each by its slot.
 type ending struct{ fates []atomic.Uint32 }
 
 const (
@@ -49,19 +49,19 @@ const (
 	lives
 )
 
-func (e *ending) keep(id int) { e.fates[id].Store(lives) }
+func (e *ending) keep(slot int) { e.fates[slot].Store(lives) }
 
 // chooseSurvivors marks each storage that must be stored. Beside those that are known to, these are
 // the ones that were reachable the first time that a recording ended like this one.
 func (r *Recorder) chooseSurvivors(e *ending) {
 	for i := range r.slots {
 		if s := &r.slots[i]; s.made && !s.keep {
-			if e.fates[s.id].Load() == unknown {
+			if e.fates[i].Load() == unknown {
 				r.learn(e)
 				r.chooseSurvivors(e)
 				return
 			}
-			s.keep = e.fates[s.id].Load() == lives && s.storage != nil && !r.has(s.value, symbolic)
+			s.keep = e.fates[i].Load() == lives && s.storage != nil && !r.has(s.value, symbolic)
 		}
 	}
 }
@@ -80,9 +80,9 @@ func (r *Recorder) learn(e *ending) {
 	for i := range r.slots {
 		if s := &r.slots[i]; s.made && !s.keep {
 			if s.storage = weaks[i].Value(); s.storage != nil {
-				e.keep(int(s.id))
+				e.keep(i)
 			} else {
-				e.fates[s.id].CompareAndSwap(unknown, dies)
+				e.fates[i].CompareAndSwap(unknown, dies)
 			}
 		}
 	}

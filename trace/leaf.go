@@ -61,7 +61,7 @@ func (t *Tensor) RequireGrad() {
 		*t = *r.Result(r.Read(t))
 	}
 	if t.storage.leaf == nil {
-		t.storage.leaf = &leaf{shape: t.layout.Shape}
+		t.storage.own().leaf = &leaf{shape: t.layout.Shape}
 	}
 	t.storage.leaf.frozen = false
 	if r := current().recorder; r != nil {
@@ -115,7 +115,9 @@ func (t *Tensor) SetGrad(grad *Tensor) {
 
 // accumulate adds grad, which has a storage to itself, to the leaf's gradient.
 func (l *leaf) accumulate(grad *Tensor) {
-	grad.layout = graph.Layout{Shape: l.shape}
+	if !slices.Equal(grad.layout.Shape, l.shape) {
+		grad.view = &view{layout: graph.Layout{Shape: l.shape}}
+	}
 	if l.frozen {
 		return
 	}

@@ -161,7 +161,7 @@ func (t *Tensor) unpad() {
 		start = 0
 	}
 	p.padded = false
-	t.layout, t.piece = t.View(l.Narrow(0, start, size)).layout, &p
+	t.view = &view{t.View(l.Narrow(0, start, size)).layout, t.detached, &p}
 }
 
 // Rows lets an operation that treats rows apart work on one group of a split as on any other tensor.
@@ -208,7 +208,7 @@ func (g Rows) Open(t *Tensor) *Tensor {
 	if !g.piece.padded {
 		t.settle()
 	}
-	plain := &Tensor{storage: t.storage, layout: t.layout, detached: t.detached}
+	plain := t.seenAs(view{layout: t.layout, detached: t.detached})
 	if !t.isPadded() || !t.piece.direct {
 		return plain
 	}
@@ -218,7 +218,7 @@ func (g Rows) Open(t *Tensor) *Tensor {
 
 // Close marks the operation's result as the same group.
 func (g Rows) Close(t *Tensor) *Tensor {
-	if t.piece = g.piece; g.piece.padded {
+	if t.view = (&view{t.layout, t.detached, g.piece}); g.piece.padded {
 		current().recorder.find(t.storage).padded = true
 	}
 	return t
@@ -226,9 +226,9 @@ func (g Rows) Close(t *Tensor) *Tensor {
 
 // ViewWithinRows is View for a change of layout that leaves the first dimension as it is. A piece stays one.
 func (t *Tensor) ViewWithinRows(change func(graph.Layout) graph.Layout) *Tensor {
-	view := t.View(change(t.strided()))
-	view.piece = t.piece
-	return view
+	fresh := t.View(change(t.strided()))
+	fresh.piece = t.piece
+	return fresh
 }
 
 // Join concatenates the pieces of one split, and reports whether parts are that: in order, with only

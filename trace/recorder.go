@@ -153,8 +153,17 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 	if n.ID != len(r.nodes)-1 || len(r.slots) > 0 && int(r.slots[len(r.slots)-1].id) == n.ID {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
-	t := newTensor(n.DType, shape, pending)
-	t.storage.origin, t.storage.slot, t.storage.id = r.ownOrigin(), int32(len(r.slots)), int32(n.ID)
+	e := &r.entries[n.ID]
+	if e.view == nil || !slices.Equal(e.view.layout.Shape, shape) {
+		e.view = &view{layout: graph.Layout{Shape: shape}}
+	}
+	both := &struct {
+		tensor  Tensor
+		storage storage
+	}{}
+	t, own := &both.tensor, &both.storage
+	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), graph.Len(shape)
+	t.storage, t.view, own.origin, own.contents = own, e.view, r.ownOrigin(), &noContents
 	s := r.newSlot(t.storage, n)
 	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t

@@ -70,7 +70,7 @@ func (r *Recorder) slotOf(t *Tensor) *slot {
 func (r *Recorder) input(t *Tensor) *slot {
 	s, at, made := t.storage, int32(len(r.slots)), r.made(t.storage)
 	if made {
-		s.slot, s.id = at, int32(len(r.nodes))
+		s.slot = at
 	} else {
 		if !s.markRead() {
 			r.Failf("%s", inUse)

@@ -204,7 +204,7 @@ func Connect(inputs, outputs []*Tensor, backward func(grads []*Tensor) []*Tensor
 	}
 	for i, out := range outputs {
 		if out.DType().IsFloat() {
-			out.storage.edge, rec.unspent[i] = edge{rec, i}, true
+			out.storage.own().edge, rec.unspent[i] = edge{rec, i}, true
 		}
 	}
 }

@@ -15,9 +15,15 @@ import (
 	"github.com/gocompile/gocompile/runtime"
 )
 
-// Tensor is a view of a storage.
+// Tensor is a view of a storage. A replay makes one, with its storage, for each operation, and the
+// collector's work grows with their size. So both point to whatever they can share.
 type Tensor struct {
 	storage *storage
+	*view
+}
+
+// view is how a tensor sees its storage. It is shared, and never changed.
+type view struct {
 	// layout has nil Strides if the tensor is the whole storage, in order.
 	layout   graph.Layout
 	detached bool   // no gradient flows through this view
@@ -27,25 +33,39 @@ type Tensor struct {
 // storage is a run of elements that tensors share. A write in place gives it a new value, and if the
 // tape has saved the old one, a new buffer.
 type storage struct {
-	dtype graph.DType
-	state state
+	dtype  graph.DType
+	state  state
+	slot   int32 // in the recording that made it, or -1 until that uses it
+	length int
+	origin *origin // nil unless a recording made it
+	*contents
+}
+
+// contents is what only a storage that outlives its recording needs.
+type contents struct {
+	buffer atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
+	fill   graph.Bits
 	// offloaded holds for each buffer that the storage will have.
 	offloaded atomic.Bool
-	length    int
-	buffer    atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
-	fill      graph.Bits
 
 	// users counts the recordings that read the storage, or is -1 while one writes it.
 	users atomic.Int32
 	// hint is its slot in the last recording that it was an input of.
 	hint atomic.Int32
 
-	origin *origin // nil unless a recording made it
-	slot   int32   // in that recording, or -1 until it is used
-	id     int32   // of its first node there
-
 	leaf *leaf
 	edge edge
+}
+
+// noContents is shared by pending storages, and never changed.
+var noContents contents
+
+// own gives s contents that may be changed.
+func (s *storage) own() *contents {
+	if s.contents == &noContents {
+		s.contents = &contents{}
+	}
+	return s.contents
 }
 
 type state uint8
@@ -62,13 +82,26 @@ const (
 const maxBytes = 1 << 56
 
 func newTensor(dtype graph.DType, shape []int, state state) *Tensor {
-	both := &struct {
-		Tensor
-		own storage
+	all := &struct {
+		tensor   Tensor
+		view     view
+		storage  storage
+		contents contents
 	}{}
-	both.own.dtype, both.own.state, both.own.length = dtype, state, graph.Len(shape)
-	both.storage, both.layout.Shape = &both.own, shape
-	return &both.Tensor
+	all.view.layout.Shape = shape
+	all.storage = storage{dtype: dtype, state: state, length: graph.Len(shape), contents: &all.contents}
+	all.tensor = Tensor{&all.storage, &all.view}
+	return &all.tensor
+}
+
+// seenAs returns the tensor that sees t's storage through v.
+func (t *Tensor) seenAs(v view) *Tensor {
+	both := &struct {
+		tensor Tensor
+		view   view
+	}{view: v}
+	both.tensor = Tensor{t.storage, &both.view}
+	return &both.tensor
 }
 
 // CheckShape panics unless a tensor can have the given dtype and shape. It returns a copy of the shape.
@@ -154,21 +187,19 @@ func (t *Tensor) View(l graph.Layout) *Tensor {
 	if l.Strides != nil && l.Covers(t.storage.length) {
 		l.Strides, l.Offset = nil, 0
 	}
-	return &Tensor{storage: t.storage, layout: l, detached: t.detached || current().noGrad && t.RequiresGrad()}
+	return t.seenAs(view{layout: l, detached: t.detached || current().noGrad && t.RequiresGrad()})
 }
 
 // Detach returns a view of t through which no gradient flows.
 func (t *Tensor) Detach() *Tensor {
-	view := *t
-	view.detached = true
-	return &view
+	return t.seenAs(view{t.layout, true, t.piece})
 }
 
 // Free returns the storage's memory to the pool at once. Inside a compiled call, whose plan decides
 // when memory is free, it does nothing.
 func (t *Tensor) Free() {
 	s := t.storage
-	if current().recorder != nil {
+	if current().recorder != nil || s.owner() == nil && s.contents == &noContents {
 		return
 	}
 	if s.owner() != nil || !s.users.CompareAndSwap(0, -1) {
@@ -185,7 +216,7 @@ func (t *Tensor) Free() {
 // is written to it later. On the CPU it has no effect.
 func (t *Tensor) Offload() {
 	t.settle()
-	t.storage.offloaded.Store(true)
+	t.storage.own().offloaded.Store(true)
 	if buffer := t.storage.buffer.Load(); buffer != nil {
 		check(buffer.Offload())
 	}
@@ -194,7 +225,7 @@ func (t *Tensor) Offload() {
 // replace gives the storage new contents.
 func (s *storage) replace(state state, buffer *runtime.Buffer) {
 	s.state = state
-	if old := s.buffer.Swap(buffer); old != nil {
+	if old := s.own().buffer.Swap(buffer); old != nil {
 		old.Release()
 	}
 }
