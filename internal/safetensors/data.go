@@ -53,3 +53,6 @@ func Copy(t Tensor) Entry {
 		})
 	}}
 }
+
+// WriteTo writes the entry's elements, as a file would hold them.
+func (e Entry) WriteTo(w io.Writer) (int64, error) { return e.size, e.write(w) }

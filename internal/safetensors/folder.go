@@ -15,6 +15,7 @@ import (
 const (
 	singleName = "model.safetensors"
 	indexName  = "model.safetensors.index.json"
+	extension  = ".safetensors"
 )
 
 // weightExtensions mark a file as weights, in a format that can be read or not.
@@ -31,6 +32,9 @@ type index struct {
 // name. There are none if the folder holds no weights. Weights that it holds in
 // some other form are an error, lest they be mistaken for none.
 func ReadFolder(dir string) (map[string]Tensor, error) {
+	if err := Settle(dir); err != nil {
+		return nil, err
+	}
 	switch {
 	case exists(filepath.Join(dir, singleName)):
 		return readTensors(filepath.Join(dir, singleName))
@@ -52,9 +56,9 @@ func ReadFolder(dir string) (map[string]Tensor, error) {
 
 // isWeights goes by the name's start as well, since token files often end in .bin or .pt.
 func isWeights(name string) bool {
-	extension := filepath.Ext(name)
+	ending := filepath.Ext(name)
 	named := strings.Contains(name, "model") || strings.HasPrefix(name, "consolidated")
-	return extension == ".safetensors" || extension == ".gguf" || named && slices.Contains(weightExtensions, extension)
+	return ending == extension || ending == ".gguf" || named && slices.Contains(weightExtensions, ending)
 }
 
 func readTensors(path string) (map[string]Tensor, error) {
@@ -115,7 +119,7 @@ func readIndex(dir string) (map[string]string, error) {
 		return nil, fmt.Errorf("%s: weight_map is missing or empty", path)
 	}
 	for name, shard := range listed.WeightMap {
-		if shard != filepath.Base(shard) || filepath.Ext(shard) != ".safetensors" {
+		if shard != filepath.Base(shard) || filepath.Ext(shard) != extension {
 			return nil, fmt.Errorf("%s: tensor %s is in %q, which is not a safetensors file of this folder", path, name, shard)
 		}
 	}

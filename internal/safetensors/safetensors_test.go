@@ -78,7 +78,9 @@ func wantFiles(t *testing.T, dir string, want ...string) {
 	check(t, err)
 	var got []string
 	for _, e := range entries {
-		got = append(got, e.Name())
+		if e.Name() != manifestName {
+			got = append(got, e.Name())
+		}
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the folder has %v, want %v", got, want)
@@ -211,7 +213,7 @@ func TestSaveKeepsWhatItDisplaces(t *testing.T) {
 	}
 	wantValues(t, dir, 1)
 
-	backup := BackupFolder(dir)
+	backup := filepath.Join(dir, "replaced-1")
 	check(t, checkpoint(false, 2).Save(dir))
 	wantValues(t, dir, 2)
 	wantFiles(t, dir, "config.json", singleName, "notes.txt", "replaced-1")

@@ -1,15 +1,17 @@
 package safetensors
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A Checkpoint is the contents of a model's folder, ready to be written.
@@ -18,84 +20,52 @@ type Checkpoint struct {
 	Files   map[string][]byte // config.json and the like, by name
 	// ShardBytes is the most data that a file holds, unless one tensor alone is larger.
 	ShardBytes int64
+	// Adapter says that the entries are a PEFT adapter's, which has one file of another name.
+	Adapter bool
 }
 
-// Save writes c into dir, making dir if need be.
-//
-// Everything is first written to a staging folder, and one rename or removal then
-// switches dir from its old weights to the new, so dir holds a whole set at every
-// moment. The only files that Save destroys are weights that it wrote itself:
-// whatever else is in the way is kept in [BackupFolder].
+// Save writes c into dir through a [Stage].
 func (c Checkpoint) Save(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	stage, err := os.MkdirTemp(dir, ".saving-")
+	stage, err := NewStage(dir)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(stage) }()
-
-	weights, err := c.stageWeights(stage, dir)
-	if err != nil {
+	defer stage.Close()
+	if err := c.writeWeights(stage.Path); err != nil {
 		return err
 	}
-	files, err := c.stageFiles(stage, dir)
-	if err != nil {
-		return err
-	}
-	old := weightFiles(dir)
-	displaced := files
-	if !writtenBySave(dir, old) {
-		displaced = slices.Concat(old, files)
-	}
-	if err := backUp(dir, displaced); err != nil {
-		return err
-	}
-
-	// The weights go first: a config.json that stood alone would mean random weights.
-	for _, name := range slices.Concat(weights, files) {
-		if err := os.Rename(filepath.Join(stage, name), filepath.Join(dir, name)); err != nil {
+	for name, data := range c.Files {
+		if err := stage.WriteFile(name, data); err != nil {
 			return err
 		}
 	}
-	if err := syncFolder(dir); err != nil {
-		return err
-	}
-	for _, name := range old {
-		if !slices.Contains(weights, name) {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
-		}
-	}
+	_, err = stage.Commit()
 	return err
 }
 
-// stageWeights returns the names of the files that it wrote, an index last.
-func (c Checkpoint) stageWeights(stage, dir string) ([]string, error) {
+func (c Checkpoint) writeWeights(dir string) error {
+	write := func(name string, entries []Entry) error {
+		return createSynced(filepath.Join(dir, name), func(w io.Writer) error { return writeTensors(w, entries, nil) })
+	}
+	if c.Adapter {
+		return write(AdapterWeightsName, c.Entries)
+	}
 	shards := c.shards()
-	names := []string{singleName}
-	if len(shards) > 1 {
-		names = unusedShardNames(dir, len(shards))
+	if len(shards) == 1 {
+		return write(singleName, c.Entries)
 	}
 	listed := index{WeightMap: map[string]string{}}
 	for i, shard := range shards {
-		err := createSynced(filepath.Join(stage, names[i]), func(w io.Writer) error { return writeTensors(w, shard, nil) })
-		if err != nil {
-			return nil, err
+		name := fmt.Sprintf("model-%05d-of-%05d%s", i+1, len(shards), extension)
+		if err := write(name, shard); err != nil {
+			return err
 		}
 		for _, e := range shard {
-			listed.WeightMap[e.name] = names[i]
+			listed.WeightMap[e.name] = name
 			listed.Metadata.TotalSize += e.size
 		}
 	}
-	if len(shards) == 1 {
-		return names, nil
-	}
-	data, err := json.MarshalIndent(listed, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	return append(names, indexName), writeSynced(filepath.Join(stage, indexName), append(data, '\n'))
+	return writeJSON(filepath.Join(dir, indexName), listed)
 }
 
 func (c Checkpoint) shards() [][]Entry {
@@ -110,33 +80,32 @@ func (c Checkpoint) shards() [][]Entry {
 	return shards
 }
 
-// unusedShardNames avoids the shards in dir, which must outlast the index that lists them.
-func unusedShardNames(dir string, count int) []string {
-	names, stem := make([]string, count), "model"
-	for version := 2; ; version++ {
-		for i := range names {
-			names[i] = fmt.Sprintf("%s-%05d-of-%05d.safetensors", stem, i+1, count)
-		}
-		if !slices.ContainsFunc(names, func(name string) bool { return exists(filepath.Join(dir, name)) }) {
-			return names
-		}
+// avoidShardNames renames the staged shards if the folder has any of their names, since its own must
+// outlast the index that lists them.
+func (s *Stage) avoidShardNames() error {
+	path := filepath.Join(s.Path, indexName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var listed index
+	if err := cmp.Or(err, json.Unmarshal(data, &listed)); err != nil {
+		return err
+	}
+	shards, stem := slices.Compact(slices.Sorted(maps.Values(listed.WeightMap))), "model"
+	renamed := func(shard string) string { return stem + strings.TrimPrefix(shard, "model") }
+	for version := 2; slices.ContainsFunc(shards, func(shard string) bool { return exists(filepath.Join(s.dir, renamed(shard))) }); version++ {
 		stem = fmt.Sprintf("model-v%d", version)
 	}
-}
-
-// stageFiles writes those of c.Files that dir does not already have, and returns their names.
-func (c Checkpoint) stageFiles(stage, dir string) ([]string, error) {
-	var names []string
-	for _, name := range slices.Sorted(maps.Keys(c.Files)) {
-		if old, err := os.ReadFile(filepath.Join(dir, name)); err == nil && bytes.Equal(old, c.Files[name]) {
-			continue
+	for _, shard := range shards {
+		if err := os.Rename(filepath.Join(s.Path, shard), filepath.Join(s.Path, renamed(shard))); err != nil {
+			return err
 		}
-		if err := writeSynced(filepath.Join(stage, name), c.Files[name]); err != nil {
-			return nil, err
-		}
-		names = append(names, name)
 	}
-	return names, nil
+	for name, shard := range listed.WeightMap {
+		listed.WeightMap[name] = renamed(shard)
+	}
+	return writeJSON(path, listed)
 }
 
 // weightFiles lists the files that make up dir's weights, those that lead to others first.
@@ -149,11 +118,10 @@ func weightFiles(dir string) []string {
 	})
 }
 
-func syncFolder(dir string) error {
-	f, err := os.Open(dir)
+func writeJSON[T index | moves | map[string]string](path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
-	_ = f.Sync() // some file systems cannot sync a folder, and the save is whole without it
-	return f.Close()
+	return writeSynced(path, append(data, '\n'))
 }
