@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -23,12 +22,13 @@ type stepFlags struct {
 func addStepFlags(cmd *cobra.Command) *stepFlags {
 	s := new(stepFlags)
 	o, f := &s.options, cmd.Flags()
+	o.LoRASave = train.SaveMerged
 	f.SortFlags = false
 
 	f.StringVar(&o.Model, "model", train.DefaultPreset,
 		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
 	f.StringVar(&o.Data, "data", "", "`FILE` of JSON lines with input_ids, or of plain text (default: a built-in text)")
-	f.StringVar(&o.Save, "save", "", "write the trained model to the Hugging Face folder `DIR`")
+	f.StringVar(&o.Save, "save", "", "write the trained model, and the state to resume from, to the Hugging Face folder `DIR`")
 	f.StringVar(&o.SaveDType, "save-dtype", "", "save all weights as f32, bf16 or f16 (default: trained ones f32, frozen ones as stored)")
 
 	f.IntVar(&o.Steps, "steps", 200, "optimizer steps")
@@ -68,19 +68,22 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 			return o, fmt.Errorf("--%s is empty", name)
 		}
 	}
-	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout"} {
+	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout", "lora-save"} {
 		if f.Changed(name) && o.LoRA.Rank == 0 {
 			return o, fmt.Errorf("--%s needs --lora RANK", name)
 		}
 	}
-	if o.SaveDType != "" && o.Save == "" {
-		return o, errors.New("--save-dtype needs --save DIR")
+	for _, name := range []string{"save-dtype", "save-every", "lora-save"} {
+		if f.Changed(name) && o.Save == "" {
+			return o, fmt.Errorf("--%s needs --save DIR", name)
+		}
 	}
 	for i, target := range o.LoRATargets {
 		o.LoRATargets[i] = strings.TrimSpace(target)
 	}
-	if !f.Changed("lr") && train.IsPreset(o.Model) {
-		o.LR = presetLR
+	if !f.Changed("lr") && train.IsPreset(o.Model) && o.Resume == nil {
+		o.LR, s.options.LR = presetLR, presetLR
 	}
+	o.Flags = recordFlags(f)
 	return o, o.Validate()
 }

@@ -63,6 +63,9 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	root.PrintErrln("gocompile:", err)
+	if stopped, ok := errors.AsType[interruptError](err); ok {
+		return exitSignal + stopped.signal
+	}
 	if errors.As(err, &runError{}) {
 		return exitFailed
 	}

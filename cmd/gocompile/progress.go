@@ -18,13 +18,15 @@ import (
 // progress shows a run in one of three ways: JSON lines, plain lines or a bar.
 type progress interface {
 	train.Observer
+	// notify may be called from any goroutine.
+	notify(message string)
 	// stop leaves the terminal ready for a last message.
 	stop()
 	summarize(train.Summary) error
 }
 
-func newProgress(cmd *cobra.Command, asJSON bool, steps int) progress {
-	lines := plainProgress{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), steps: steps}
+func newProgress(cmd *cobra.Command, asJSON bool) progress {
+	lines := &plainProgress{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
 	switch {
 	case asJSON:
 		return jsonProgress{lines, json.NewEncoder(lines.stdout)}
@@ -44,7 +46,9 @@ type plainProgress struct {
 	steps          int
 }
 
-func (p plainProgress) Step(s train.Step) error {
+func (p *plainProgress) Begin(_, steps int) { p.steps = steps }
+
+func (p *plainProgress) Step(s train.Step) error {
 	outcome := "skipped"
 	if !s.Skipped {
 		outcome = fmt.Sprintf("loss %.4f  grad norm %.3f  lr %.3g  %s", s.Loss, s.GradNorm, s.LR, throughput(s))
@@ -57,13 +61,15 @@ func throughput(s train.Step) string {
 	return fmt.Sprintf("%.0f tokens/s", float64(s.Tokens)/s.Seconds)
 }
 
-func (p plainProgress) Warn(message string) {
+func (p *plainProgress) Warn(message string) {
 	_, _ = fmt.Fprintln(p.stderr, "gocompile: warning:", message)
 }
 
-func (plainProgress) stop() {}
+func (p *plainProgress) notify(message string) { _, _ = fmt.Fprintln(p.stderr, "gocompile:", message) }
 
-func (p plainProgress) summarize(s train.Summary) error {
+func (*plainProgress) stop() {}
+
+func (p *plainProgress) summarize(s train.Summary) error {
 	_, err := fmt.Fprintf(p.stdout, "%s and %s a step on %s (%s); %s, %s, %s; %.1f s compiling; %s of tensors at the peak\n",
 		units.Count(s.Graphs, "graph"), units.Count(s.Kernels, "kernel"), s.Device, s.Backend,
 		units.Count(s.Breaks, "break"), units.Count(s.Recompiles, "recompile"), units.Count(s.Fallbacks, "fallback"),
@@ -72,7 +78,7 @@ func (p plainProgress) summarize(s train.Summary) error {
 }
 
 type jsonProgress struct {
-	plainProgress
+	*plainProgress
 	lines *json.Encoder
 }
 
@@ -85,7 +91,7 @@ func (p jsonProgress) summarize(s train.Summary) error {
 // barProgress also prints the first step and each tenth of the run as plain lines,
 // so that the loss's course stays on the screen.
 type barProgress struct {
-	plainProgress
+	*plainProgress
 	bar *progressbar.ProgressBar // nil before the first step, which includes compiling
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -16,26 +17,65 @@ func trainCommand() *cobra.Command {
 With no flags, train a small built-in Llama 4 on a built-in text.`,
 		Example: `  gocompile train
   gocompile train --data notes.txt --steps 1000
-  gocompile train --model Llama-3.2-1B --data tokens.jsonl --lora 8 --save tuned`,
+  gocompile train --model Llama-3.2-1B --data tokens.jsonl --lora 8 --save tuned --save-every 100
+  gocompile train --resume tuned`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
-	profile := cmd.Flags().String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
+	f := cmd.Flags()
+	f.IntVar(&flags.options.SaveEvery, "save-every", 0, "also save after every `N` steps")
+	f.StringVar(&flags.options.LoRASave, "lora-save", train.SaveMerged, "save the model with its adapters merged in, or the adapter alone in PEFT's layout: merged or adapter")
+	checkpoint := f.String("resume", "", "go on from the checkpoint in `DIR`, with its flags, and save there")
+	profile := f.String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range []string{"resume", "profile"} {
+			if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		out := newProgress(cmd, flags.json)
+		if *checkpoint != "" {
+			if err := resume(*checkpoint, f, &flags.options, out.Warn); err != nil {
+				return err
+			}
+		}
 		o, err := flags.resolve(cmd)
 		if err != nil {
 			return err
 		}
-		if *profile == "" && cmd.Flags().Changed("profile") {
-			return errors.New("--profile is empty")
-		}
-		out := newProgress(cmd, flags.json, o.Steps)
-		summary, err := train.RunProfiled(o, out, *profile)
+		observer := &interruptible{progress: out, saves: o.Save != ""}
+		defer observer.close()
+		summary, err := train.RunProfiled(o, observer, *profile)
 		out.stop()
-		if err != nil {
+		switch {
+		case errors.Is(err, train.ErrInterrupted):
+			return interruptError{err, int(observer.first.Load())}
+		case err != nil:
 			return failed(err)
 		}
 		return failed(out.summarize(summary))
 	}
 	return cmd
+}
+
+// interruptible stops a run at a signal, once there are steps to lose and a folder to save them in.
+// Otherwise a signal ends the process as it would any other.
+type interruptible struct {
+	progress
+	interrupter
+	saves bool
+}
+
+func (i *interruptible) Begin(taken, steps int) {
+	if i.progress.Begin(taken, steps); i.saves {
+		i.listen(i.notify)
+	}
+}
+
+func (i *interruptible) Step(s train.Step) error {
+	err := i.progress.Step(s)
+	if i.first.Load() != 0 {
+		return train.ErrInterrupted
+	}
+	return err
 }

@@ -4,6 +4,7 @@ package dataset
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -21,15 +22,17 @@ const Ignore = -100
 type Options struct {
 	Vocab int // token ids are below this
 	Seq   int // the longest row
+	Batch int // rows per micro-batch
 	// Bytes says that the model's tokens are bytes, so plain text needs no tokenizer.
 	Bytes bool
 }
 
 // A Dataset hands out its rows in file order, for ever.
 type Dataset struct {
-	rows int
-	row  func(i int) row
-	next int
+	SHA256 string // of the file
+
+	batch, rows int
+	row         func(i int) row
 }
 
 // A row has as many labels as ids, and at most Options.Seq of them.
@@ -55,7 +58,11 @@ func Open(path string, opts Options) (*Dataset, error) {
 
 // Read is [Open] for data that is not in a file. The name stands for the path.
 func Read(name string, data io.Reader, opts Options) (*Dataset, error) {
-	d, err := read(name, bufio.NewReaderSize(data, 1<<16), opts)
+	sum := sha256.New()
+	d, err := read(name, bufio.NewReaderSize(io.TeeReader(data, sum), 1<<16), opts)
+	if err == nil {
+		d.batch, d.SHA256 = opts.Batch, fmt.Sprintf("%x", sum.Sum(nil))
+	}
 	if located, ok := errors.AsType[*lineError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %w", name, located.line, located.err)
 	}
@@ -98,12 +105,12 @@ func read(name string, r *bufio.Reader, opts Options) (*Dataset, error) {
 	return readText(r, opts)
 }
 
-// Next returns the next rows, going back to the first after the last.
-func (d *Dataset) Next(rows int) Batch {
+// Batch returns micro-batch n, counted from 0. The rows go back to the first after the last.
+func (d *Dataset) Batch(n int) (Batch, error) {
+	rows := d.batch
 	picked, width := make([]row, rows), 1
 	for i := range picked {
-		picked[i] = d.row(d.next)
-		d.next = (d.next + 1) % d.rows
+		picked[i] = d.row((n*rows + i) % d.rows)
 		width = max(width, len(picked[i].ids))
 	}
 	b := Batch{
@@ -120,5 +127,5 @@ func (d *Dataset) Next(rows int) Batch {
 			}
 		}
 	}
-	return b
+	return b, nil
 }

@@ -16,6 +16,12 @@ func wantBatch(t *testing.T, got, want Batch) {
 	}
 }
 
+func batch(d *Dataset, n, rows int) Batch {
+	d.batch = rows
+	b, _ := d.Batch(n)
+	return b
+}
+
 func mustRead(t *testing.T, name, contents string) *Dataset {
 	t.Helper()
 	d, err := Read(name, strings.NewReader(contents), options)
@@ -31,9 +37,9 @@ func TestRowsAreCutPaddedAndRepeated(t *testing.T) {
 {"input_ids":[]}
 `)
 	const x = Ignore
-	wantBatch(t, d.Next(2), Batch{2, 4, []int64{1, 2, 3, 4, 7, 8, 9, 0}, []int64{2, 3, 4, x, x, 9, x, x}, 4})
-	wantBatch(t, d.Next(1), Batch{1, 1, []int64{0}, []int64{x}, 0})
-	if b := d.Next(7); b.Tokens != 3*3+2*1 {
+	wantBatch(t, batch(d, 0, 2), Batch{2, 4, []int64{1, 2, 3, 4, 7, 8, 9, 0}, []int64{2, 3, 4, x, x, 9, x, x}, 4})
+	wantBatch(t, batch(d, 2, 1), Batch{1, 1, []int64{0}, []int64{x}, 0})
+	if b := batch(d, 0, 7); b.Tokens != 3*3+2*1 {
 		t.Errorf("a batch longer than the file has %d targets", b.Tokens)
 	}
 }
@@ -49,21 +55,21 @@ func TestJSONLinesAsPeopleSaveThem(t *testing.T) {
 		"spaces, floats":   ` { "input_ids" : [ 1.0 , 2e0 ] } ` + "\n" + second,
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantBatch(t, mustRead(t, "data.txt", contents).Next(2), Batch{2, 2, []int64{1, 2, 3, 4}, []int64{2, Ignore, 4, Ignore}, 2})
+			wantBatch(t, batch(mustRead(t, "data.txt", contents), 0, 2), Batch{2, 2, []int64{1, 2, 3, 4}, []int64{2, Ignore, 4, Ignore}, 2})
 		})
 	}
 }
 
 func TestVeryLongLine(t *testing.T) {
 	d := mustRead(t, "d.jsonl", `{"input_ids":[`+strings.Repeat("10,", 1<<20)+`1]}`)
-	if b := d.Next(1); !slices.Equal(b.IDs, []int64{10, 10, 10, 10}) {
+	if b := batch(d, 0, 1); !slices.Equal(b.IDs, []int64{10, 10, 10, 10}) {
 		t.Errorf("got %v", b.IDs)
 	}
 }
 
 func TestTextIsBytes(t *testing.T) {
 	for _, text := range []string{"ab\né!", "\ufeffab\r\né!"} {
-		wantBatch(t, mustRead(t, "d.txt", text).Next(2),
+		wantBatch(t, batch(mustRead(t, "d.txt", text), 0, 2),
 			Batch{2, 4, []int64{'a', 'b', '\n', 0xc3, 0xa9, '!', 0, 0}, []int64{'b', '\n', 0xc3, Ignore, '!', Ignore, Ignore, Ignore}, 4})
 	}
 	_, err := Read("d.txt", strings.NewReader("words"), Options{Vocab: 512, Seq: 4})

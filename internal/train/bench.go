@@ -8,7 +8,6 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/internal/profile"
-	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -91,34 +90,20 @@ var errNoTargets = errors.New("no step that was to be timed has any targets")
 // A contender is a training run that keeps the times of its steps.
 type contender struct {
 	run    *run
-	warn   func(string)
 	latest Step
 	timed  []time.Duration
 }
 
 func newContender(o Options, warn func(string)) (*contender, error) {
 	tensor.Seed(o.Seed)
-	model, data, err := loadInputs(o, warn)
-	if err != nil {
-		return nil, err
-	}
-	c := &contender{warn: warn}
-	c.run = &run{Options: o, observer: c, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
-	c.run.step, _, err = newStep(model, o, gocompile.Into(&c.run.report))
-	return c, err
+	r := &run{Options: o, warn: warn}
+	return &contender{run: r}, r.prepare(gocompile.Into(&r.report))
 }
-
-func (c *contender) Step(s Step) error {
-	c.latest = s
-	return nil
-}
-
-func (c *contender) Warn(message string) { c.warn(message) }
 
 // advance takes the next step, and returns its time without compiling.
-func (c *contender) advance() (time.Duration, error) {
+func (c *contender) advance() (took time.Duration, err error) {
 	before := gocompile.ReadStats().CompileTime
-	err := c.run.takeStep(c.latest.Step + 1)
+	c.latest, err = c.run.takeStep()
 	return c.latest.took() - (gocompile.ReadStats().CompileTime - before), err
 }
 
@@ -151,7 +136,7 @@ func (c *contender) table(steps int) (profile.Table, error) {
 		return profile.Table{}, fmt.Errorf("measuring the machine's peaks: %w", err)
 	}
 	if peaks.CoreShare < minCoreShare {
-		c.warn(fmt.Sprintf("the machine is busy: the probe's threads ran for %.0f%% of the time, so peaks may be too low and steps too slow",
+		c.run.warn(fmt.Sprintf("the machine is busy: the probe's threads ran for %.0f%% of the time, so peaks may be too low and steps too slow",
 			100*peaks.CoreShare))
 	}
 	return profile.NewTable(typical, peaks), nil

@@ -6,7 +6,6 @@ import (
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/internal/compare"
 	"github.com/gocompile/gocompile/nn"
-	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -28,19 +27,19 @@ func Compare(o Options, how compare.Options, warn func(string)) (compare.Summary
 type stepOutcome struct{ Loss, GradNorm *tensor.Tensor }
 
 func newSetup(o Options, warn func(string)) (compare.Setup, error) {
-	model, data, err := loadInputs(o, warn)
-	if err != nil {
+	o.unchecked = true
+	r := &run{Options: o, warn: warn}
+	if err := r.prepare(); err != nil {
 		return compare.Setup{}, err
 	}
-	r := &run{Options: o, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
-	var opt optim.Optimizer
-	if r.step, opt, err = newStep(model, o); err != nil {
-		return compare.Setup{}, err
-	}
-	weights := maps.Collect(nn.NamedParameters(model))
-	return compare.Setup{Model: weights, Optimizer: opt, Step: func(n int) any {
+	weights := maps.Collect(nn.NamedParameters(r.model))
+	return compare.Setup{Model: weights, Optimizer: r.optimizer, Step: func(n int) any {
 		var outcome stepOutcome
-		if batches, tokens := r.nextBatches(); tokens > 0 {
+		batches, tokens, err := r.nextBatches()
+		if err != nil {
+			panic(&tensor.Error{Message: err.Error()})
+		}
+		if tokens > 0 {
 			outcome.Loss, outcome.GradNorm = r.step(batches, tokens, r.schedule(n+1))
 		}
 		return outcome

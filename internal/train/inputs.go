@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -57,42 +58,63 @@ func readConfig(model string) (*llama.Config, error) {
 	return llama.ReadConfig(model)
 }
 
+// inputs are what a run reads.
+type inputs struct {
+	model *llama.Model
+	data  *dataset.Dataset
+	bytes bool // the model's tokens are bytes
+}
+
 // loadInputs checks all that is quick to check before it reads any weights.
-func loadInputs(o Options, warn func(string)) (*llama.Model, *dataset.Dataset, error) {
-	config, err := readConfig(o.Model)
+func loadInputs(o Options, warn func(string)) (in inputs, err error) {
+	source := o.source()
+	config, err := readConfig(source)
 	if err != nil {
-		return nil, nil, err
+		return in, err
 	}
 	if o.LoRA.Rank > 0 {
 		if err := llama.NewShapeOnly(config).AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
-			return nil, nil, err
+			return in, err
 		}
 	}
-	if IsPreset(o.Model) {
-		data, err := openData(o, config.VocabSize(), true)
+	preset, untrained := IsPreset(source), true
+	if !preset {
+		weights, err := safetensors.ReadFolder(source)
 		if err != nil {
-			return nil, nil, err
+			return in, err
 		}
-		return llama.New(config), data, nil
+		untrained = len(weights) == 0
+	}
+	if untrained && o.savesAdapter() {
+		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source)
 	}
 
-	weights, err := safetensors.ReadFolder(o.Model)
-	if err != nil {
-		return nil, nil, err
-	}
-	untrained := len(weights) == 0
 	// Trained weights know one tokenization, which can be bytes only if nothing else fits.
 	fitsBytes := config.VocabSize() == byteVocab || untrained && config.VocabSize() > byteVocab
-	data, err := openData(o, config.VocabSize(), fitsBytes && !hasTokenizer(o.Model))
-	if err != nil {
-		return nil, nil, err
+	if in.bytes = preset || fitsBytes && !hasTokenizer(source); o.Resume != nil {
+		in.bytes = o.Resume.Data.Bytes
+	}
+	if in.data, err = openData(o, config.VocabSize(), in.bytes); err != nil {
+		return in, err
+	}
+	if o.Resume != nil {
+		if err := o.Resume.checkResumable(o, in.data.SHA256); err != nil {
+			return in, err
+		}
+	}
+
+	if preset {
+		in.model = llama.New(config)
+		return in, nil
 	}
 	if untrained {
-		warn(o.Model + " has no weights: starting from random ones")
+		warn(source + " has no weights: starting from random ones")
 	}
-	model, err := llama.Load(o.Model)
-	return model, data, err
+	in.model, err = llama.Load(source)
+	return in, err
 }
+
+func (o Options) dataName() string { return cmp.Or(o.Data, "the built-in text") }
 
 func hasTokenizer(dir string) bool {
 	return slices.ContainsFunc([]string{"tokenizer.json", "tokenizer.model", "vocab.json"}, func(name string) bool {
@@ -101,12 +123,12 @@ func hasTokenizer(dir string) bool {
 }
 
 func openData(o Options, vocab int, bytes bool) (*dataset.Dataset, error) {
-	opts := dataset.Options{Vocab: vocab, Seq: o.Seq, Bytes: bytes}
+	opts := dataset.Options{Vocab: vocab, Seq: o.Seq, Batch: o.Batch, Bytes: bytes}
 	switch {
 	case o.Data != "":
 		return dataset.Open(o.Data, opts)
 	case bytes:
-		return dataset.Read("the built-in text", strings.NewReader(builtInText), opts)
+		return dataset.Read(o.dataName(), strings.NewReader(builtInText), opts)
 	}
 	return nil, fmt.Errorf("%s needs --data: JSON lines of its own token ids", o.Model)
 }

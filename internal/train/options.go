@@ -18,6 +18,11 @@ type Options struct {
 	Data      string // a file, or "" for the built-in text
 	Save      string // a folder, or "" not to save
 	SaveDType string // of all saved weights, or "" for f32 in those that are trained
+	SaveEvery int    // steps between saves, or 0 to save only at the end
+	LoRASave  string // SaveMerged or SaveAdapter
+
+	Resume *State            // the checkpoint to go on from, or nil
+	Flags  map[string]string // all of these as they were typed, for a checkpoint to record
 
 	Steps, Batch, Seq, Accum int
 
@@ -35,7 +40,14 @@ type Options struct {
 
 	Threads int // 0 for every core
 	Seed    uint64
+
+	unchecked bool // a NaN is let through to the weights, for a comparison to find its cause
 }
+
+// The values of --lora-save.
+const SaveMerged, SaveAdapter = "merged", "adapter"
+
+func (o Options) savesAdapter() bool { return o.LoRASave == SaveAdapter }
 
 // A precision is the dtype of trained weights, with their gradients and optimizer state,
 // and the dtype in which matrix products take their operands.
@@ -63,6 +75,7 @@ func (o Options) Validate() error {
 		{"steps", float64(o.Steps), 1}, {"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 2},
 		{"accum", float64(o.Accum), 1}, {"lr", o.LR, 0}, {"warmup", float64(o.Warmup), 0},
 		{"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"threads", float64(o.Threads), 0},
+		{"save-every", float64(o.SaveEvery), 0},
 		{"lora", float64(o.LoRA.Rank), 0}, {"lora-alpha", o.LoRA.Alpha, 0}, {"lora-dropout", o.LoRA.Dropout, 0},
 	} {
 		if flag.value < flag.least {
@@ -81,6 +94,10 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--dtype is %q, but must be f32, bf16 or bf16-true", o.DType)
 	case o.SaveDType != "" && !saveDTypes[o.SaveDType].IsFloat():
 		return fmt.Errorf("--save-dtype is %q, but must be f32, bf16 or f16", o.SaveDType)
+	case o.LoRASave != SaveMerged && o.LoRASave != SaveAdapter:
+		return fmt.Errorf("--lora-save is %q, but must be merged or adapter", o.LoRASave)
+	case o.savesAdapter() && o.SaveDType != "" && o.Resume == nil:
+		return errors.New("--save-dtype is for a whole model, and an adapter is saved in f32")
 	case o.Device != "cpu":
 		return fmt.Errorf("--device is %q, but only cpu is supported", o.Device)
 	}

@@ -16,7 +16,7 @@ func RunProfiled(o Options, observer Observer, path string) (Summary, error) {
 	if path == "" {
 		return Run(o, observer)
 	}
-	if sameFile(path, o.Data) {
+	if SameFile(path, o.Data) {
 		return Summary{}, fmt.Errorf("--profile would overwrite the data in %s", o.Data)
 	}
 	trace, err := profile.CreateTrace(path)
@@ -32,7 +32,8 @@ func RunProfiled(o Options, observer Observer, path string) (Summary, error) {
 	return summary, err
 }
 
-func sameFile(a, b string) bool {
+// SameFile reports whether two paths lead to one file or folder that exists.
+func SameFile(a, b string) bool {
 	first, errA := os.Stat(a)
 	second, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(first, second)

@@ -3,16 +3,11 @@ package train
 import (
 	"errors"
 	"fmt"
-	"math"
-	"os"
-	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/gocompile/gocompile"
-	"github.com/gocompile/gocompile/internal/dataset"
-	"github.com/gocompile/gocompile/internal/safetensors"
-	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -46,12 +41,17 @@ type Summary struct {
 
 // An Observer follows a run as it goes.
 type Observer interface {
-	// Step is called after each step. An error ends the run.
+	// Begin is called before the first step, with how many a resumed run has taken and how many it will have.
+	Begin(taken, steps int)
+	// Step is called after each step. An error ends the run, after a save.
 	Step(Step) error
 	Warn(message string)
 }
 
-// Run trains a model as o says, and saves it if every step succeeded.
+// ErrInterrupted is what an [Observer] returns to stop a run that nothing is wrong with.
+var ErrInterrupted = errors.New("interrupted")
+
+// Run trains and saves a model as o says.
 func Run(o Options, observer Observer) (summary Summary, err error) {
 	defer catchTensorError(&err)
 	if o.Threads > 0 {
@@ -59,75 +59,120 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	}
 	tensor.Seed(o.Seed)
 	if o.Save != "" {
-		if err := checkWritable(o.Save); err != nil {
+		if err := checkDestination(o); err != nil {
 			return Summary{}, err
 		}
 	}
-	model, data, err := loadInputs(o, observer.Warn)
-	if err != nil {
+	r := &run{Options: o, warn: observer.Warn}
+	if err := r.prepare(gocompile.Into(&r.report)); err != nil {
 		return Summary{}, err
 	}
 	// Tensors live outside Go's heap, so the steps would not reuse what loading left there.
 	debug.FreeOSMemory()
 
-	r := &run{Options: o, observer: observer, data: data, schedule: optim.WarmupCosine(o.LR, o.Warmup, o.Steps)}
-	if r.step, _, err = newStep(model, o, gocompile.Into(&r.report)); err != nil {
-		return Summary{}, err
-	}
-	for number := 1; number <= o.Steps; number++ {
-		if err := r.takeStep(number); err != nil {
+	observer.Begin(r.taken, r.Steps)
+	var stop error
+	for r.taken < r.Steps && stop == nil {
+		s, err := r.takeStep()
+		if err != nil {
 			return Summary{}, err
+		}
+		stop = observer.Step(s)
+		if r.SaveEvery > 0 && r.taken%r.SaveEvery == 0 && r.taken < r.Steps && stop == nil {
+			if err := r.save(); err != nil {
+				return Summary{}, err
+			}
 		}
 	}
 	summary = r.summary()
-	if o.Save != "" {
-		err = save(model, o, observer.Warn)
+	if r.Save != "" {
+		err = r.save()
 	}
-	return summary, err
+	switch {
+	case err != nil, stop == nil, errors.Is(stop, ErrInterrupted) && r.taken == r.Steps:
+		return summary, err
+	case r.Save == "":
+		return summary, stop
+	}
+	return summary, fmt.Errorf("%w; step %d of %d is saved, and this goes on from there: gocompile train --resume %s", stop, r.taken, r.Steps, r.Save)
 }
 
 // A run is the state of the training loop.
 type run struct {
 	Options
-	observer Observer
-	data     *dataset.Dataset
-	schedule optim.Schedule
-	step     stepFunc
-	report   gocompile.Report
+	inputs
+	warn      func(string)
+	schedule  optim.Schedule
+	step      stepFunc
+	optimizer *optim.AdamW
+	report    gocompile.Report
+
+	taken    int // steps
+	position int // micro-batches taken from the data
+	saved    int // the step that the Save folder holds, or -1
 	launches int // in the latest step that was not skipped
+	history  history
 }
 
-func (r *run) takeStep(number int) error {
-	began := time.Now()
-	batches, tokens := r.nextBatches()
+// prepare loads the run's inputs and makes its step, which compiles with the given options.
+func (r *run) prepare(with ...gocompile.Option) (err error) {
+	if r.inputs, err = loadInputs(r.Options, r.warn); err != nil {
+		return err
+	}
+	r.saved, r.schedule = -1, optim.WarmupCosine(r.LR, r.Warmup, r.Steps)
+	if r.step, r.optimizer, err = newStep(r.model, r.Options, with...); err != nil || r.Resume == nil {
+		return err
+	}
+	return r.restore(r.Resume)
+}
+
+func (r *run) takeStep() (Step, error) {
+	began, number := time.Now(), r.taken+1
+	batches, tokens, err := r.nextBatches()
+	if err != nil {
+		return Step{}, err
+	}
 	s := Step{Step: number, LR: r.schedule(number), Tokens: tokens, Skipped: tokens == 0}
 	if s.Skipped {
-		r.observer.Warn(fmt.Sprintf("step %d is skipped: its rows have no targets within --seq %d", number, r.Seq))
-	} else {
-		r.report.Mark()
-		before := gocompile.ReadStats().Launches
-		loss, norm := r.step(batches, tokens, s.LR)
-		r.launches = gocompile.ReadStats().Launches - before
-		s.Loss, s.GradNorm = loss.Item()/float64(tokens), norm.Item()
+		r.warn(fmt.Sprintf("step %d is skipped: its rows have no targets within --seq %d", number, r.Seq))
+	} else if err := r.compute(&s, batches); err != nil {
+		if strings.HasSuffix(err.Error(), notFinite) {
+			err = fmt.Errorf("step %d: %s, so training stops before the update and nothing is saved%s: try a lower --lr",
+				number, notFinite, r.lastSave())
+		}
+		return s, err
 	}
-	if sum := s.Loss + s.GradNorm; math.IsNaN(sum) || math.IsInf(sum, 0) {
-		return fmt.Errorf("step %d: the loss is %.4g and the gradient norm is %.4g, so training stops and nothing is saved: try a lower --lr",
-			number, s.Loss, s.GradNorm)
+	if r.taken++; r.Save != "" && !s.Skipped {
+		r.history.Loss.add(number, s.Loss)
 	}
 	s.Seconds, s.PeakBytes = time.Since(began).Seconds(), gocompile.ReadStats().PeakBytes
-	return r.observer.Step(s)
+	return s, nil
 }
 
-func (r *run) nextBatches() (batches []microBatch, tokens int) {
+// compute runs the step, and fills in its loss and norm.
+func (r *run) compute(s *Step, batches []microBatch) (err error) {
+	defer catchTensorError(&err)
+	r.report.Mark()
+	before := gocompile.ReadStats().Launches
+	loss, norm := r.step(batches, s.Tokens, s.LR)
+	r.launches = gocompile.ReadStats().Launches - before
+	s.Loss, s.GradNorm = loss.Item()/float64(s.Tokens), norm.Item()
+	return nil
+}
+
+func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
 	for range r.Accum {
-		b := r.data.Next(r.Batch)
+		b, err := r.data.Batch(r.position)
+		if err != nil {
+			return nil, 0, err
+		}
 		batches = append(batches, microBatch{
 			ids:     tensor.FromSlice(b.IDs, b.Rows, b.Width),
 			targets: tensor.FromSlice(b.Targets, b.Rows, b.Width),
 		})
-		tokens += b.Tokens
+		r.position, tokens = r.position+1, tokens+b.Tokens
 	}
-	return batches, tokens
+	return batches, tokens, nil
 }
 
 func (r *run) summary() Summary {
@@ -138,33 +183,4 @@ func (r *run) summary() Summary {
 		CompileSeconds: stats.CompileTime.Seconds(), PeakBytes: stats.PeakBytes,
 		Device: r.Device, Backend: stats.Backend,
 	}
-}
-
-// checkWritable finds out before training, not after, that dir cannot be saved to.
-func checkWritable(dir string) error {
-	nearest := dir
-	for !exists(nearest) && nearest != filepath.Dir(nearest) {
-		nearest = filepath.Dir(nearest)
-	}
-	probe, err := os.MkdirTemp(nearest, ".saving-")
-	if err != nil {
-		return fmt.Errorf("cannot save to %s: %w", dir, errors.Unwrap(err))
-	}
-	return os.Remove(probe)
-}
-
-func save(model *llama.Model, o Options, warn func(string)) (err error) {
-	backup := safetensors.BackupFolder(o.Save)
-	if dtype, given := saveDTypes[o.SaveDType]; given {
-		err = model.SaveAs(o.Save, dtype)
-	} else {
-		err = model.Save(o.Save)
-	}
-	if err != nil {
-		return err
-	}
-	if exists(backup) {
-		warn("the files that this save replaced are kept in " + backup)
-	}
-	return nil
 }

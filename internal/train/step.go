@@ -18,9 +18,12 @@ type microBatch struct{ ids, targets *tensor.Tensor }
 // all. It returns their summed loss, and the gradients' norm before clipping.
 type stepFunc func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
 
+// notFinite is the message of the check that a step makes before it changes any weight.
+const notFinite = "the loss or the gradient norm is not finite"
+
 // newStep adapts model as o asks and returns its training step and optimizer. Whatever it
 // compiles gets the given options.
-func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, optim.Optimizer, error) {
+func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, *optim.AdamW, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return nil, nil, err
@@ -48,8 +51,11 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 	scaleGrads := compileIf(o.Compile.ScaleGrads, func(factor float64) {
 		optim.ScaleGrads(params, factor)
 	}, with)
-	update := compileIf(o.Compile.Optimizer, func(lr float64) *tensor.Tensor {
+	update := compileIf(o.Compile.Optimizer, func(loss *tensor.Tensor, lr float64) *tensor.Tensor {
 		norm := optim.ClipGradNorm(params, clip)
+		if !o.unchecked {
+			gocompile.Check(loss.IsFinite().And(norm.IsFinite()), notFinite)
+		}
 		opt.LR = lr
 		opt.Step()
 		opt.ZeroGrad()
@@ -68,7 +74,7 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 			}
 		}
 		scaleGrads(1 / float64(tokens))
-		return total, update(lr)
+		return total, update(total, lr)
 	}, with), opt, nil
 }
 

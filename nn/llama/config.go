@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -47,6 +48,9 @@ type layerConfig struct {
 
 // ReadConfig reads the config.json of the Hugging Face folder dir.
 func ReadConfig(dir string) (*Config, error) {
+	if err := safetensors.Settle(dir); err != nil {
+		return nil, err
+	}
 	path := filepath.Join(dir, configName)
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -30,7 +30,7 @@ type adaptable interface {
 // each expert gets an adapter of its own.
 func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 	switch {
-	case m.adapted:
+	case m.lora.Rank > 0:
 		return errors.New("the model already has LoRA adapters")
 	case c.Rank < 1:
 		return fmt.Errorf("the LoRA rank is %d, but must be at least 1", c.Rank)
@@ -50,7 +50,7 @@ func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 	for _, layer := range layers {
 		layer.AddLoRA(c)
 	}
-	m.adapted, m.params = true, nn.Parameters(m)
+	m.lora, m.params = c, nn.Parameters(m)
 	return nil
 }
 
@@ -61,7 +61,7 @@ func (m *Model) MergeLoRA() {
 	for _, layer := range m.adaptableLayers() {
 		layer.MergeLoRA()
 	}
-	m.adapted, m.params = false, nn.Parameters(m)
+	m.lora, m.params = nn.LoRAConfig{}, nn.Parameters(m)
 }
 
 // deltas has, for each adapted weight, a function that computes what its adapter adds to it.

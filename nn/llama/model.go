@@ -27,10 +27,10 @@ type Model struct {
 
 	frequencies *tensor.Tensor // [headDim/2]: RoPE's radians per position
 
-	layers  nn.Group         // every layer that has weights of its own, by its checkpoint name
-	params  []*tensor.Tensor // those of layers, listed once rather than at every step
-	adapted bool             // the layers have LoRA adapters
-	origin  origin
+	layers nn.Group         // every layer that has weights of its own, by its checkpoint name
+	params []*tensor.Tensor // those of layers, listed once rather than at every step
+	lora   nn.LoRAConfig    // of the layers' adapters, or zero
+	origin origin
 }
 
 // A Block is one transformer layer. It maps x [batch, seq, hidden] to the same shape.

@@ -1,0 +1,106 @@
+package train
+
+import (
+	"fmt"
+
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// loadsCheckpoint reports whether the model comes from the folder that is resumed. An adapter's comes
+// from --model.
+func (o Options) loadsCheckpoint() bool { return o.Resume != nil && !o.Resume.Adapter && !o.savesAdapter() }
+
+// source returns the folder or preset that the run's model is loaded from.
+func (o Options) source() string {
+	if o.loadsCheckpoint() {
+		return o.Resume.dir
+	}
+	return o.Model
+}
+
+// checkResumable makes the checks that need no weights.
+func (s *State) checkResumable(o Options, digest string) error {
+	switch {
+	case digest != s.Data.SHA256:
+		return fmt.Errorf("%s is not the data that %s was trained on (%s, SHA-256 %.12s…): to start a new run from its weights, pass it as --model",
+			o.dataName(), s.dir, Options{Data: s.Flags["data"]}.dataName(), s.Data.SHA256)
+	case o.Steps < s.Step:
+		return fmt.Errorf("%s is at step %d, past the %d that this run would take", s.dir, s.Step, o.Steps)
+	case o.loadsCheckpoint() && !HasWeights(s.dir):
+		return fmt.Errorf("%s has a training state, but no weights", s.dir)
+	}
+	return nil
+}
+
+// restore makes a new run the one that s was saved from.
+func (r *run) restore(s *State) error {
+	if err := r.restoreWeights(s); err != nil {
+		return err
+	}
+	sum, err := sumFile(s.path(optimizerName))
+	if err != nil {
+		return err
+	}
+	if sum != s.CRC32C.Optimizer {
+		return fmt.Errorf("%s is damaged, or from another save: its checksum is not the one in %s", s.path(optimizerName), stateName)
+	}
+	if err := r.optimizer.Load(s.path(optimizerName)); err != nil {
+		return err
+	}
+	r.optimizer.WeightDecay = r.WeightDecay
+	r.taken, r.position, r.history = s.Step, s.Data.MicroBatches, s.History
+	if r.Save != "" && SameFile(s.dir, r.Save) {
+		r.saved = s.Step
+	}
+	tensor.RestoreRandom(tensor.RandomState{Seed: s.Random.Seed, Draws: s.Random.Draws})
+	return nil
+}
+
+func (r *run) restoreWeights(s *State) error {
+	exact := map[string]safetensors.Tensor{}
+	if exists(s.path(exactName)) {
+		file, err := safetensors.ReadFile(s.path(exactName))
+		if err != nil {
+			return err
+		}
+		for _, stored := range file.Tensors {
+			exact[stored.Name] = stored
+		}
+	}
+	for name, weight := range nn.NamedParameters(r.model) {
+		// An adapter's frozen weights must be those of the folder that it will refer to.
+		if stored, ok := exact[name]; ok && (weight.RequiresGrad() || r.loadsCheckpoint()) {
+			if err := replaceWeight(weight, stored); err != nil {
+				return err
+			}
+		}
+	}
+	switch sum, err := sumWeights(r.model); {
+	case err != nil || sum == s.CRC32C.Weights:
+		return err
+	case !r.loadsCheckpoint():
+		return fmt.Errorf("%s does not have the weights that the adapters in %s were trained on", r.Model, s.dir)
+	}
+	return fmt.Errorf("the weights in %s are damaged, or from another save: their checksum is not the one in %s", s.dir, stateName)
+}
+
+// replaceWeight gives weight the stored elements, in their dtype.
+func replaceWeight(weight *tensor.Tensor, stored safetensors.Tensor) error {
+	if err := tensorfile.CheckShape(stored, weight.Shape(), "the model"); err != nil {
+		return err
+	}
+	trained := weight.RequiresGrad()
+	weight.Free()
+	value, err := tensorfile.Read(stored)
+	if err != nil {
+		return err
+	}
+	if trained && value.DType().IsFloat() {
+		value.RequireGrad()
+	}
+	*weight = *value
+	return nil
+}

@@ -1,0 +1,111 @@
+package llama
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// peftPrefix is where PEFT's wrappers put the model that they adapt.
+const peftPrefix = "base_model.model."
+
+// peftConfig is an adapter_config.json.
+type peftConfig struct {
+	Type    string   `json:"peft_type"`
+	Task    string   `json:"task_type"`
+	Base    string   `json:"base_model_name_or_path"`
+	Rank    int      `json:"r"`
+	Alpha   float64  `json:"lora_alpha"`
+	Dropout float64  `json:"lora_dropout"`
+	Bias    string   `json:"bias"`
+	Modules []string `json:"target_modules"`
+	// Llama 4's experts and router are no plain linear layers, so PEFT adapts their weights instead.
+	Parameters []string `json:"target_parameters,omitempty"`
+}
+
+// SaveAdapter writes the model's LoRA adapters to dir in F32, in the layout of Hugging Face's PEFT, with
+// the tokenizer's files. They refer to the folder that [Load] read, so dir must not be that one. It
+// treats dir's other files as [Model.Save] does.
+func (m *Model) SaveAdapter(dir string) error {
+	checkpoint, err := m.adapterCheckpoint()
+	if err == nil {
+		err = checkpoint.Save(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("saving to %s: %w", dir, err)
+	}
+	return nil
+}
+
+func (m *Model) adapterCheckpoint() (c safetensors.Checkpoint, err error) {
+	switch {
+	case m.lora.Rank == 0:
+		return c, errors.New("the model has no LoRA adapters")
+	case m.origin.storedAs == nil:
+		return c, errors.New("the model's weights came from no folder, so nothing could load them under the adapters")
+	}
+	config := peftConfig{
+		Type: "LORA", Task: "CAUSAL_LM", Base: m.origin.dir, Bias: "none", Modules: []string{},
+		Rank: m.lora.Rank, Alpha: m.lora.Alpha, Dropout: m.lora.Dropout,
+	}
+	for _, own := range slices.Sorted(maps.Keys(m.layers)) {
+		switch layer := m.layers[own].(type) {
+		case *nn.Linear:
+			if layer.Adapter == nil {
+				continue
+			}
+			weight := m.origin.storedAs[own+".weight"][0]
+			module := strings.TrimSuffix(weight, ".weight")
+			if strings.HasSuffix(own, ".router") {
+				config.Parameters = append(config.Parameters, weight)
+			} else {
+				config.Modules = append(config.Modules, module)
+			}
+			c.Entries = append(c.Entries, peftEntries(module, layer.Adapter)...)
+		case *expertLinear:
+			if layer.adapter == nil {
+				continue
+			}
+			weight := m.origin.storedAs[own][0]
+			module := weight[:strings.LastIndexByte(weight, '.')]
+			// PEFT wraps the experts once for each weight, and the wrapper of down_proj goes outside.
+			if experts, inner := strings.CutSuffix(own, ".gate_up_proj"); inner && m.layers[experts+".down_proj"].(*expertLinear).adapter != nil {
+				module += ".base_layer"
+			}
+			config.Parameters = append(config.Parameters, weight)
+			c.Entries = append(c.Entries, peftEntries(module, layer.adapter)...)
+		}
+	}
+	if config.Parameters != nil {
+		config.Dropout = 0 // PEFT refuses any with them
+	}
+	if c.Files, err = m.origin.companions(); err != nil {
+		return c, err
+	}
+	data, err := json.MarshalIndent(config, "", "  ")
+	c.Adapter, c.Files[safetensors.AdapterConfigName] = true, append(data, '\n')
+	return c, err
+}
+
+// peftEntries stores an adapter as two matrices. For a stack of n, the rows of A run over [n, rank]
+// and the columns of B over [rank, n].
+func peftEntries(module string, l *nn.LoRA) []safetensors.Entry {
+	rank, in, out := l.A.Dim(-2), l.A.Dim(-1), l.B.Dim(-2)
+	n := l.A.Len() / (rank * in)
+	return []safetensors.Entry{
+		tensorfile.Computed(peftPrefix+module+".lora_A.weight", tensor.F32, []int{n * rank, in}, func() *tensor.Tensor {
+			return l.A.To(tensor.F32).Reshape(n*rank, in).Clone()
+		}),
+		tensorfile.Computed(peftPrefix+module+".lora_B.weight", tensor.F32, []int{out, rank * n}, func() *tensor.Tensor {
+			return l.B.To(tensor.F32).Reshape(n, out, rank).Permute(1, 2, 0).Reshape(out, rank*n).Clone()
+		}),
+	}
+}
