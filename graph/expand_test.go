@@ -46,6 +46,7 @@ func TestExpansionsMatchDefinitions(t *testing.T) {
 	check(func(b *bench) *graph.Node { return b.crossEntropy(rows(b), b.ints(0, 2, 1, -100, -100, -100)) })
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(0, 3), b.ints()) })
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(1, 1), b.ints(0)) })
+	check(func(b *bench) *graph.Node { return b.float8MatMul(graph.Rowwise, b.noise(2, 3), b.noise(3, 4)) })
 
 	for op := graph.Input; op <= graph.Join; op++ {
 		if op.IsComposite() && op.HasGradient() && !covered[op] {

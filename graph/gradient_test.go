@@ -90,8 +90,8 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 }
 
 func TestGradientsMatchDifferences(t *testing.T) {
-	// Differences cannot see these two rules, which have tests of their own.
-	covered := map[graph.Op]bool{graph.Attach: true, graph.LinearLoss: true}
+	// Differences cannot see these rules, which have tests of their own.
+	covered := map[graph.Op]bool{graph.Attach: true, graph.LinearLoss: true, graph.Float8Attach: true}
 	for name, build := range gradientCases() {
 		b := newBench(t, 1)
 		y := build(b)

@@ -99,6 +99,12 @@ func (n *Node) Layout() Layout {
 // IsReshape reports whether n is a View of all its operand's elements, in their order.
 func (n *Node) IsReshape() bool { return n.Op == View && n.Layout().Covers(n.Args[0].Len()) }
 
+// IsTransposed reports whether n is a View of matrices whose columns are contiguous.
+func (n *Node) IsTransposed() bool {
+	last := n.Rank() - 1
+	return n.Op == View && last > 0 && n.Strides[last-1] == 1 && n.Strides[last] > 1
+}
+
 // Unshaped returns the value of which n is a reshape, or else n.
 func (n *Node) Unshaped() *Node {
 	for n.IsReshape() {

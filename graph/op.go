@@ -53,6 +53,7 @@ const (
 	Update // (base, x): base with x written through Strides and Offset
 	Concat // along axis Index
 
+	// Products may be of float8, with two more operands: see [Node.Amaxes].
 	MatMul        // ([..., M, K], [..., K, N]) with equal batch sizes
 	GroupedMatMul // (x [M, K], w [G, K, N], counts [G]): consecutive groups of rows, each by its own w
 	GroupedOuter  // (x [M, K], y [M, N], counts [G]): xᵀy over each group of rows, [G, K, N]
@@ -88,6 +89,8 @@ const (
 	CrossEntropy
 	LinearLoss
 	LinearLossGrad
+	Float8MatMul
+	Float8Attach
 	Piece
 	Trim
 	Join

@@ -9,14 +9,13 @@ import (
 
 func init() {
 	table[MatMul] = definition{
-		name: "matmul", arity: 2,
+		name: "matmul", arity: 2, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			x, y, r := n.Args[0], n.Args[1], n.Args[0].Rank()
-			if r < 2 || y.Rank() != r || !slices.Equal(x.Shape[:r-2], y.Shape[:r-2]) || x.Shape[r-1] != y.Shape[r-2] ||
-				!x.DType.IsFloat() || x.DType != y.DType {
+			if r < 2 || y.Rank() != r || !slices.Equal(x.Shape[:r-2], y.Shape[:r-2]) || x.Shape[r-1] != y.Shape[r-2] {
 				return Type{}, noProduct(n)
 			}
-			return Type{x.DType, Resized(x.Shape, r-1, y.Shape[r-1])}, nil
+			return productType(n, Resized(x.Shape, r-1, y.Shape[r-1]))
 		},
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Apply(MatMul, g, b.T(n.Args[1])), b.Apply(MatMul, b.T(n.Args[0]), g)}
@@ -26,13 +25,13 @@ func init() {
 	// In both grouped products a negative count is 0, and groups end with the rows. Rows past the
 	// last group give zeros in grouped_matmul, and take no part in grouped_outer.
 	table[GroupedMatMul] = definition{
-		name: "grouped_matmul", arity: 3,
+		name: "grouped_matmul", arity: 3, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			x, w := n.Args[0], n.Args[1]
 			if !groupable(n) || w.Rank() != 3 || w.Shape[0] != n.Args[2].Len() || w.Shape[1] != x.Shape[1] {
 				return Type{}, noProduct(n)
 			}
-			return Type{x.DType, []int{x.Shape[0], w.Shape[2]}}, nil
+			return productType(n, []int{x.Shape[0], w.Shape[2]})
 		},
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			x, w, counts := n.Args[0], n.Args[1], n.Args[2]
@@ -40,19 +39,39 @@ func init() {
 		},
 	}
 
-	table[GroupedOuter] = definition{name: "grouped_outer", arity: 3, infer: func(n *Node) (Type, error) {
+	table[GroupedOuter] = definition{name: "grouped_outer", arity: 3, variadic: true, infer: func(n *Node) (Type, error) {
 		x, y := n.Args[0], n.Args[1]
 		if !groupable(n) || y.Rank() != 2 || y.Shape[0] != x.Shape[0] {
 			return Type{}, noProduct(n)
 		}
-		return Type{x.DType, []int{n.Args[2].Len(), x.Shape[1], y.Shape[1]}}, nil
+		return productType(n, []int{n.Args[2].Len(), x.Shape[1], y.Shape[1]})
 	}}
 }
 
 // groupable checks what the two grouped products have in common.
-func groupable(n *Node) bool {
-	x := n.Args[0]
-	return x.Rank() == 2 && x.DType.IsFloat() && x.DType == n.Args[1].DType && isCounts(n.Args[2])
+func groupable(n *Node) bool { return n.Args[0].Rank() == 2 && isCounts(n.Args[2]) }
+
+// Amaxes returns the further operands of a scaled product, and none for a plain one.
+//
+// A scaled product has factors of float8, in any two formats, an f32 result and no gradient. Each sum is
+// multiplied by amax/Max of either factor. The two amaxes are f32 with the result's shape, before which
+// those of a grouped_matmul have a dimension for the groups.
+func (n *Node) Amaxes() []*Node { return n.Args[table[n.Op].arity:] }
+
+// productType checks the dtypes and the amaxes of a product whose result has the given shape.
+func productType(n *Node, shape []int) (Type, error) {
+	x, y, amaxes := n.Args[0].DType, n.Args[1].DType, n.Amaxes()
+	if len(amaxes) == 0 && x.IsFloat() && x == y {
+		return Type{x, shape}, nil
+	}
+	if len(amaxes) != 2 || !IsFloat8(x) || !IsFloat8(y) {
+		return Type{}, noProduct(n)
+	}
+	want := Type{F32, shape}
+	if n.Op == GroupedMatMul {
+		want.Shape = append([]int{n.Args[2].Len()}, shape...)
+	}
+	return Type{F32, shape}, need(amaxes[0].Is(want) && amaxes[1].Is(want), "an amax does not fit the result")
 }
 
 func isCounts(n *Node) bool { return n.DType == I64 && n.Rank() == 1 && n.Len() > 0 }

@@ -23,7 +23,7 @@ func groupPieces(g *graph.Graph) *graph.Graph {
 		}
 		l := newLifting(r, owners, old)
 		joined := l.lift(old.Args[1:])
-		if joined.Op == graph.GroupedMatMul {
+		if joined.Op == graph.GroupedMatMul || joined.Op == graph.Float8MatMul {
 			return joined
 		}
 		return keepRows(r, l.inGroup, joined)
@@ -52,10 +52,7 @@ func newLifting(r *graph.Rewriter, owners []*graph.Node, join *graph.Node) *lift
 	for _, piece := range join.Args[1:] {
 		l.groups = append(l.groups, owners[piece.ID].Index)
 	}
-	grid := []int{join.Shape[0], l.counts.Len()}
-	ended := r.Apply(graph.Le, r.Along(groupEnds(r, l.counts), grid, 1), r.Indices(grid, 0))
-	l.groupOf = r.Reshape(r.Reduce(graph.Sum, r.Cast(ended, graph.I64), graph.Axis(1)), grid[0])
-	l.inGroup = r.Apply(graph.Lt, l.groupOf, r.Size(grid[:1], grid[1]))
+	l.groupOf, l.inGroup = r.GroupsOf(l.counts, join.Shape[0])
 	return l
 }
 
@@ -81,6 +78,8 @@ func (l *lifting) liftAnew(pieces []*graph.Node) *graph.Node {
 		return l.Apply(graph.Join, append([]*graph.Node{l.counts}, l.news(pieces)...)...)
 	case first.Op == graph.MatMul:
 		return l.product(operands(pieces, 0), l.news(operands(pieces, 1)), first.Pos)
+	case first.Op == graph.Float8MatMul:
+		return l.float8Product(pieces)
 	}
 	args := make([]*graph.Node, len(first.Args))
 	for i := range args {
@@ -106,11 +105,27 @@ func (l *lifting) alike(a, b *graph.Node) bool {
 	})
 }
 
-func (l *lifting) product(pieces, weights []*graph.Node, pos *graph.Pos) *graph.Node {
-	x := l.source(pieces) // a grouped product itself ignores the rows past the last group
-	if x == nil {
-		x = l.lift(pieces)
+// factor lifts the rows of a grouped product, which itself ignores those past the last group.
+func (l *lifting) factor(pieces []*graph.Node) *graph.Node {
+	if x := l.source(pieces); x != nil {
+		return x
 	}
+	return l.lift(pieces)
+}
+
+// float8Product is grouped even if the pieces share their weight, since each has scales of its own.
+func (l *lifting) float8Product(products []*graph.Node) *graph.Node {
+	first, x := products[0], l.factor(operands(products, 0))
+	l.Pos = first.Pos
+	args := []*graph.Node{x, l.stack(l.news(operands(products, 1))), l.counts}
+	if len(first.Args) > 2 {
+		args = append(args, l.stack(l.news(operands(products, 2))))
+	}
+	return l.Like(first, args...)
+}
+
+func (l *lifting) product(pieces, weights []*graph.Node, pos *graph.Pos) *graph.Node {
+	x := l.factor(pieces)
 	l.Pos = pos
 	if len(weights) > 1 && allSame(weights) {
 		// The weight's gradient sums over all rows, so both of its factors must be zero past the last group.
@@ -129,7 +144,7 @@ func (l *lifting) perRow(values []*graph.Node) *graph.Node {
 	case !all(values, repeatsOneRow):
 		// Such as dropout's masks: row i of each belongs to the i-th row of its group.
 		rows := rowIndices(l.Rewriter, first)
-		starts := takeRows(l.Rewriter, l.Sub(groupEnds(l.Rewriter, l.counts), l.counts), l.groupOf)
+		starts := takeRows(l.Rewriter, l.Sub(l.GroupEnds(l.counts), l.counts), l.groupOf)
 		at := l.Add(l.Mul(l.groupOf, l.Size(rows.Shape, rows.Len())), l.Sub(rows, starts))
 		table := l.Reshape(l.stack(values), graph.Resized(first.Shape, 0, l.counts.Len()*rows.Len())...)
 		return keepRows(l.Rewriter, l.inGroup, takeRows(l.Rewriter, table, at))
@@ -158,7 +173,7 @@ func (l *lifting) stack(values []*graph.Node) *graph.Node {
 			return l.Cast(whole, first.DType)
 		}
 	}
-	if values[0].Rank() == 2 && all(values, isTransposed) {
+	if values[0].Rank() == 2 && all(values, (*graph.Node).IsTransposed) {
 		for i, v := range values {
 			values[i] = l.T(v) // copy in memory order
 		}

@@ -104,7 +104,7 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 		d := r.Cast(r.CrossEntropyGrad(logits, chunk(targets), ignore, chunk(args[3])), x.DType)
 		dx = append(dx, r.Apply(graph.MatMul, d, r.T(w)))
 		share := r.Apply(graph.MatMul, r.T(chunk(x)), d)
-		if isTransposed(w) {
+		if w.IsTransposed() {
 			share = r.T(share) // sum in the weight's own layout
 		}
 		if share = r.Cast(share, logits.DType); c > 0 {
@@ -115,13 +115,8 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 	if len(args) == 3 {
 		return r.Concat(0, parts...), nil
 	}
-	if dw = r.Cast(dw, w.DType); isTransposed(w) {
+	if dw = r.Cast(dw, w.DType); w.IsTransposed() {
 		dw = r.T(dw)
 	}
 	return r.Concat(0, parts...), []*graph.Node{r.Concat(0, dx...), dw}
-}
-
-// isTransposed reports whether the matrix n is a view whose columns are contiguous.
-func isTransposed(n *graph.Node) bool {
-	return n.Op == graph.View && n.Strides[0] == 1 && n.Strides[1] > 1
 }

@@ -38,12 +38,27 @@ func (l *lowering) product(n *graph.Node, out kernel.BufferID) {
 	if g.Kind == kernel.GroupedGEMM {
 		g.fix(l.read(n.Args[2], spread(g.space, g.space[:1], 0)))
 	}
-	sum := g.apply(graph.MatMul, graph.F32, l.value(g, x, left), l.value(g, y, right))
+	a, b := l.value(g, x, left), l.value(g, y, right)
+	if isScaled(n) {
+		a, b = g.apply(graph.Cast, graph.F32, a), g.apply(graph.Cast, graph.F32, b)
+	}
+	sum := g.apply(graph.MatMul, graph.F32, a, b)
+	if isScaled(n) {
+		sum = g.apply(graph.Mul, graph.F32, sum, g.apply(graph.Mul, graph.F32, l.unit(g, n, 0), l.unit(g, n, 1)))
+	}
 	if n.DType != graph.F32 {
 		sum = g.apply(graph.Cast, n.DType, sum)
 	}
 	g.store(out, result, sum)
 	l.add(g)
+}
+
+// unit returns what 1 stands for in factor i of a scaled product.
+func (l *lowering) unit(g *group, n *graph.Node, i int) kernel.Value {
+	amax := n.Amaxes()[i]
+	walk := graph.RowMajor(slices.Concat(amax.Shape, []int{1})).Expand(g.space)
+	share := graph.FloatBits(graph.F32, 1/graph.FormatOf(n.Args[i].DType).Max)
+	return g.apply(graph.Mul, graph.F32, l.value(g, amax, walk), g.instr(kernel.Instr{Op: graph.Const, DType: graph.F32, Bits: share}))
 }
 
 func (l *lowering) attention(n *graph.Node) {

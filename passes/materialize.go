@@ -131,6 +131,8 @@ func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
 				scores := n.Args[graph.AttentionMask].Shape
 				markVirtual(arg, scores[2]*scores[3], demands)
+			case isScaled(n):
+				d.memory = true // tensor cores read float8 as it lies
 			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
 				// A prologue computes it while packing.
 			case isProduct(n) && i < 2:
@@ -198,6 +200,9 @@ func isInlinable(n *graph.Node) bool {
 func isProduct(n *graph.Node) bool {
 	return n.Op == graph.MatMul || n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter
 }
+
+// isScaled reports whether n is a product of float8.
+func isScaled(n *graph.Node) bool { return isProduct(n) && len(n.Amaxes()) > 0 }
 
 func isAttention(n *graph.Node) bool { return n.Op == graph.Attention || n.Op == graph.AttentionGrad }
 

@@ -146,7 +146,9 @@ func (d *Derivative) chooseStops(j *joint) {
 	d.stops = make([]bool, len(needed))
 	available := make([]bool, len(needed))
 	for id, n := range d.forward.Nodes {
-		again := n.Op.IsCheap() && all(n.Args, func(arg *graph.Node) bool { return available[arg.ID] })
+		// A float8 is kept rather than what it was cast from, which is several times its size.
+		again := n.Op.IsCheap() && (n.Op != graph.Cast || !graph.IsFloat8(n.DType)) &&
+			all(n.Args, func(arg *graph.Node) bool { return available[arg.ID] })
 		d.stops[id] = n.Op == graph.Input || needed[id] && (!again || slices.Contains(d.forward.Outputs, n))
 		available[id] = again || d.stops[id]
 	}

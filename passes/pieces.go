@@ -44,8 +44,9 @@ func pieceOwners(g *graph.Graph) []*graph.Node {
 	return owners
 }
 
-// hasRows reports whether operand i of the ragged n has a row for each of n's. All do but a weight.
-func hasRows(n *graph.Node, i int) bool { return n.Op != graph.MatMul || i == 0 }
+// hasRows reports whether operand i of the ragged n has a row for each of n's. All do but a weight
+// and its amax.
+func hasRows(n *graph.Node, i int) bool { return n.Op != graph.MatMul && n.Op != graph.Float8MatMul || i == 0 }
 
 type pieceLowering struct {
 	*graph.Rewriter
@@ -83,7 +84,7 @@ func (l pieceLowering) join(old *graph.Node) *graph.Node {
 
 // bounds returns where a group starts and ends, repeated over a shape.
 func (l pieceLowering) bounds(counts *graph.Node, group int, shape []int) (start, end *graph.Node) {
-	ends := groupEnds(l.Rewriter, counts)
+	ends := l.GroupEnds(counts)
 	return l.Broadcast(l.Narrow(l.Sub(ends, counts), 0, group, 1), shape), l.Broadcast(l.Narrow(ends, 0, group, 1), shape)
 }
 
@@ -109,13 +110,6 @@ func (l pieceLowering) trim(old *graph.Node, start, count int) *graph.Node {
 		l.trimmed[old] = l.Like(old, args...)
 	}
 	return l.trimmed[old]
-}
-
-// groupEnds returns the running total of counts.
-func groupEnds(r *graph.Rewriter, counts *graph.Node) *graph.Node {
-	square := []int{counts.Len(), counts.Len()}
-	earlier := r.Apply(graph.Le, r.Indices(square, 1), r.Indices(square, 0))
-	return r.Reshape(r.Reduce(graph.Sum, r.Keep(earlier, r.Along(counts, square, 1)), graph.Axis(1)), counts.Shape...)
 }
 
 func rowIndices(r *graph.Rewriter, x *graph.Node) *graph.Node { return r.Indices(x.Shape[:1], 0) }

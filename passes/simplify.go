@@ -79,7 +79,7 @@ func (s simplifier) knownCondition(n *graph.Node) *graph.Node {
 // transposedProduct computes a·b as (bᵀ·aᵀ)ᵀ if it is only used transposed, so that the two
 // transpositions cancel. A weight that is used transposed then gets its gradient with no copy.
 func (s simplifier) transposedProduct(product *graph.Node) *graph.Node {
-	if s.transposedUses[product.ID] != s.uses[product.ID] {
+	if s.transposedUses[product.ID] != s.uses[product.ID] || isScaled(product) {
 		return nil
 	}
 	args := s.Args(product)

@@ -7,8 +7,8 @@ import (
 )
 
 // widen does arithmetic on halves and float8 in f32, and rounds each result. They are then only moved,
-// chosen and cast, and halves given to attention and bf16 products. It runs before differentiation, so
-// that a composite and its gradient each round once, and again on what differentiation added.
+// chosen and cast, and given to attention and to the products that take them. It runs before
+// differentiation, so that a composite and its gradient each round once, and again on what differentiation added.
 //
 //	%1 = exp bf16[4] %0    →    %1 = cast f32[4] %0
 //	                            %2 = exp f32[4] %1
@@ -37,7 +37,8 @@ func isNarrow(n *graph.Node) bool { return graph.IsNarrow(n.DType) }
 func takesNarrow(n *graph.Node) bool {
 	switch n.Op {
 	case graph.Input, graph.Scalar, graph.Const, graph.View, graph.Update, graph.Concat, graph.Gather, graph.Where,
-		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad:
+		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad,
+		graph.Float8MatMul, graph.Float8Attach:
 		return true
 	case graph.Attention, graph.AttentionGrad:
 		return true
@@ -47,5 +48,5 @@ func takesNarrow(n *graph.Node) bool {
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32
 	}
-	return isProduct(n) && n.DType == graph.BF16
+	return isProduct(n) && (n.DType == graph.BF16 || isScaled(n))
 }

@@ -84,7 +84,7 @@ func (m machine) evaluate(n *graph.Node, args []value) (value, error) {
 		return filled(n.Type, n.Value), nil
 	case graph.Iota:
 		return tabulate(n.Type, func(i int) graph.Bits { return graph.Bits(i) }), nil
-	case graph.Variable, graph.Detach, graph.Attach:
+	case graph.Variable, graph.Detach, graph.Attach, graph.Float8Attach:
 		return args[0], nil
 	case graph.Result:
 		return args[0].tuple[n.Index], nil

@@ -13,6 +13,7 @@ func matMul(n *graph.Node, args []value) value {
 	for i := range graph.Len(n.Shape[:rank-1]) {
 		addProduct(row(out, i, width), row(x, i, depth), row(y, i/height, depth*width))
 	}
+	scale(n, args, out, nil)
 	return fromFloats(n.Type, out)
 }
 
@@ -21,6 +22,7 @@ func groupedMatMul(n *graph.Node, args []value) value {
 	depth, width := n.Args[0].Shape[1], n.Shape[1]
 	for i, group := range groupedRows(args[2].ints(), n.Shape[0]) {
 		addProduct(row(out, i, width), row(x, i, depth), row(w, group, depth*width))
+		scale(n, args, row(out, i, width), []int{group, i})
 	}
 	return fromFloats(n.Type, out)
 }
@@ -33,7 +35,20 @@ func groupedOuter(n *graph.Node, args []value) value {
 			addScaled(row(out, group*depth+k, width), factor, row(y, i, width))
 		}
 	}
+	scale(n, args, out, nil)
 	return fromFloats(n.Type, out)
+}
+
+// scale applies a product's amaxes, if it has any, to the sums at the given leading indices of theirs.
+func scale(n *graph.Node, args []value, sums []float64, indices []int) {
+	for factor, amax := range args[len(args)-len(n.Amaxes()):] {
+		for axis, i := range indices {
+			amax = amax.at(axis, i)
+		}
+		for i, v := range amax.floats() {
+			sums[i] *= v / graph.FormatOf(n.Args[factor].DType).Max
+		}
+	}
 }
 
 // groupedRows yields each of the first height rows that is in a group, and that group.
