@@ -95,6 +95,9 @@ func (r *Report) GuardFailures() []GuardFailure {
 	return failures
 }
 
+// Notes returns what the layers that ran had to say, such as that one could not be put in float8.
+func (r *Report) Notes() []string { return r.journal().Notes() }
+
 // Recompiles counts the calls, after each function's first, that needed a kernel which this process
 // had not loaded.
 func (r *Report) Recompiles() int { return r.journal().Totals().Recompiles }

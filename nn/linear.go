@@ -11,7 +11,11 @@ type Linear struct {
 	Weight  *tensor.Tensor // [out, in]
 	Bias    *tensor.Tensor // [out], or nil for none
 	Adapter *LoRA          // added to the result, or nil for none
+	Product Product        // computes x·Weightᵀ, or nil for the usual way
 }
+
+// A Product is another way to multiply x [..., in] by the transpose of weight [out, in], such as in float8.
+type Product func(x, weight *tensor.Tensor) *tensor.Tensor
 
 // NewLinear returns a layer with a bias, initialized as PyTorch does it: uniformly
 // within ±1/√in.
@@ -27,7 +31,11 @@ func uniformWeight(fanIn int, shape ...int) *tensor.Tensor {
 // Forward maps x [..., in] to [..., out]. It computes in x's dtype or the one that
 // [tensor.Autocast] sets, whichever of F16, BF16 and F32 the weights have.
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
-	y := project(x, l.Weight)
+	product := l.Product
+	if product == nil {
+		product = project
+	}
+	y := product(x, l.Weight)
 	if l.Bias != nil {
 		y = y.Add(l.Bias).To(y.DType())
 	}

@@ -60,6 +60,12 @@ func walk(name string, m Module, yield func(string, Module) bool) bool {
 	return true
 }
 
+// NamedModules yields m, whose name is empty, and every member below it with its full name, in the
+// order of [NamedParameters]. One that is a member in several places comes once for each.
+func NamedModules(m Module) iter.Seq2[string, Module] {
+	return func(yield func(string, Module) bool) { walk("", m, yield) }
+}
+
 // everyName yields a tied weight under each of its names.
 func everyName(m Module) iter.Seq2[string, *tensor.Tensor] {
 	return func(yield func(string, *tensor.Tensor) bool) {

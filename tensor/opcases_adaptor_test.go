@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/float8"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -138,6 +139,13 @@ func pick[F func(T, int) T | func(T, int) (T, T) | func(T, int, int) (T, T)](sec
 }
 
 var adaptors = map[string]adaptor{
+	"float8_cast": adapt("to", func(a arguments) T {
+		return a.input().To([]tensor.DType{tensor.E4M3, tensor.E5M2}[a.choice("to", "e4m3", "e5m2")])
+	}),
+	"float8_linear": adapt("weight scaling", func(a arguments) T {
+		return float8.Linear(a.input(), a.tensor("weight"), []float8.Scaling{float8.Tensorwise, float8.Rowwise}[a.choice("scaling", "tensorwise", "rowwise")])
+	}),
+
 	"abs": method(T.Abs), "ceil": method(T.Ceil), "cos": method(T.Cos), "erf": method(T.Erf), "exp": method(T.Exp),
 	"expm1": method(T.Expm1), "floor": method(T.Floor), "isfinite": method(T.IsFinite), "isinf": method(T.IsInf),
 	"isnan": method(T.IsNaN), "log": method(T.Log), "log1p": method(T.Log1p), "logical_not": method(T.Not),

@@ -263,6 +263,9 @@ func (s *sample) check(t *testing.T, what string, x T) {
 	if graph.IsHalf(x.DType()) {
 		relative, absolute = halfTolerances[x.DType()], halfTolerances[x.DType()]
 	}
+	if graph.IsFloat8(x.DType()) {
+		relative, absolute = 0x1p-23, 0 // exact, but for the digits of an f32
+	}
 	isFinite := func(v float64) bool { return math.Abs(v) < inf }
 	for _, v := range s.Data {
 		if isFinite(v.float) {

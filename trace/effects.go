@@ -13,6 +13,13 @@ func Later(fn func()) {
 	}
 }
 
+// Note puts a sentence in the report of the present compiled call, if there is one.
+func Note(text string) {
+	if r := current().recorder; r != nil && r.observer != nil {
+		r.observer.Noted(text)
+	}
+}
+
 // userCheck is the text of a user's check. Its culprit picks the message, which can so differ from one
 // call to the next without a new plan.
 const userCheck = "Check " + graph.Culprit

@@ -165,6 +165,11 @@ func (r *Recorder) store(p *plan, described bool) {
 // undo abandons everything recorded since the last flush.
 func (r *Recorder) undo() {
 	r.journal.undo()
+	for _, at := range r.inputs {
+		if s := &r.slots[at]; s.written && s.storage != nil {
+			s.storage.writes.Add(1)
+		}
+	}
 	r.clear(nil)
 }
 

@@ -32,6 +32,7 @@ type Observer interface {
 	Ran(plan *runtime.Plan, tensorBytes int)
 	Broke(Break)
 	GuardFailed(guards.Failure)
+	Noted(text string)
 	// Called reports the end of a call: whether, not being the first, it needed a kernel that the
 	// process had not loaded, and whether any of it fell back to the reference interpreter.
 	Called(recompiled, fellBack bool)

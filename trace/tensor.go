@@ -52,6 +52,8 @@ type contents struct {
 	users atomic.Int32
 	// hint is its slot in the last recording that it was an input of.
 	hint atomic.Int32
+	// writes counts those that were recorded, and their undoing.
+	writes atomic.Uint64
 
 	leaf *leaf
 	edge edge
@@ -162,6 +164,18 @@ func (t *Tensor) Shape() []int {
 func (t *Tensor) IsShapeOnly() bool {
 	return t.storage.owner() == nil && t.storage.state == shapeOnly
 }
+
+// Version stands for the values in a storage. Equal versions mean equal values.
+type Version struct {
+	storage *storage
+	writes  uint64
+}
+
+// Version returns that of t's storage, as it is after all that has been recorded.
+func (t *Tensor) Version() Version { return Version{t.storage, t.storage.writes.Load()} }
+
+// IsLost reports whether t has no value, because its recording failed or did not store it.
+func (t *Tensor) IsLost() bool { return t.storage.owner() == nil && t.storage.state == pending }
 
 // Layout returns how t walks its storage.
 func (t *Tensor) Layout() graph.Layout {

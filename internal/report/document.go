@@ -13,7 +13,7 @@ import (
 	"github.com/gocompile/gocompile/trace"
 )
 
-// Document is a journal at one moment. Its lists are never nil, so that JSON has them as [].
+// Document is a journal at one moment. Its lists, but for Notes, are never nil, so that JSON has them as [].
 type Document struct {
 	// Graphs and Kernels describe the runs since the journal's mark. If it has none, nothing says where
 	// a step begins, and they take each distinct graph once.
@@ -27,6 +27,7 @@ type Document struct {
 	RecompiledCalls int `json:"recompiled_calls"`
 	Fallbacks       int `json:"fallbacks"`
 
+	Notes    []string  `json:"notes,omitempty"`
 	Breaks   []Break   `json:"breaks"`
 	Failures []Failure `json:"recompiles"`
 	Kernels  []Kernel  `json:"kernels"` // in the order of their launches
@@ -93,7 +94,7 @@ func (j *Journal) Document() *Document {
 	defer j.mu.Unlock()
 	d := &Document{
 		Graphs: j.totals.Runs, PeakBytes: j.totals.PlannedBytes, ScratchBytes: j.totals.ScratchBytes,
-		RecompiledCalls: j.totals.Recompiles, Fallbacks: j.totals.Fallbacks,
+		RecompiledCalls: j.totals.Recompiles, Fallbacks: j.totals.Fallbacks, Notes: slices.Clone(j.notes),
 		Breaks: append([]Break{}, j.breaks...), Failures: []Failure{}, Kernels: []Kernel{},
 	}
 	files := sources{}

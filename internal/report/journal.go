@@ -33,6 +33,7 @@ type Journal struct {
 	runs     [][]runtime.Launch // the latest since the mark
 	breaks   []Break
 	failures []guards.Failure
+	notes    []string
 	graphs   map[signature]*entry
 	numbered int
 	clock    int // advances with each run
@@ -86,6 +87,24 @@ func (j *Journal) Failures() []guards.Failure {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.failures)
+}
+
+// Notes returns each note once, in order of first occurrence.
+func (j *Journal) Notes() []string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.notes)
+}
+
+// noted files a note, and reports whether it is new.
+func (j *Journal) noted(text string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if slices.Contains(j.notes, text) {
+		return false
+	}
+	j.notes = append(j.notes, text)
+	return true
 }
 
 // planned files a new plan, and returns its entry as that now stands.

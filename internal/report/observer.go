@@ -91,6 +91,15 @@ func (o *observer) GuardFailed(f guards.Failure) {
 	}
 }
 
+func (o *observer) Noted(text string) {
+	if o.journal != nil {
+		o.journal.noted(text)
+	}
+	if o.watcher != nil && o.watcher.journal.noted(text) {
+		o.watcher.file.noteNews()
+	}
+}
+
 func (o *observer) Called(recompiled, fellBack bool) {
 	if o.journal != nil {
 		o.journal.called(recompiled, fellBack)

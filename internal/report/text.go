@@ -40,6 +40,9 @@ func (d *Document) String() string {
 	if d.Fallbacks > 0 {
 		fmt.Fprintf(&s, "fallbacks   %d\n", d.Fallbacks)
 	}
+	for _, note := range d.Notes {
+		fmt.Fprintf(&s, "note        %s\n", note)
+	}
 	fmt.Fprintf(&s, "kernels     %d\n", len(d.Kernels))
 	for _, t := range d.KindTotals() {
 		fmt.Fprintf(&s, "  %5d %-14s from %s\n", t.Launches, t.Kind, units.Count(t.Ops, "operation"))

@@ -58,8 +58,9 @@ func (m *mixture) runExperts(rows, counts *tensor.Tensor) *tensor.Tensor {
 
 // expertLinear is one linear layer of every expert, stacked as checkpoints have it.
 type expertLinear struct {
-	weight  *tensor.Tensor // [experts, in, out]: each matrix is the transpose of an nn.Linear's
-	adapter *nn.LoRA       // stacked likewise, or nil
+	weight   *tensor.Tensor // [experts, in, out]: each matrix is the transpose of an nn.Linear's
+	adapter  *nn.LoRA       // stacked likewise, or nil
+	products []nn.Product   // by expert, or nil
 }
 
 func (b builder) expertLinear(name string, in, out int) *expertLinear {
@@ -73,6 +74,9 @@ func (l *expertLinear) perExpert() []nn.Linear {
 	layers := make([]nn.Linear, l.weight.Dim(0))
 	for e, weight := range l.weight.Unbind(0) {
 		layers[e].Weight = weight.T()
+	}
+	for e, product := range l.products {
+		layers[e].Product = product
 	}
 	if stack := l.adapter; stack != nil {
 		a, b := stack.A.Unbind(0), stack.B.Unbind(0)
@@ -91,6 +95,10 @@ func (l *expertLinear) Members() nn.Group {
 	members[""] = nn.Parameter(l.weight)
 	return members
 }
+
+func (l *expertLinear) StackedWeight() *tensor.Tensor { return l.weight }
+
+func (l *expertLinear) SetProducts(products []nn.Product) { l.products = products }
 
 // delta returns the change that merging the adapter makes to the weight.
 func (l *expertLinear) delta() *tensor.Tensor { return l.adapter.Delta().Transpose(1, 2) }

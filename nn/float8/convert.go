@@ -1,0 +1,108 @@
+package float8
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// Config says how [Convert] changes a module. The zero value makes all its layers tensorwise.
+type Config struct {
+	Scaling Scaling
+	// Filter, if set, chooses layers by their full names. A router and an output projection are usually
+	// left out.
+	Filter func(name string) bool
+}
+
+// A Stack is a module that keeps one linear layer of every expert in a single weight.
+type Stack interface {
+	// StackedWeight returns the weight, [experts, out, in] or [experts, in, out].
+	StackedWeight() *tensor.Tensor
+	// SetProducts gives it a product for each expert, to call with that expert's matrix as [out, in].
+	SetProducts([]nn.Product)
+}
+
+// Layers are those that one call of [Convert] chose.
+type Layers struct {
+	converted []string
+	skipped   []string
+	weights   []*weight // of the tensorwise layers
+}
+
+// alignment is what the tensor cores need a row of float8 to be a multiple of. The backward pass reads
+// a weight along its other side, so it holds for both.
+const alignment = 16
+
+// Convert makes the chosen layers of m multiply in float8: each [nn.Linear] and each [Stack]. Biases
+// and LoRA adapters are left as they are, as are the weights' names and what is saved of them.
+//
+// A layer whose sizes are not both multiples of 16 stays as it was. [Layers.Skipped] says so, and so does
+// the report of a compiled function that runs it.
+func Convert(m nn.Module, c Config) *Layers {
+	c.Scaling.check("float8.Convert")
+	l, known := &Layers{}, map[*tensor.Tensor]*weight{}
+	for name, member := range nn.NamedModules(m) {
+		values, setProducts := linearLayer(member)
+		if values == nil || c.Filter != nil && !c.Filter(name) {
+			continue
+		}
+		w := known[values]
+		if w == nil {
+			w = &weight{values: values}
+		}
+		products := make([]nn.Product, w.matrices())
+		if values.Dim(-2)%alignment != 0 || values.Dim(-1)%alignment != 0 {
+			why := fmt.Sprintf("%s is not in float8, and keeps its precision: its weight is %v, and the tensor cores take multiples of %d",
+				nameOr(name), values.Shape(), alignment)
+			l.skipped = append(l.skipped, why)
+			setProducts(slices.Repeat([]nn.Product{noting(why)}, len(products)))
+			continue
+		}
+		for i := range products {
+			products[i] = func(x, matrix *tensor.Tensor) *tensor.Tensor {
+				return linear(x, matrix, c.Scaling, w.amaxOf(matrix, i))
+			}
+		}
+		setProducts(products)
+		l.converted = append(l.converted, name)
+		if known[values] == nil && c.Scaling == Tensorwise {
+			known[values], l.weights = w, append(l.weights, w)
+		}
+	}
+	return l
+}
+
+func nameOr(name string) string {
+	if name == "" {
+		return "the layer"
+	}
+	return name
+}
+
+// linearLayer returns m's weight and how to replace its products, or nil if it has none.
+func linearLayer(m nn.Module) (*tensor.Tensor, func([]nn.Product)) {
+	switch layer := m.(type) {
+	case *nn.Linear:
+		return layer.Weight, func(products []nn.Product) { layer.Product = products[0] }
+	case Stack:
+		return layer.StackedWeight(), layer.SetProducts
+	}
+	return nil, nil
+}
+
+// noting returns a layer's usual product, which tells the report why it is that.
+func noting(why string) nn.Product {
+	return func(x, weight *tensor.Tensor) *tensor.Tensor {
+		trace.Note(why)
+		return (&nn.Linear{Weight: weight}).Forward(x)
+	}
+}
+
+// Converted returns the names of the layers that multiply in float8.
+func (l *Layers) Converted() []string { return slices.Clone(l.converted) }
+
+// Skipped returns a sentence for each layer that was chosen but stays as it was, with its name and why.
+func (l *Layers) Skipped() []string { return slices.Clone(l.skipped) }
