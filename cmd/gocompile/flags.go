@@ -49,6 +49,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.StringVar(&s.compile, "compile", "all", "all, none, or a `LIST` from model (or blocks), loss, scale_grads, optimizer")
 	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
 	f.StringVar(&o.DType, "dtype", "f32", "f32; bf16 for bf16 products with f32 weights; or bf16-true for bf16 weights and state too")
+	f.StringVar(&o.Float8, "float8", "", "multiply in float8 inside the blocks, with tensorwise or rowwise `SCALING`")
 	f.StringVar(&o.Device, "device", "cpu", "the device to train on")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
@@ -63,7 +64,7 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 		return o, err
 	}
 	// An unset shell variable must not quietly mean the built-in text, or no save.
-	for _, name := range []string{"model", "data", "save", "save-dtype"} {
+	for _, name := range []string{"model", "data", "save", "save-dtype", "float8"} {
 		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return o, fmt.Errorf("--%s is empty", name)
 		}

@@ -25,7 +25,7 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if keepPasses {
 		with = append(with, gocompile.KeepPasses())
 	}
-	step, _, err := newStep(model, o, with...)
+	step, _, err := newStep(model, o, func(string) {}, with...) // the document has its own notes
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ type Options struct {
 	Clip        float64 // 0 for no clipping
 
 	DType, Device         string
+	Float8                string // a scaling, or "" for none
 	Compile               Parts
 	CheckpointActivations bool
 
@@ -85,6 +86,7 @@ func (o Options) Validate() error {
 			return fmt.Errorf("--%s is %v, but must be finite in f32", flag.name, flag.value)
 		}
 	}
+	_, isScaling := scalings[o.Float8]
 	switch {
 	case float64(o.Batch)*float64(o.Seq)*float64(o.Accum) > maxPositions:
 		return fmt.Errorf("--batch × --seq × --accum must be at most %d", maxPositions)
@@ -92,6 +94,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--lora-dropout is %v, but must be below 1", o.LoRA.Dropout)
 	case precisions[o.DType] == precision{}:
 		return fmt.Errorf("--dtype is %q, but must be f32, bf16 or bf16-true", o.DType)
+	case o.Float8 != "" && !isScaling:
+		return fmt.Errorf("--float8 is %q, but must be tensorwise or rowwise", o.Float8)
 	case o.SaveDType != "" && !saveDTypes[o.SaveDType].IsFloat():
 		return fmt.Errorf("--save-dtype is %q, but must be f32, bf16 or f16", o.SaveDType)
 	case o.LoRASave != SaveMerged && o.LoRASave != SaveAdapter:

@@ -11,7 +11,9 @@ import (
 
 // loadsCheckpoint reports whether the model comes from the folder that is resumed. An adapter's comes
 // from --model.
-func (o Options) loadsCheckpoint() bool { return o.Resume != nil && !o.Resume.Adapter && !o.savesAdapter() }
+func (o Options) loadsCheckpoint() bool {
+	return o.Resume != nil && !o.Resume.Adapter && !o.savesAdapter()
+}
 
 // source returns the folder or preset that the run's model is loaded from.
 func (o Options) source() string {

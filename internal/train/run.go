@@ -120,7 +120,7 @@ func (r *run) prepare(with ...gocompile.Option) (err error) {
 		return err
 	}
 	r.saved, r.schedule = -1, optim.WarmupCosine(r.LR, r.Warmup, r.Steps)
-	if r.step, r.optimizer, err = newStep(r.model, r.Options, with...); err != nil || r.Resume == nil {
+	if r.step, r.optimizer, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {
 		return err
 	}
 	return r.restore(r.Resume)

@@ -23,7 +23,7 @@ const notFinite = "the loss or the gradient norm is not finite"
 
 // newStep adapts model as o asks and returns its training step and optimizer. Whatever it
 // compiles gets the given options.
-func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc, *optim.AdamW, error) {
+func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile.Option) (stepFunc, *optim.AdamW, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return nil, nil, err
@@ -31,6 +31,7 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 	}
 	precision := precisions[o.DType]
 	model.SetDType(precision.weights)
+	inFloat8 := useFloat8(model, o, warn)
 	if o.CheckpointActivations {
 		model.WrapBlocks(checkpointed)
 	}
@@ -58,10 +59,12 @@ func newStep(model *llama.Model, o Options, with ...gocompile.Option) (stepFunc,
 		}
 		opt.LR = lr
 		opt.Step()
+		inFloat8.PrecomputeScales()
 		opt.ZeroGrad()
 		return norm
 	}, with)
 
+	inFloat8.PrecomputeScales() // the first step then has the plan of the others
 	return compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
 		for _, b := range batches {
 			var loss *tensor.Tensor
