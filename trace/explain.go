@@ -7,10 +7,13 @@ import (
 // This file notes what a recording saw of its tensors, so that a new plan can be explained in those
 // terms. The nodes alone cannot say it: a tensor that is another's alias, for one, leaves no node.
 
-// use is a [guards.Use]. The source of a leaf may enter the recording after its gradient was asked for.
+// use is a [guards.Use], in the few bytes that a replay can afford for each operand.
 type use struct {
-	guards.Use
-	leaf *leaf // if it asked for a gradient
+	op                  string
+	view                *view
+	leaf                *leaf // if it asked for a gradient; its source may enter the recording later
+	began, node, source int32
+	withGrad            bool // it needs a gradient, or the leaf has one
 }
 
 func (r *Recorder) explains() bool { return r.observer != nil && !r.single && !r.function.implicit }
@@ -23,17 +26,19 @@ func (r *Recorder) operand(t *Tensor) *slot {
 	at := len(r.nodes)
 	s := r.slotOf(t)
 	flows := !r.mode.noGrad && !t.detached && (r.has(s.value, tracked) || !s.rebased && !s.storage.sink().isNone())
-	r.uses = append(r.uses, use{Use: guards.Use{
-		Op: r.op, Began: r.began, Node: at, Source: int(s.id),
-		Layout: t.layout, Elements: t.storage.length, RequiresGrad: flows,
-	}})
+	r.uses = append(r.uses, use{})
+	u := &r.uses[len(r.uses)-1]
+	u.op, u.view, u.began, u.node, u.source, u.withGrad = r.op, t.view, int32(r.began), int32(at), s.id, flows
+	if t.piece != nil {
+		u.view = &view{layout: t.layout} // its counts would seem to outlive the call
+	}
 	return s
 }
 
 // noteUse notes that what is recorded next may depend on whether the leaf has a gradient.
 func (l *leaf) noteUse() {
 	if r := current().recorder; r != nil && r.explains() {
-		r.uses = append(r.uses, use{guards.Use{Began: len(r.nodes), Node: len(r.nodes), Source: -1, HasGrad: l.grad != nil}, l})
+		r.uses = append(r.uses, use{leaf: l, began: int32(len(r.nodes)), node: int32(len(r.nodes)), source: -1, withGrad: l.grad != nil})
 	}
 }
 
@@ -60,10 +65,12 @@ func (r *Recorder) namedUses() []guards.Use {
 	}
 	uses := make([]guards.Use, len(r.uses))
 	for i, u := range r.uses {
-		if uses[i] = u.Use; u.leaf == nil {
+		uses[i] = guards.Use{Op: u.op, Began: int(u.began), Node: int(u.node), Source: int(u.source)}
+		if u.leaf == nil {
+			uses[i].Layout, uses[i].Elements, uses[i].RequiresGrad = u.view.layout, r.nodes[u.source].Len(), u.withGrad
 			continue
 		}
-		uses[i].Layout.Shape = u.leaf.shape
+		uses[i].Layout.Shape, uses[i].HasGrad = u.leaf.shape, u.withGrad
 		if id, known := sources[u.leaf]; known {
 			uses[i].Source = id
 		}
