@@ -62,18 +62,21 @@ func only(d DType, accepted bool) DType {
 func (p pointwise) of(tensors ...*Tensor) *Tensor { return p.apply(tensors) }
 
 func (p *pointwise) apply(tensors []*Tensor) *Tensor {
-	if x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(tensors[len(tensors)-1]); p.isPlain(tensors, x, y) {
-		r := trace.Begin(p.name)
-		args := [3]node{r.Read(x)}
-		count := len(tensors)
-		if count == 2 {
-			args[1] = r.Read(y)
+	if p.formula == nil && len(tensors) <= 2 {
+		// Most operands need no promotion, broadcasting or widening, which would be much of a replay's cost.
+		x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(tensors[len(tensors)-1])
+		if trace.Alike(x, y) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType() {
+			r := trace.Begin(p.name)
+			args, count := [3]node{r.Read(x)}, len(tensors)
+			if count == 2 {
+				args[1] = r.Read(y)
+			}
+			if p.hasNumber {
+				args[count] = splat(r, args[0], p.number)
+				count++
+			}
+			return (*Tensor)(r.Result(r.Apply(p.op, args[:count]...)))
 		}
-		if p.hasNumber {
-			args[count] = splat(r, args[0], p.number)
-			count++
-		}
-		return (*Tensor)(r.Result(r.Apply(p.op, args[:count]...)))
 	}
 	var own [3]*trace.Tensor
 	operands, rank, pieces := own[:len(tensors)], 0, false
@@ -85,12 +88,6 @@ func (p *pointwise) apply(tensors []*Tensor) *Tensor {
 		return byRows(rank, slices.Clone(operands), p.result)
 	}
 	return (*Tensor)(p.result(operands))
-}
-
-// isPlain reports whether the operands, at most x and y, need no promotion, broadcasting or widening. Most
-// do not, and what they skip is much of the cost of a replay.
-func (p *pointwise) isPlain(tensors []*Tensor, x, y *trace.Tensor) bool {
-	return p.formula == nil && len(tensors) <= 2 && trace.Alike(x, y) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType()
 }
 
 func (p *pointwise) result(operands []*trace.Tensor) *trace.Tensor {

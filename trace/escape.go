@@ -2,6 +2,7 @@ package trace
 
 import (
 	goruntime "runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 	"weak"
@@ -86,6 +87,17 @@ func (r *Recorder) learn(e *ending) {
 			}
 		}
 	}
+}
+
+// extend adds a zero element to a slice that only ever shrinks by being emptied. Unlike append, it writes
+// nothing, and so passes no barrier of the collector.
+func extend[T any](s *[]T) *T {
+	at := len(*s)
+	if at == cap(*s) {
+		*s = slices.Grow(*s, 1)
+	}
+	*s = (*s)[:at+1]
+	return &(*s)[at]
 }
 
 // emptied returns a slice's memory for reuse, holding on to nothing.

@@ -20,14 +20,15 @@ func (r *Recorder) explains() bool { return r.observer != nil && !r.single && !r
 
 // operand is slotOf for a tensor that an operation reads or writes.
 func (r *Recorder) operand(t *Tensor) *slot {
-	if !r.explains() {
-		return r.slotOf(t)
+	at, s := len(r.nodes), r.find(t.storage)
+	if s == nil {
+		s = r.input(t)
 	}
-	at := len(r.nodes)
-	s := r.slotOf(t)
+	if !r.explains() {
+		return s
+	}
 	flows := !r.mode.noGrad && !t.detached && (r.has(s.value, tracked) || !s.rebased && !s.storage.sink().isNone())
-	r.uses = append(r.uses, use{})
-	u := &r.uses[len(r.uses)-1]
+	u := extend(&r.uses)
 	u.op, u.view, u.began, u.node, u.source, u.withGrad = r.op, t.view, int32(r.began), int32(at), s.id, flows
 	if t.piece != nil {
 		u.view = &view{layout: t.layout} // its counts would seem to outlive the call

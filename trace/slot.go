@@ -25,17 +25,14 @@ type slot struct {
 
 // find returns the slot of a storage that the recording has used, or nil.
 func (r *Recorder) find(s *storage) *slot {
-	if r.made(s) {
-		if s.slot < 0 {
-			return nil
-		}
+	if r.made(s) && s.slot >= 0 {
 		return &r.slots[s.slot]
+	}
+	if s.owner() != nil || s.users.Load() == 0 {
+		return nil
 	}
 	if at := int(s.hint.Load()); at < len(r.slots) && r.slots[at].storage == s {
 		return &r.slots[at]
-	}
-	if s.users.Load() == 0 {
-		return nil
 	}
 	// Another goroutine uses the storage, and may have changed its hint.
 	for _, at := range r.inputs[r.indexed:] {
@@ -52,8 +49,7 @@ func (r *Recorder) made(s *storage) bool { return s.origin == r.origin && s.orig
 
 // newSlot adds a slot for a storage and its first value.
 func (r *Recorder) newSlot(s *storage, value *graph.Node) *slot {
-	r.slots = append(r.slots, slot{})
-	added := &r.slots[len(r.slots)-1]
+	added := extend(&r.slots)
 	added.storage, added.value, added.id = s, value, int32(value.ID)
 	return added
 }
