@@ -1,6 +1,7 @@
 package gocompile_test
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -298,4 +299,26 @@ func BenchmarkRecording(b *testing.B) {
 		f()
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*operations), "ns/operation")
+}
+
+// A replay gets the last recording's nodes back until it asks for another. Whatever it then differs in,
+// and wherever, it must compute its own result.
+func TestReplayLeavesTheLastRecordingAtAnyPoint(t *testing.T) {
+	data := tensor.Arange(24).To(tensor.F32)
+	program := func(offset, length, axis int, negate bool) *tensor.Tensor {
+		x := data.Narrow(0, offset, 2*length).Reshape(2, length).AddScalar(1)
+		if negate {
+			x = x.Neg()
+		}
+		return x.Narrow(1, offset%2, 1).Mul(x).Sum(axis)
+	}
+	compiled := gocompile.Compile(program)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		offset, length, axis, negate := random.IntN(4), 2+random.IntN(2), random.IntN(2), random.IntN(2) == 0
+		got, want := tensor.ToSlice[float32](compiled(offset, length, axis, negate)), tensor.ToSlice[float32](program(offset, length, axis, negate))
+		if !slices.Equal(got, want) {
+			t.Fatalf("offset %d, length %d, axis %d, negate %t: got %v, want %v", offset, length, axis, negate, got, want)
+		}
+	}
 }

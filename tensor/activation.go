@@ -15,17 +15,17 @@ func (t *Tensor) SiLU() *Tensor { return unary("SiLU", floating, graph.SiLU).of(
 
 // ReLU returns t where it is positive or NaN, and zero elsewhere.
 func (t *Tensor) ReLU() *Tensor {
-	return pointwise{name: "ReLU", dtypes: numeric, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("ReLU", numeric, func(r *trace.Recorder, x, _, _ node) node {
 		zero := r.Const(x.Type, 0)
 		return r.Apply(graph.Where, r.Apply(graph.Le, x, zero), zero, x)
-	}}.of(t)
+	}).of(t)
 }
 
 // LeakyReLU returns t where it is positive, and slope * t elsewhere.
 func (t *Tensor) LeakyReLU(slope float64) *Tensor {
-	return pointwise{name: "LeakyReLU", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("LeakyReLU", floating, func(r *trace.Recorder, x, _, _ node) node {
 		return r.Apply(graph.Where, r.Apply(graph.Lt, r.Const(x.Type, 0), x), x, r.Apply(graph.Mul, x, splat(r, x, slope)))
-	}}.of(t)
+	}).of(t)
 }
 
 // GELUForm says how [Tensor.GELU] computes the normal distribution function.
@@ -42,7 +42,7 @@ func (t *Tensor) GELU(form GELUForm) *Tensor {
 	if form != GELUExact && form != GELUTanh {
 		trace.Failf("GELU: %d is not a form", form)
 	}
-	return pointwise{name: "GELU", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("GELU", floating, func(r *trace.Recorder, x, _, _ node) node {
 		var odd node // 2Φ - 1
 		if form == GELUExact {
 			odd = r.Apply(graph.Erf, times(r, x, 1/math.Sqrt2))
@@ -51,7 +51,7 @@ func (t *Tensor) GELU(form GELUForm) *Tensor {
 			odd = r.Apply(graph.Tanh, times(r, r.Apply(graph.Add, x, times(r, cube, 0.044715)), math.Sqrt2/math.SqrtPi))
 		}
 		return r.Apply(graph.Mul, times(r, x, 0.5), r.Apply(graph.Add, r.Const(x.Type, 1), odd))
-	}}.of(t)
+	}).of(t)
 }
 
 func times(r *trace.Recorder, x node, constant float64) node {
@@ -61,11 +61,11 @@ func times(r *trace.Recorder, x node, constant float64) node {
 // Softplus returns log(1 + exp(beta * t)) / beta, or t itself where beta * t is above the threshold.
 // PyTorch's defaults are 1 and 20. No threshold is needed against overflow.
 func (t *Tensor) Softplus(beta, threshold float64) *Tensor {
-	return pointwise{name: "Softplus", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Softplus", floating, func(r *trace.Recorder, x, _, _ node) node {
 		factor := splat(r, x, beta)
 		z := r.Apply(graph.Mul, x, factor)
 		tail := r.Apply(graph.Log1p, r.Apply(graph.Exp, r.Apply(graph.Neg, r.Apply(graph.Abs, z))))
 		soft := r.Apply(graph.Add, r.Apply(graph.Max, z, r.Const(z.Type, 0)), tail)
 		return r.Apply(graph.Where, r.Apply(graph.Lt, splat(r, x, threshold), z), x, r.Apply(graph.Div, soft, factor))
-	}}.of(t)
+	}).of(t)
 }

@@ -8,17 +8,17 @@ import (
 	"github.com/gocompile/gocompile/trace"
 )
 
-func unary(name string, dtypes domain, op graph.Op) pointwise {
-	return pointwise{name: name, dtypes: dtypes, op: op}
+func unary(name string, dtypes domain, op graph.Op) *pointwise {
+	return &pointwise{name: name, dtypes: dtypes, op: op}
 }
 
-func binary(name string, dtypes domain, op graph.Op) pointwise {
-	return pointwise{name: name, dtypes: dtypes, op: op}
+func binary(name string, dtypes domain, op graph.Op) *pointwise {
+	return &pointwise{name: name, dtypes: dtypes, op: op}
 }
 
 // withNumber is op of the operands and then v, for a v that reaches the kernel as an argument.
-func withNumber(name string, op graph.Op, v float64) pointwise {
-	return pointwise{name: name, dtypes: floating, op: op, number: v, hasNumber: true}
+func withNumber(name string, op graph.Op, v float64) *pointwise {
+	return &pointwise{name: name, dtypes: floating, op: op, number: v, hasNumber: true}
 }
 
 // splat returns the run-time number v with like's type.
@@ -74,11 +74,11 @@ func (t *Tensor) Clamp(low, high float64) *Tensor {
 	if math.IsNaN(low) || math.IsNaN(high) {
 		return withNumber("Clamp", graph.Add, math.NaN()).of(t)
 	}
-	return pointwise{name: "Clamp", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Clamp", floating, func(r *trace.Recorder, x, _, _ node) node {
 		floor, ceiling := splat(r, x, low), splat(r, x, high)
 		x = r.Apply(graph.Where, r.Apply(graph.Lt, x, floor), floor, x)
 		return r.Apply(graph.Where, r.Apply(graph.Lt, ceiling, x), ceiling, x)
-	}}.of(t)
+	}).of(t)
 }
 
 // ClampBetween is [Tensor.Clamp] with limits that are tensors, of which one may be nil. Where low is
@@ -87,7 +87,7 @@ func (t *Tensor) ClampBetween(low, high *Tensor) *Tensor {
 	if low == nil && high == nil {
 		trace.Failf("ClampBetween: both limits are nil")
 	}
-	return pointwise{name: "ClampBetween", dtypes: anyType, formula: func(r *trace.Recorder, x, floor, ceiling node) node {
+	return computed("ClampBetween", anyType, func(r *trace.Recorder, x, floor, ceiling node) node {
 		value, chosen := x, r.Const(x.Type, 0)
 		inside := r.Apply(graph.Eq, x, x)
 		if low != nil {
@@ -111,7 +111,7 @@ func (t *Tensor) ClampBetween(low, high *Tensor) *Tensor {
 		}
 		// Max and Min would share the gradient in a tie. Here it is all t's.
 		return r.Apply(graph.Attach, value, r.Apply(graph.Where, inside, x, chosen))
-	}}.of(t, cmp.Or(low, t), cmp.Or(high, t))
+	}).of(t, cmp.Or(low, t), cmp.Or(high, t))
 }
 
 // Lerp returns t + weight * (end - t), as floats.
@@ -119,10 +119,10 @@ func (t *Tensor) Lerp(end *Tensor, weight float64) *Tensor { return lerp("Lerp",
 
 // LerpBy is [Tensor.Lerp] with a weight that is a tensor.
 func (t *Tensor) LerpBy(end, weight *Tensor) *Tensor {
-	return pointwise{name: "LerpBy", dtypes: floating, op: graph.Lerp}.of(t, end, weight)
+	return (&pointwise{name: "LerpBy", dtypes: floating, op: graph.Lerp}).of(t, end, weight)
 }
 
-func lerp(name string, weight float64) pointwise { return withNumber(name, graph.Lerp, weight) }
+func lerp(name string, weight float64) *pointwise { return withNumber(name, graph.Lerp, weight) }
 
 // Neg returns -t.
 func (t *Tensor) Neg() *Tensor { return unary("Neg", numeric, graph.Neg).of(t) }
@@ -162,7 +162,7 @@ func (t *Tensor) Tanh() *Tensor { return unary("Tanh", floating, graph.Tanh).of(
 
 // Clone returns a contiguous copy of t. Gradients flow through it.
 func (t *Tensor) Clone() *Tensor {
-	return pointwise{name: "Clone", dtypes: anyType, formula: first}.of(t)
+	return computed("Clone", anyType, first).of(t)
 }
 
 // To returns t converted to a dtype, or t itself if it has that. Floats become integers by
@@ -172,7 +172,7 @@ func (t *Tensor) To(dtype DType) *Tensor {
 	if t.in("To").DType() == dtype {
 		return t
 	}
-	return pointwise{name: "To", dtypes: func(DType) DType { return dtype }, formula: first}.of(t)
+	return computed("To", func(DType) DType { return dtype }, first).of(t)
 }
 
 func first(_ *trace.Recorder, x, _, _ node) node { return x }

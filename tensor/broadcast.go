@@ -28,6 +28,14 @@ type pointwise struct {
 	condition bool
 }
 
+func computed(name string, dtypes domain, f formula) *pointwise {
+	return &pointwise{name: name, dtypes: dtypes, formula: f}
+}
+
+func conditional(name string, f formula) *pointwise {
+	return &pointwise{name: name, dtypes: anyType, formula: f, condition: true}
+}
+
 // domain says which dtypes an operation works in. Given the promoted one, it returns that to use, or
 // graph.None.
 type domain func(DType) DType
@@ -59,9 +67,7 @@ func only(d DType, accepted bool) DType {
 }
 
 // of returns the result for the given operands.
-func (p pointwise) of(tensors ...*Tensor) *Tensor { return p.apply(tensors) }
-
-func (p *pointwise) apply(tensors []*Tensor) *Tensor {
+func (p *pointwise) of(tensors ...*Tensor) *Tensor {
 	if p.formula == nil && len(tensors) <= 2 {
 		// Most operands need no promotion, broadcasting or widening, which would be much of a replay's cost.
 		x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(tensors[len(tensors)-1])
@@ -98,7 +104,7 @@ func (p *pointwise) result(operands []*trace.Tensor) *trace.Tensor {
 
 // into writes the result to its first operand, and returns that. An operand with one element fits
 // whatever its rank.
-func (p pointwise) into(tensors ...*Tensor) *Tensor {
+func (p *pointwise) into(tensors ...*Tensor) *Tensor {
 	var own [3]*trace.Tensor
 	operands := own[:len(tensors)]
 	for i, t := range tensors {

@@ -12,9 +12,9 @@ func (t *Tensor) Eq(other *Tensor) *Tensor { return binary("Eq", anyType, graph.
 
 // Ne returns where t != other, which is wherever either is NaN too.
 func (t *Tensor) Ne(other *Tensor) *Tensor {
-	return pointwise{name: "Ne", dtypes: anyType, formula: func(r *trace.Recorder, x, y, _ node) node {
+	return computed("Ne", anyType, func(r *trace.Recorder, x, y, _ node) node {
 		return not(r, r.Apply(graph.Eq, x, y))
-	}}.of(t, other)
+	}).of(t, other)
 }
 
 // Lt returns where t < other.
@@ -47,9 +47,9 @@ func (t *Tensor) LogicalOr(other *Tensor) *Tensor {
 
 // Not returns where t is false or zero.
 func (t *Tensor) Not() *Tensor {
-	return pointwise{name: "Not", dtypes: boolean, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Not", boolean, func(r *trace.Recorder, x, _, _ node) node {
 		return not(r, x)
-	}}.of(t)
+	}).of(t)
 }
 
 func not(r *trace.Recorder, x node) node { return r.Apply(graph.Xor, x, r.Const(x.Type, 1)) }
@@ -76,22 +76,22 @@ func isFinite(r *trace.Recorder, x node) node {
 	return r.Apply(graph.Lt, r.Apply(graph.Abs, x), r.Const(x.Type, math.Inf(1)))
 }
 
-func predicate(name string, holds func(*trace.Recorder, node) node) pointwise {
-	return pointwise{name: name, dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node { return holds(r, x) }}
+func predicate(name string, holds func(*trace.Recorder, node) node) *pointwise {
+	return computed(name, floating, func(r *trace.Recorder, x, _, _ node) node { return holds(r, x) })
 }
 
 // Where returns x where the boolean cond holds, and y elsewhere.
 func Where(cond, x, y *Tensor) *Tensor {
-	return pointwise{name: "Where", dtypes: anyType, condition: true, formula: func(r *trace.Recorder, cond, x, y node) node {
+	return conditional("Where", func(r *trace.Recorder, cond, x, y node) node {
 		return r.Apply(graph.Where, cond, x, y)
-	}}.of(cond, x, y)
+	}).of(cond, x, y)
 }
 
 // MaskedFill returns t with v wherever the boolean mask holds.
 func (t *Tensor) MaskedFill(mask *Tensor, v float64) *Tensor {
-	return pointwise{name: "MaskedFill", dtypes: anyType, condition: true, formula: func(r *trace.Recorder, mask, x, _ node) node {
+	return conditional("MaskedFill", func(r *trace.Recorder, mask, x, _ node) node {
 		return r.Apply(graph.Where, mask, splat(r, x, v), x)
-	}}.of(mask, t)
+	}).of(mask, t)
 }
 
 // MaskedFillWith is [Tensor.MaskedFill] with a value of rank 0, which is converted to t's dtype.
@@ -100,5 +100,5 @@ func (t *Tensor) MaskedFillWith(mask, value *Tensor) *Tensor {
 	if value.in(op).Rank() != 0 {
 		trace.Failf("%s: the value has the shape %v, not rank 0", op, value.Shape())
 	}
-	return pointwise{name: op, dtypes: anyType, condition: true, op: graph.Where}.of(mask, value.To(t.in(op).DType()), t)
+	return (&pointwise{name: op, dtypes: anyType, condition: true, op: graph.Where}).of(mask, value.To(t.in(op).DType()), t)
 }

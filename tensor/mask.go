@@ -16,9 +16,9 @@ func Causal(_, _, query, key *Tensor) *Tensor { return key.Le(query) }
 // Chunked returns a mask that is causal within consecutive chunks of the given size.
 func Chunked(size int) Mask {
 	positive("Chunked", size)
-	chunk := pointwise{name: "Chunked", dtypes: numeric, formula: func(r *trace.Recorder, x, _, _ node) node {
+	chunk := computed("Chunked", numeric, func(r *trace.Recorder, x, _, _ node) node {
 		return r.Apply(graph.Div, x, r.Scalar(x.Type, graph.Bits(size)))
-	}}
+	})
 	return func(_, _, query, key *Tensor) *Tensor { return key.Le(query).And(chunk.of(query).Eq(chunk.of(key))) }
 }
 

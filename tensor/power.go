@@ -10,12 +10,12 @@ import (
 // Pow returns t to the power of exponent. A power of integers wraps, and with a negative exponent it
 // is truncated: to 0, unless the base is 1 or -1.
 func (t *Tensor) Pow(exponent *Tensor) *Tensor {
-	return pointwise{name: "Pow", dtypes: numeric, formula: func(r *trace.Recorder, x, y, _ node) node {
+	return computed("Pow", numeric, func(r *trace.Recorder, x, y, _ node) node {
 		if x.DType.IsFloat() {
 			return r.Apply(graph.Pow, x, y)
 		}
 		return integerPower(r, x, y)
-	}}.of(t, exponent)
+	}).of(t, exponent)
 }
 
 // integerPower squares and multiplies, over each bit of the exponent but its sign.
@@ -33,7 +33,7 @@ func integerPower(r *trace.Recorder, x, y node) node {
 // PowScalar returns t to the power of v, as floats.
 func (t *Tensor) PowScalar(v float64) *Tensor {
 	if v == 2 {
-		return pointwise{name: "PowScalar", dtypes: floating, formula: square}.of(t)
+		return computed("PowScalar", floating, square).of(t)
 	}
 	return withNumber("PowScalar", graph.Pow, v).of(t)
 }
@@ -46,7 +46,7 @@ func (t *Tensor) PowInt(n int) *Tensor {
 	if n < 0 {
 		trace.Failf("PowInt: integers have no negative power, such as %d", n)
 	}
-	return pointwise{name: "PowInt", dtypes: counting, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("PowInt", counting, func(r *trace.Recorder, x, _, _ node) node {
 		power := r.Const(x.Type, 1)
 		for bit := bits.Len(uint(n)) - 1; bit >= 0; bit-- {
 			if power = r.Apply(graph.Mul, power, power); n>>bit&1 == 1 {
@@ -54,19 +54,19 @@ func (t *Tensor) PowInt(n int) *Tensor {
 			}
 		}
 		return power
-	}}.of(t)
+	}).of(t)
 }
 
 // Square returns t * t. Booleans give I64.
 func (t *Tensor) Square() *Tensor {
-	return pointwise{name: "Square", dtypes: counting, formula: square}.of(t)
+	return computed("Square", counting, square).of(t)
 }
 
 func square(r *trace.Recorder, x, _, _ node) node { return r.Apply(graph.Mul, x, x) }
 
 // Reciprocal returns 1 / t, as floats.
 func (t *Tensor) Reciprocal() *Tensor {
-	return pointwise{name: "Reciprocal", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Reciprocal", floating, func(r *trace.Recorder, x, _, _ node) node {
 		return r.Apply(graph.Div, r.Const(x.Type, 1), x)
-	}}.of(t)
+	}).of(t)
 }

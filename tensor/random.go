@@ -56,11 +56,11 @@ func (t *Tensor) Dropout(p float64) *Tensor {
 	if p < 1 {
 		scale = 1 / (1 - p)
 	}
-	return pointwise{name: "Dropout", dtypes: floating, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Dropout", floating, func(r *trace.Recorder, x, _, _ node) node {
 		drawn := uniform(r, x.Shape)
 		kept := r.Apply(graph.Le, splat(r, drawn, p), drawn)
 		return r.Apply(graph.Mul, x, r.Apply(graph.Where, kept, splat(r, x, scale), r.Const(x.Type, 0)))
-	}}.of(t)
+	}).of(t)
 }
 
 func uniform(r *trace.Recorder, shape []int) node {

@@ -41,13 +41,13 @@ func (t *Tensor) RoundTo(decimals int) *Tensor {
 }
 
 // rounding applies round to floats, and leaves integers as they are.
-func rounding(name string, round func(*trace.Recorder, node) node) pointwise {
-	return pointwise{name: name, dtypes: numeric, formula: func(r *trace.Recorder, x, _, _ node) node {
+func rounding(name string, round func(*trace.Recorder, node) node) *pointwise {
+	return computed(name, numeric, func(r *trace.Recorder, x, _, _ node) node {
 		if x.DType.IsInt() {
 			return x
 		}
 		return round(r, x)
-	}}
+	})
 }
 
 func floor(r *trace.Recorder, x node) node { return r.Apply(graph.Floor, x) }
@@ -55,13 +55,13 @@ func ceil(r *trace.Recorder, x node) node  { return r.Apply(graph.Neg, floor(r, 
 
 // Sign returns -1, 0 or 1, as t is negative, zero or positive. NaN gives 0.
 func (t *Tensor) Sign() *Tensor {
-	return pointwise{name: "Sign", dtypes: anyType, formula: func(r *trace.Recorder, x, _, _ node) node {
+	return computed("Sign", anyType, func(r *trace.Recorder, x, _, _ node) node {
 		if x.DType == Bool {
 			return x
 		}
 		positive := r.Cast(r.Apply(graph.Lt, r.Const(x.Type, 0), x), x.DType)
 		return stepwise(r, r.Apply(graph.Where, isNegative(r, x), r.Const(x.Type, -1), positive), x)
-	}}.of(t)
+	}).of(t)
 }
 
 // stepwise returns y as a step function of the operands, whose gradients are zero however y was computed.
@@ -132,13 +132,13 @@ func division(name string, t, other *Tensor, divide formula) *Tensor {
 		x.Layout()
 		y.Layout()
 	}
-	return pointwise{name: name, dtypes: numeric, formula: func(r *trace.Recorder, x, y, _ node) node {
+	return computed(name, numeric, func(r *trace.Recorder, x, y, _ node) node {
 		if y.DType.IsInt() {
 			nonzero := r.Reshape(fold(r, graph.ReduceMin, r.Cast(y, Bool), graph.AllAxes(y.Rank())))
 			r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: name + ": integer division by zero"}, nonzero, r.Const(graph.Type{DType: I64}, 0))
 		}
 		return divide(r, x, y, nil)
-	}}.of(t, other)
+	}).of(t, other)
 }
 
 func fmod(r *trace.Recorder, x, y node) node {

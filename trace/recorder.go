@@ -154,7 +154,7 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
 	e := &r.entries[n.ID]
-	if e.view == nil || !slices.Equal(e.view.layout.Shape, shape) {
+	if e.view == nil || !sameShape(e.view.layout.Shape, shape) {
 		e.view = &view{layout: graph.Layout{Shape: shape}}
 	}
 	both := &struct {

@@ -106,7 +106,7 @@ func (s *storage) markRead() bool {
 // Read returns the node for t's present value.
 func (r *Recorder) Read(t *Tensor) *graph.Node {
 	n := r.base(t)
-	if t.layout.Strides == nil && slices.Equal(t.layout.Shape, n.Shape) {
+	if t.layout.Strides == nil && sameShape(t.layout.Shape, n.Shape) {
 		return n
 	}
 	return r.View(n, t.layout)

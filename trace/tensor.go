@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/runtime"
@@ -279,7 +280,12 @@ func (s *storage) unusable() string {
 // Alike reports whether x and y are tensors of one dtype and shape, and neither is a piece.
 func Alike(x, y *Tensor) bool {
 	return x != nil && y != nil && x.storage != nil && y.storage != nil && x.piece == nil && y.piece == nil &&
-		x.storage.dtype == y.storage.dtype && slices.Equal(x.layout.Shape, y.layout.Shape)
+		x.storage.dtype == y.storage.dtype && sameShape(x.layout.Shape, y.layout.Shape)
+}
+
+// sameShape is quick for shapes that are shared, as most equal ones are.
+func sameShape(a, b []int) bool {
+	return len(a) == len(b) && (unsafe.SliceData(a) == unsafe.SliceData(b) || slices.Equal(a, b))
 }
 
 // IsZero reports whether t is the zero value, which is not a tensor.
