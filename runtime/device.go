@@ -32,6 +32,14 @@ func (d *Device) String() string {
 	return d.name
 }
 
+// GPU describes the GPU that plans run on, if they run on one.
+func (d *Device) GPU() (driver.Properties, bool) {
+	if d.gpu == nil {
+		return driver.Properties{}, false
+	}
+	return d.gpu.Properties(), true
+}
+
 // Backend returns "llvm" or "ptx", or "reference" if libLLVM cannot make the device's code.
 func (d *Device) Backend() string {
 	j, err := hostJIT()

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,7 +52,8 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
 	f.StringVar(&o.DType, "dtype", "f32", "f32; bf16 for bf16 products with f32 weights; or bf16-true for bf16 weights and state too")
 	f.StringVar(&o.Float8, "float8", "", "multiply in float8 inside the blocks, with tensorwise or rowwise `SCALING`")
-	f.StringVar(&o.Device, "device", "cpu", "the device to train on")
+	f.StringVar(&o.Device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
+	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
 	f.BoolVar(&s.json, "json", false, "print JSON")

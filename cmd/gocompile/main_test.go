@@ -84,7 +84,7 @@ func TestBadUsage(t *testing.T) {
 		"train --dtype f16":               `--dtype is "f16"`,
 		"train --save-dtype bf16":         "needs --save",
 		"train --save x --save-dtype i8":  `--save-dtype is "i8"`,
-		"explain --device cuda":           "only cpu",
+		"explain --device tpu":            "must be cpu, cuda, cuda:N or sim",
 		"train --compile all,loss":        `--compile is "all,loss"`,
 		"train --compile model,blocks":    "not both",
 		"train --lora-alpha 4":            "needs --lora",

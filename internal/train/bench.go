@@ -43,11 +43,11 @@ const (
 // compiled copy takes a few more under the profiler, and the table is of their [profile.Typical] one.
 func Bench(o Options, warn func(string)) (b Benchmark, err error) {
 	defer catchTensorError(&err)
-	if gocompile.ReadStats().Backend != "llvm" {
-		return b, errors.New("libLLVM cannot be loaded, so there are no kernels to time")
+	if err := o.configure(gocompile.SetDevice); err != nil {
+		return b, err
 	}
-	if o.Threads > 0 {
-		gocompile.SetThreads(o.Threads)
+	if gocompile.ReadStats().Backend == "reference" {
+		return b, errors.New("libLLVM cannot be loaded, so there are no kernels to time")
 	}
 	b.Steps = o.Steps
 	profiledSteps := min(b.Steps, maxProfiledSteps)

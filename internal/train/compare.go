@@ -12,8 +12,8 @@ import (
 // Compare takes the steps that [Run] would, compiled and eagerly. The number of
 // steps and the seed are o's. Its errors are those of [compare.Run].
 func Compare(o Options, how compare.Options, warn func(string)) (compare.Summary, error) {
-	if o.Threads > 0 {
-		gocompile.SetThreads(o.Threads)
+	if err := o.configure(gocompile.SetDevice); err != nil {
+		return compare.Summary{}, err
 	}
 	how.Steps, how.Seed = o.Steps, o.Seed
 	return compare.Run(func() (compare.Setup, error) {

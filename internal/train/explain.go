@@ -4,6 +4,7 @@ import (
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -12,8 +13,8 @@ import (
 // each pass only if keepPasses is set.
 func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	defer catchTensorError(&err)
-	if o.Threads > 0 {
-		gocompile.SetThreads(o.Threads)
+	if err := o.configure(runtime.DescribeFor); err != nil {
+		return nil, err
 	}
 	config, err := readConfig(o.Model)
 	if err != nil {

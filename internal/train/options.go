@@ -8,7 +8,9 @@ import (
 	"math"
 	"strings"
 
+	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -32,6 +34,7 @@ type Options struct {
 	Clip        float64 // 0 for no clipping
 
 	DType, Device         string
+	TF32                  bool
 	Float8                string // a scaling, or "" for none
 	Compile               Parts
 	CheckpointActivations bool
@@ -102,10 +105,19 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--lora-save is %q, but must be merged or adapter", o.LoRASave)
 	case o.savesAdapter() && o.SaveDType != "" && o.Resume == nil:
 		return errors.New("--save-dtype is for a whole model, and an adapter is saved in f32")
-	case o.Device != "cpu":
-		return fmt.Errorf("--device is %q, but only cpu is supported", o.Device)
+	case runtime.CheckDeviceName(o.Device) != nil:
+		return fmt.Errorf("--device is %q, but must be cpu, cuda, cuda:N or sim", o.Device)
 	}
 	return nil
+}
+
+// configure applies the options that hold for the whole process.
+func (o Options) configure(setDevice func(name string) error) error {
+	if o.Threads > 0 {
+		gocompile.SetThreads(o.Threads)
+	}
+	gocompile.SetTF32(o.TF32)
+	return setDevice(o.Device)
 }
 
 // Parts says what is compiled: the whole step as one graph, or any of its

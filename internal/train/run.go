@@ -54,8 +54,8 @@ var ErrInterrupted = errors.New("interrupted")
 // Run trains and saves a model as o says.
 func Run(o Options, observer Observer) (summary Summary, err error) {
 	defer catchTensorError(&err)
-	if o.Threads > 0 {
-		gocompile.SetThreads(o.Threads)
+	if err := o.configure(gocompile.SetDevice); err != nil {
+		return Summary{}, err
 	}
 	tensor.Seed(o.Seed)
 	if o.Save != "" {

@@ -1,6 +1,60 @@
 // Package cuda drives an NVIDIA GPU through the CUDA driver, in a build with the tag "cuda". It is the
 // compiler's own, and not part of the users' API.
+//
+// Devices, memory, streams and events go through gorgonia.org/cu. The calls that it lacks, or makes in a
+// way that does not serve, are in shim.go.
 package cuda
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/internal/units"
+)
 
 // Local stands for the ordinal of the GPU that belongs to this process's rank on its machine.
 const Local = -1
+
+// oldestDriver is the first version of CUDA, as the driver numbers it, that loads PTX 8.3.
+const oldestDriver = 12030
+
+// choose returns which of some GPUs an ordinal stands for. A rank that sees only one has been given it
+// by its launcher.
+func choose(ordinal, count int) (int, error) {
+	asker := fmt.Sprint("the device is cuda:", ordinal)
+	if ordinal == Local {
+		ordinal, asker = 0, "the device is cuda"
+		for _, name := range []string{"OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"} {
+			if rank, err := strconv.ParseUint(os.Getenv(name), 10, 16); err == nil && count > 1 {
+				ordinal, asker = int(rank), fmt.Sprint(name, " is ", rank)
+				break
+			}
+		}
+	}
+	if ordinal >= count {
+		return 0, fmt.Errorf("%s, but this process can see %s (CUDA_VISIBLE_DEVICES may hide some)", asker, units.Count(count, "GPU"))
+	}
+	return ordinal, nil
+}
+
+func checkDriver(version int) error {
+	if version < oldestDriver {
+		return fmt.Errorf("the NVIDIA driver is for CUDA %d.%d, but must be for 12.3 or later (driver 545)", version/1000, version%1000/10)
+	}
+	return nil
+}
+
+// checkArchitecture accepts Hopper alone: wgmma is in no other, not even the later ones.
+func checkArchitecture(p driver.Properties) error {
+	if p.Major == 9 && p.Minor == 0 {
+		return nil
+	}
+	age := "older"
+	if p.Major >= 9 {
+		age = "newer"
+	}
+	return fmt.Errorf("%s has compute capability %d.%d, which is %s than the 9.0 of the H100 and H200, the only one that kernels are generated for",
+		p.Name, p.Major, p.Minor, age)
+}
