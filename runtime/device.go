@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/internal/driver"
 	"github.com/gocompile/gocompile/runtime/cuda"
+	"github.com/gocompile/gocompile/runtime/sim"
 )
 
 // Device is where plans run, with all else about the process that a plan depends on. It never changes.
@@ -140,7 +141,7 @@ func open(name string) error {
 	if err != nil {
 		return err
 	}
-	connect := func() (driver.Device, error) { return nil, fmt.Errorf("the simulator is not built in") }
+	connect := func() (driver.Device, error) { return sim.New(sim.Options{}), nil }
 	switch kind {
 	case "cpu":
 		choose(Device{name: name})
