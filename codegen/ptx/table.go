@@ -92,6 +92,9 @@ func (r *reader) int() codegen.Value {
 	return r.start.In(codegen.Global, codegen.I64).Skip(r.word - 1).Load()
 }
 
+func (r *reader) int32() codegen.Value { return r.int().Convert(codegen.I32) }
+func (r *reader) bool() codegen.Value  { return r.int32().Convert(codegen.Bool) }
+
 func (r *reader) pointer(e codegen.Elem) codegen.Value { return r.int().In(codegen.Global, e) }
 
 func (r *reader) tensorMap() tensorMap {
@@ -107,17 +110,33 @@ func (r *reader) call(k *kernel.Kernel) (dims []codegen.Value, body *codegen.Bod
 	}
 	operands := make([]codegen.Operand, len(k.Operands))
 	for i, o := range k.Operands {
-		operands[i] = codegen.Operand{Start: r.int(), Steps: o.Steps}
-		if k.InMemory(i) {
+		if operands[i] = r.operand(o); k.InMemory(i) {
 			operands[i].Start = operands[i].Start.In(codegen.Global, codegen.ElemOf(o.DType))
-		}
-		for _, step := range o.Steps {
-			stride := f.Int(int(step))
-			if step == kernel.Any {
-				stride = r.int()
-			}
-			operands[i].Strides = append(operands[i].Strides, stride)
 		}
 	}
 	return dims, codegen.NewBody(f, k, operands)
+}
+
+// operand returns one of a call's, with its start as an i64.
+func (r *reader) operand(o kernel.Operand) codegen.Operand {
+	operand := codegen.Operand{Start: r.int(), Steps: o.Steps}
+	for _, step := range o.Steps {
+		stride := r.start.Func().Int(int(step))
+		if step == kernel.Any {
+			stride = r.int()
+		}
+		operand.Strides = append(operand.Strides, stride)
+	}
+	return operand
+}
+
+// operandWords returns the words that operands take in a call.
+func operandWords(operands []kernel.Operand) int {
+	words := len(operands)
+	for _, o := range operands {
+		for _, step := range o.Steps {
+			words += flag(step == kernel.Any)
+		}
+	}
+	return words
 }

@@ -64,10 +64,11 @@ func uniform(x codegen.Value) codegen.Value {
 	return shuffle(x, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;")
 }
 
-func shuffle(x codegen.Value, text string) codegen.Value {
+// shuffle moves the scalar x between lanes, by an instruction on 32 bits that may take further arguments.
+func shuffle(x codegen.Value, text string, args ...codegen.Value) codegen.Value {
 	f := x.Func()
 	word := func(x codegen.Value) codegen.Value {
-		return f.Asm(codegen.Asm{Text: text, Results: []codegen.Elem{x.Elem}, Args: []codegen.Value{x}})[0]
+		return f.Asm(codegen.Asm{Text: text, Results: []codegen.Elem{x.Elem}, Args: append([]codegen.Value{x}, args...)})[0]
 	}
 	switch x.Elem.Size() {
 	case 4:
