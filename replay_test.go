@@ -322,3 +322,15 @@ func TestReplayLeavesTheLastRecordingAtAnyPoint(t *testing.T) {
 		}
 	}
 }
+
+func TestReportKeepsNoIntermediateAlive(t *testing.T) {
+	const side = 64
+	var report gocompile.Report
+	x := tensor.Rand(side, side)
+	gocompile.Compile(func() *tensor.Tensor {
+		return x.Exp().T().Neg().Reshape(-1).Detach().Add(tensor.Full(tensor.F32, 3, side*side)).Sum()
+	}, gocompile.Into(&report))()
+	if input := 4 * side * side; report.PlannedBytes() >= 2*input {
+		t.Errorf("planned %d bytes for an input of %d and one number", report.PlannedBytes(), input)
+	}
+}

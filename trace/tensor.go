@@ -23,7 +23,8 @@ type Tensor struct {
 	*view
 }
 
-// view is how a tensor sees its storage. It is shared, and never changed.
+// view is how a tensor sees its storage. It is shared, and never changed. It is an allocation of its
+// own, so that a recording can hold it without keeping the storage alive.
 type view struct {
 	// layout has nil Strides if the tensor is the whole storage, in order.
 	layout   graph.Layout
@@ -87,25 +88,16 @@ const maxBytes = 1 << 56
 func newTensor(dtype graph.DType, shape []int, state state) *Tensor {
 	all := &struct {
 		tensor   Tensor
-		view     view
 		storage  storage
 		contents contents
 	}{}
-	all.view.layout.Shape = shape
 	all.storage = storage{dtype: dtype, state: state, length: graph.Len(shape), contents: &all.contents}
-	all.tensor = Tensor{&all.storage, &all.view}
+	all.tensor = Tensor{&all.storage, &view{layout: graph.Layout{Shape: shape}}}
 	return &all.tensor
 }
 
 // seenAs returns the tensor that sees t's storage through v.
-func (t *Tensor) seenAs(v view) *Tensor {
-	both := &struct {
-		tensor Tensor
-		view   view
-	}{view: v}
-	both.tensor = Tensor{t.storage, &both.view}
-	return &both.tensor
-}
+func (t *Tensor) seenAs(v view) *Tensor { return &Tensor{t.storage, &v} }
 
 // CheckShape panics unless a tensor can have the given dtype and shape. It returns a copy of the shape.
 func CheckShape(op string, dtype graph.DType, shape []int) []int {
