@@ -45,8 +45,8 @@ type Break struct {
 // GuardFailure says why a call could not use the plan of an earlier one.
 type GuardFailure struct {
 	// Guard is "dtype", "rank", "sizes", "strides", "offset", "storage" (the length of what a view is cut
-	// from), "aliasing", "requires_grad", "grad" (whether a leaf has one), or "operations" if the
-	// function itself took another path. More may be added.
+	// from), "aliasing", "requires_grad", "grad" (whether a leaf has one), "device", or "operations"
+	// if the function itself took another path. More may be added.
 	Guard    string
 	Tensor   string // such as "input 3", counted in order of first use; or empty
 	Was, Now string

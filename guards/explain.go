@@ -12,8 +12,8 @@ import (
 // Failure says why a recording could not use the plan of an earlier one.
 type Failure struct {
 	// Guard is "dtype", "rank", "sizes", "strides", "offset", "storage" (the length of what a view is cut
-	// from), "aliasing", "requires_grad", "grad" (whether a leaf has one), or "operations" if the
-	// function itself took another path.
+	// from), "aliasing", "requires_grad", "grad" (whether a leaf has one), "device", or "operations"
+	// if the function itself took another path.
 	Guard    string
 	Tensor   string // such as "input 3", counted in order of first use; or empty
 	Was, Now string
@@ -30,6 +30,14 @@ func explain(was, now *Snapshot, at int) Failure {
 	}
 	f.Pos = cmp.Or(n, old).Pos
 	return f
+}
+
+// explainDevice says why two recordings differ that have the same nodes.
+func explainDevice(was, now *Snapshot) (f Failure) {
+	if at := slices.IndexFunc(now.nodes, func(n graph.Node) bool { return n.Pos != nil }); at >= 0 {
+		f.Pos = now.nodes[at].Pos
+	}
+	return f.of("device", was.device, now.device)
 }
 
 func explainUses(was, now *Snapshot, at int) (Failure, bool) {

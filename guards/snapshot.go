@@ -26,12 +26,13 @@ type Snapshot struct {
 	floating []bool // by node: the plan does not depend on its offset
 	uses     []Use
 	ordinal  int
+	device   string
 }
 
-// Take copies a recording that came after the given number of breaks. Its windows are the views whose
-// offsets are arguments of the plan.
-func Take(nodes, windows []*graph.Node, uses []Use, breaks int) *Snapshot {
-	s := &Snapshot{make([]graph.Node, len(nodes)), make([]bool, len(nodes)), uses, breaks}
+// Take copies a recording that came after the given number of breaks, to run on some device. Its windows
+// are the views whose offsets are arguments of the plan.
+func Take(nodes, windows []*graph.Node, uses []Use, breaks int, device string) *Snapshot {
+	s := &Snapshot{make([]graph.Node, len(nodes)), make([]bool, len(nodes)), uses, breaks, device}
 	for id, n := range nodes {
 		own := &s.nodes[id]
 		*own = *n
@@ -72,12 +73,15 @@ type History struct{ snapshots []*Snapshot }
 // Add notes a recording, and says how it differs from the one most like it. It reports false if there
 // is none, or one that does not differ.
 func (h *History) Add(now *Snapshot) (Failure, bool) {
-	var closest *Snapshot
+	var closest, elsewhere *Snapshot
 	var longest, departure int
 	for _, was := range h.snapshots {
 		structure, numbers := agreement(was, now)
 		if numbers == len(was.nodes) && numbers == len(now.nodes) {
-			return Failure{}, false
+			if was.device == now.device {
+				return Failure{}, false
+			}
+			elsewhere = was
 		}
 		if closest == nil || cmp.Or(structure-longest, closest.distance(now)-was.distance(now)) >= 0 {
 			closest, longest, departure = was, structure, numbers
@@ -87,6 +91,9 @@ func (h *History) Add(now *Snapshot) (Failure, bool) {
 		h.snapshots = slices.Delete(h.snapshots, 0, 1)
 	}
 	h.snapshots = append(h.snapshots, now)
+	if elsewhere != nil {
+		return explainDevice(elsewhere, now), true
+	}
 	if closest == nil {
 		return Failure{}, false
 	}

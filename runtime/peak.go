@@ -12,6 +12,9 @@ import (
 
 // Peaks are the most that the kernels' threads can do together in a second.
 type Peaks struct {
+	// GPU is set if the kernels ran on one. The rates are then the targets of an H100's kernels, not measurements.
+	GPU string
+
 	Threads int
 	Vectors string // the target's name
 
@@ -34,9 +37,15 @@ const (
 	minProbedBytes, probedBytesOfThread = 256 << 20, 16 << 20
 )
 
+// What the kernels for an H100 aim at: products in bf16, and a foreach.
+const targetProducts, targetMemory = 650e12, 2.6e12
+
 // MeasurePeaks runs probes on the threads that run kernels, for under a second on a small machine.
 // It measures BF16Dot only if that is wanted and the target has it.
 func MeasurePeaks(wantBF16 bool) (Peaks, error) {
+	if gpu, ok := CurrentDevice().GPU(); ok {
+		return Peaks{GPU: gpu.Name, FMA: targetProducts, BF16Dot: targetProducts, Memory: targetMemory, CoreShare: 1}, nil
+	}
 	j, err := hostJIT()
 	if err != nil {
 		return Peaks{}, err

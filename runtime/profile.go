@@ -30,12 +30,18 @@ type Sample struct {
 	Start time.Time
 	Took  time.Duration // without the time that it takes to fill in the sample
 
+	// Queued marks a GPU's launch, which is timed there, and told of once its whole run is done.
+	Queued bool
+
 	cpu.Work
 	Multiplier cpu.Multiplier
 
 	Pos     *graph.Pos   // of the operation that the launch was made for, or nil
 	Sources []*graph.Pos // every line that has a part in it; read-only
 }
+
+// HasProducts reports whether the launch is bound by the rate of matrix products, rather than by memory.
+func (s Sample) HasProducts() bool { return s.Multiplier != cpu.NoProducts }
 
 var profiler atomic.Pointer[Profiler]
 

@@ -48,7 +48,7 @@ func (r *Recorder) explainMiss() {
 	if !r.explains() {
 		return
 	}
-	now := guards.Take(r.nodes, r.flushing.windows, r.namedUses(), r.breaks-flag(r.interrupted))
+	now := guards.Take(r.nodes, r.flushing.windows, r.namedUses(), r.breaks-flag(r.interrupted), r.flushing.device.String())
 	r.function.mu.Lock()
 	failure, differ := r.root.history.Add(now)
 	r.function.mu.Unlock()

@@ -79,11 +79,7 @@ func (t Target) Work(c kernel.Call, after Aftermath) Work {
 	case kernel.GroupedGEMM:
 		return groupedWork(c, after)
 	case kernel.Attention, kernel.AttentionGrad:
-		products := 2
-		if k.Kind == kernel.AttentionGrad {
-			products = 5 // the scores again, and the gradients of the weights, Q, K and V
-		}
-		return Work{2 * products * k.HeadDim * t.blocking(k).visitedScores(c, after.Workspace), traffic(c, c.Dims)}
+		return AttentionWork(c, t.blocking(k).visitedScores(c, after.Workspace))
 	case kernel.Gather:
 		return Work{Bytes: footprint(c, 0, c.Dims) + indexedRows(c, 1) + footprint(c, 2, c.Dims)}
 	case kernel.ScatterAdd:
@@ -94,6 +90,15 @@ func (t Target) Work(c kernel.Call, after Aftermath) Work {
 		}
 	}
 	return Work{bodyFLOPs(c), traffic(c, c.Dims)}
+}
+
+// AttentionWork counts the work of an attention that has computed some of its scores.
+func AttentionWork(c kernel.Call, scores int) Work {
+	products := 2
+	if c.Kernel.Kind == kernel.AttentionGrad {
+		products = 5 // the scores again, and the gradients of the weights, Q, K and V
+	}
+	return Work{2 * products * c.Kernel.HeadDim * scores, traffic(c, c.Dims)}
 }
 
 // groupedWork leaves out the rows past the last group, and the weights of empty groups.

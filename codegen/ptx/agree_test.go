@@ -99,6 +99,7 @@ func (l *launches) Ran(plan *runtime.Plan, _ int) {
 }
 
 func (*launches) Broke(trace.Break)          {}
+func (*launches) Noted(string)               {}
 func (*launches) GuardFailed(guards.Failure) {}
 func (*launches) Called(_, _ bool)           {}
 

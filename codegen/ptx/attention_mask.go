@@ -17,6 +17,25 @@ const (
 	excludesSome
 )
 
+// Mask is where a call of attention leaves the classes of its cells, a byte each.
+type Mask struct {
+	Location
+	Cells int
+}
+
+// VisitedScores returns how many of a call's scores lie in cells that its mask does not leave empty.
+func VisitedScores(c kernel.Call, classes []byte) (scores int) {
+	queries, keys := c.Dims[queryDim], c.Dims[sourceDim]
+	rows, columns := ceilDiv(queries, cellSize), ceilDiv(keys, cellSize)
+	for cell, class := range classes {
+		if class&includesSome != 0 {
+			scores += min(cellSize, queries-cell/columns%rows*cellSize) * min(cellSize, keys-cell%columns*cellSize)
+		}
+	}
+	heads, masks := c.Dims[batchDim]*c.Dims[keyHeadDim]*c.Dims[groupDim], len(classes)/(rows*columns)
+	return scores * (heads / masks)
+}
+
 // maskDims returns the batch and head dimensions that k's mask varies along.
 func maskDims(k *kernel.Kernel) []int {
 	var dims []int
@@ -36,6 +55,7 @@ func (a *attentionBinder) classify() {
 	k := a.Kernel
 	cells := a.count(maskDims(k)) * ceilDiv(a.Dims[queryDim], cellSize) * ceilDiv(a.Dims[sourceDim], cellSize)
 	a.parts[classesPart] = a.reserve(cells)
+	a.Masks = append(a.Masks, Mask{a.parts[classesPart], cells})
 	table := a.table()
 	table.putInts(cells)
 	a.launch(Code{Symbol: symbol("attention_classify", k, 0), Threads: classifyWarps * warpSize, body: attending(k, func(a attender) {

@@ -18,6 +18,7 @@ const Workspace kernel.BufferID = -2
 type Binding struct {
 	Grids     []Grid // in order
 	Workspace int    // bytes
+	Masks     []Mask // one for each call of attention
 }
 
 // Grid is one launch of an entry, with its blocks along x.

@@ -69,7 +69,9 @@ func (r *Recording) Launched(s runtime.Sample) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.samples = append(r.samples, s)
-	r.overhead += time.Since(s.Start) - s.Took
+	if !s.Queued {
+		r.overhead += time.Since(s.Start) - s.Took
+	}
 }
 
 // Compiled does nothing.

@@ -21,6 +21,7 @@ type Table struct {
 
 // Peaks is [runtime.Peaks] in the table's units.
 type Peaks struct {
+	GPU         string  `json:"gpu,omitempty"`
 	Threads     int     `json:"threads"`
 	Vectors     string  `json:"vectors"`
 	FMA         float64 `json:"fma_gflops"`
@@ -44,7 +45,7 @@ type Row struct {
 	Name  string `json:"name,omitempty"`
 	Kind  string `json:"kind"`
 	Sizes string `json:"sizes,omitempty"`
-	// Peak names what the row is measured against: "fma", "bf16_dot" or "memory".
+	// Peak names what the row is measured against: "fma", "bf16_dot", on a GPU "bf16_target", or "memory".
 	Peak string `json:"peak"`
 
 	Calls   int     `json:"calls"`
@@ -67,7 +68,7 @@ var peakNames = map[cpu.Multiplier]string{cpu.NoProducts: memoryPeak, cpu.FMA: "
 // NewTable sums the launches of a step.
 func NewTable(step Step, p runtime.Peaks) Table {
 	t := Table{
-		Peaks:   Peaks{p.Threads, p.Vectors, p.FMA / giga, p.BF16Dot / giga, p.Memory / giga, p.MemoryBytes, p.CoreShare},
+		Peaks:   Peaks{p.GPU, p.Threads, p.Vectors, p.FMA / giga, p.BF16Dot / giga, p.Memory / giga, p.MemoryBytes, p.CoreShare},
 		Seconds: step.Took.Seconds(), OutsideSeconds: step.outside().Seconds(),
 	}
 	var kinds, kernels tally
@@ -82,6 +83,9 @@ func NewTable(step Step, p runtime.Peaks) Table {
 			t.Floor.ProductFLOPs, t.Floor.ProductSeconds = t.Floor.ProductFLOPs+s.FLOPs, t.Floor.ProductSeconds+floor
 		}
 		peak := peakNames[s.Multiplier]
+		if s.Queued && s.HasProducts() {
+			peak = "bf16_target"
+		}
 		kinds.add(rowKey{kind: s.Kind, peak: peak}, s, floor, nil)
 		kernels.add(rowKey{s.Name, s.Kind, sizes(s), peak}, s, floor, sources(s))
 	}

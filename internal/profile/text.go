@@ -26,8 +26,12 @@ func (t Table) WriteText(w io.Writer, top int) error {
 	if p.BF16Dot > 0 {
 		bf16 = fmt.Sprintf("bf16 dot %.0f GFLOP/s, ", p.BF16Dot)
 	}
-	say("peaks on %s (%s): f32 FMA %.0f GFLOP/s, %smemory %.1f GB/s over %s",
-		units.Count(p.Threads, "thread"), p.Vectors, p.FMA, bf16, p.Memory, units.Bytes(p.MemoryBytes))
+	if p.GPU != "" {
+		say("on %s, the peaks are the targets for an H100: bf16 products %.0f GFLOP/s, memory %.0f GB/s", p.GPU, p.BF16Dot, p.Memory)
+	} else {
+		say("peaks on %s (%s): f32 FMA %.0f GFLOP/s, %smemory %.1f GB/s over %s",
+			units.Count(p.Threads, "thread"), p.Vectors, p.FMA, bf16, p.Memory, units.Bytes(p.MemoryBytes))
+	}
 
 	const columns = "calls\ttime\tof step\tGFLOP/s\tGB/s\tof peak"
 	say("\na typical compiled step of %s, with each launch at its median time:\n\nkind\t%s", Seconds(t.Seconds), columns)
@@ -59,7 +63,7 @@ func (t Table) WriteText(w io.Writer, top int) error {
 	if slices.ContainsFunc(slices.Concat(t.Kinds, shown), Row.beatsMemory) {
 		say("* Faster than memory: the data is in cache. Such kernels can beat their part of the floor.")
 	}
-	if slices.ContainsFunc(shown, func(r Row) bool { return r.Peak != memoryPeak && r.ShareOfPeak > 1 }) {
+	if p.GPU == "" && slices.ContainsFunc(shown, func(r Row) bool { return r.Peak != memoryPeak && r.ShareOfPeak > 1 }) {
 		say("A product beat its peak, so that is too low: other work had the cores while it was measured.")
 	}
 	say("Attention counts the blocks that its mask leaves, and grouped products the rows in their groups.")
