@@ -85,7 +85,7 @@ func (bar *barrier) release(b *block) {
 		return
 	}
 	for i := range each(bar.waiting) {
-		b.learn(&b.warps[i].clock, &bar.clock)
+		b.warps[i].observe(&bar.clock, b.warps[i].live)
 		bar.results[i].votes, bar.results[i].voters = bar.votes, bar.voters
 	}
 	bar.arrived = 0

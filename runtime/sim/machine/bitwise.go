@@ -7,7 +7,7 @@ func and(d *decoder) action {
 	if t == pred {
 		return d.logic(func(a, b, badA, badB uint32) (uint32, uint32) { return a & b, (badA | badB) & (a | badA) & (b | badB) })
 	}
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a & b }), t, t, t)
+	return d.lanewise(andLanes, t, t, t)
 }
 
 func or(d *decoder) action {
@@ -17,7 +17,7 @@ func or(d *decoder) action {
 			return a | b, (badA | badB) & (^a | badA) & (^b | badB)
 		})
 	}
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a | b }), t, t, t)
+	return d.lanewise(orLanes, t, t, t)
 }
 
 func xor(d *decoder) action {
@@ -25,7 +25,7 @@ func xor(d *decoder) action {
 	if t == pred {
 		return d.logic(func(a, b, badA, badB uint32) (uint32, uint32) { return a ^ b, badA | badB })
 	}
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a ^ b }), t, t, t)
+	return d.lanewise(xorLanes, t, t, t)
 }
 
 func not(d *decoder) action {
@@ -49,7 +49,7 @@ func (d *decoder) logic(f func(a, b, badA, badB uint32) (holds, poison uint32)) 
 
 func shiftLeft(d *decoder) action {
 	t := d.dtype(untyped)
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a << uint32(b) }), t, t, u32)
+	return d.lanewise(shiftLanesLeft, t, t, u32)
 }
 
 func shiftRight(d *decoder) action {
@@ -58,7 +58,7 @@ func shiftRight(d *decoder) action {
 	if t.is(signed) {
 		return d.lanewise(dyadic(func(a, b uint64) uint64 { return uint64(int64(w.extend(a)) >> uint32(b)) }), t, t, u32)
 	}
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a & w.mask >> uint32(b) }), t, t, u32)
+	return d.lanewise(w.shiftLanesRight, t, t, u32)
 }
 
 func funnelShift(d *decoder) action {

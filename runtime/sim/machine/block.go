@@ -73,7 +73,7 @@ func (b *block) start(g *Grid, index int, global memory.View) {
 		live := allLanes >> max((i+1)*warpSize-threads, 0)
 		*w = warp{
 			block: b, index: i, live: live, strands: append(w.strands[:0], strand{mask: live}),
-			registers: resize(w.registers, len(g.registers)), local: w.local,
+			registers: resize(w.registers, g.slots), local: w.local, copier: b.agent(copyAgent, i),
 		}
 		w.clock[i] = 1
 		w.local.reset(g.localBytes)

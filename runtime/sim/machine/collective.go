@@ -129,7 +129,10 @@ func activeMask(d *decoder) action {
 
 func syncWarp(d *decoder) action {
 	d.memberMask()
-	return func(w *warp, _ uint32) { w.tick() }
+	return func(w *warp, _ uint32) {
+		w.pool()
+		w.tick()
+	}
 }
 
 func sleep(d *decoder) action {

@@ -46,7 +46,10 @@ func (d *decoder) resizeInteger(to, from dtype) operation {
 			return min(a&in.mask, most)
 		})
 	}
-	return unary(func(a uint64) uint64 { return out.extend(in.extend(a)) })
+	if to.bits <= from.bits {
+		return out.extendLanes
+	}
+	return in.extendLanes
 }
 
 // floatToInteger clamps. NaN gives zero, or the top bit alone if either type has 64 bits.

@@ -59,8 +59,7 @@ func (g *copyGroups) await(w *warp, r role, mask uint32, latest int) {
 		}
 		ended = min(ended, t.open-1)
 	}
-	known := &w.clock[w.block.agent(r, w.index)]
-	*known = max(*known, ended)
+	w.know(w.block.agent(r, w.index), ended)
 }
 
 // cacheHint takes the modifier, and returns a function that takes its operand.
@@ -91,12 +90,12 @@ func copyAsync(d *decoder) action {
 	}
 	takeHint()
 	return func(w *warp, mask uint32) {
-		shared := accessor{warp: w, stamp: w.copies.start(w, copyAgent, mask), knows: &w.clock}
+		shared := accessor{warp: w, stamp: w.copies.start(w, copyAgent, mask)}
 		sizes := w.defined(filled, mask)
 		w.defined(ignore.operand, mask)
 		ignored, _ := w.test(ignore)
 		for lane := range each(mask) {
-			shared.thread = lane
+			shared.as(lane)
 			data, n := shared.store(w.locateShared(&to, lane), size), int(uint32(sizes[lane]))
 			if clear(data); n == 0 || ignored>>lane&1 != 0 {
 				continue
@@ -133,7 +132,7 @@ func arriveAfterCopies(d *decoder) action {
 	return func(w *warp, mask uint32) {
 		for lane := range each(mask) {
 			m := w.mbarrier(&a, lane)
-			m.gathering[w.block.agent(copyAgent, w.index)] = w.copies.started
+			m.gathering[w.copier] = w.copies.started
 			m.update(w, lane, arrivals, 0)
 		}
 	}

@@ -171,17 +171,17 @@ func (d *decoder) sourceOf(o syntax.Operand, t dtype, f fit) operand {
 	case s != nil && s.space != registerSpace && s.space != codeSpace:
 		return d.constant(s.address + o.Bits)
 	}
-	return operand{slot: d.register(o, t, f)}
+	return operand{slot: d.register(o, t, f, false)}
 }
 
 func (d *decoder) destinationOf(o syntax.Operand, t dtype, f fit) int32 {
 	if o.Name == "_" {
 		return sink
 	}
-	return d.register(o, t, f)
+	return d.register(o, t, f, true)
 }
 
-func (d *decoder) register(o syntax.Operand, t dtype, f fit) int32 {
+func (d *decoder) register(o syntax.Operand, t dtype, f fit, written bool) int32 {
 	s := d.scope.lookup(o.Name)
 	if o.Kind != syntax.Name || o.Bits != 0 || s == nil || s.space != registerSpace {
 		d.fail("%q is not a declared register", o.Name)
@@ -191,15 +191,10 @@ func (d *decoder) register(o syntax.Operand, t dtype, f fit) int32 {
 		d.fail("%s is a .%s, where a .%s is needed", o.Name, s.typ.name, t.name)
 	}
 	if s.slot == sink {
-		s.slot = d.newSlot(o.Name)
+		d.allocate(s, written)
 	}
-	d.touches = append(d.touches, s.slot)
+	d.registers = append(d.registers, named{s.slot, o.Name})
 	return s.slot
-}
-
-func (l *linker) newSlot(name string) int32 {
-	l.registers = append(l.registers, name)
-	return int32(len(l.registers) - 1)
 }
 
 func (l *linker) constant(bits uint64) operand {

@@ -77,7 +77,7 @@ func (f floating) sum(a, b float64) float64 {
 func floatAdd(d *decoder, t dtype) action {
 	f := d.rounded(t)
 	if f.plainSingle() {
-		return d.lanewise(dyadic(func(a, b uint64) uint64 { return fromFloat(toFloat(a) + toFloat(b)) }), t, t, t)
+		return d.lanewise(addSingles, t, t, t)
 	}
 	return d.lanewise(f.operation(func(a, b, _ float64) float64 { return f.sum(a, b) }), t, t, t)
 }
@@ -85,7 +85,7 @@ func floatAdd(d *decoder, t dtype) action {
 func floatSubtract(d *decoder, t dtype) action {
 	f := d.rounded(t)
 	if f.plainSingle() {
-		return d.lanewise(dyadic(func(a, b uint64) uint64 { return fromFloat(toFloat(a) - toFloat(b)) }), t, t, t)
+		return d.lanewise(subtractSingles, t, t, t)
 	}
 	return d.lanewise(f.operation(func(a, b, _ float64) float64 { return f.sum(a, -b) }), t, t, t)
 }
@@ -93,7 +93,7 @@ func floatSubtract(d *decoder, t dtype) action {
 func floatMultiply(d *decoder, t dtype) action {
 	f := d.rounded(t)
 	if f.plainSingle() {
-		return d.lanewise(dyadic(func(a, b uint64) uint64 { return fromFloat(toFloat(a) * toFloat(b)) }), t, t, t)
+		return d.lanewise(multiplySingles, t, t, t)
 	}
 	return d.lanewise(f.operation(func(a, b, _ float64) float64 { return a * b }), t, t, t)
 }

@@ -6,11 +6,11 @@ import (
 )
 
 func add(d *decoder, t dtype) action {
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a + b }), t, t, t)
+	return d.lanewise(addLanes, t, t, t)
 }
 
 func subtract(d *decoder, t dtype) action {
-	return d.lanewise(dyadic(func(a, b uint64) uint64 { return a - b }), t, t, t)
+	return d.lanewise(subtractLanes, t, t, t)
 }
 
 func negate(d *decoder, t dtype) action {
@@ -35,7 +35,7 @@ func maximum(d *decoder, t dtype) action {
 func multiply(d *decoder, t dtype) action {
 	switch w := t.width(); d.need("lo", "hi", "wide") {
 	case "lo":
-		return d.lanewise(dyadic(func(a, b uint64) uint64 { return a * b }), t, t, t)
+		return d.lanewise(multiplyLanes, t, t, t)
 	case "wide":
 		return d.lanewise(dyadic(func(a, b uint64) uint64 { return w.extend(a) * w.extend(b) }), d.twice(t), t, t)
 	}

@@ -7,6 +7,7 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gocompile/gocompile/runtime/sim/memory"
 	"github.com/gocompile/gocompile/runtime/sim/syntax"
@@ -18,7 +19,7 @@ type Kernel struct {
 	directives map[string][]int
 	code       []instruction
 
-	registers  []string // the name of each slot in a warp's file
+	slots      int // in a warp's file of registers
 	specials   []special
 	params     []extent
 	paramBytes int
@@ -40,9 +41,19 @@ type instruction struct {
 	members *operand // the lanes that must execute it together, or nil
 	aligned bool     // all of the warp must
 
-	touches []int32 // the registers that no product in flight may be using
-	line    int
-	name    string
+	registers []named // that it names
+	lenient   bool    // it may name registers that are in flight, and checks them itself
+	line      int
+	name      string
+}
+
+type named struct {
+	slot int32
+	name string
+}
+
+func (in *instruction) nameOf(slot int32) string {
+	return in.registers[slices.IndexFunc(in.registers, func(r named) bool { return r.slot == slot })].name
 }
 
 type action func(w *warp, mask uint32)

@@ -6,8 +6,7 @@ import "math/bits"
 // lanes may be idle, and d may be one of the others.
 type operation func(d, a, b, c *lanes, n int)
 
-// These make an operation of a function on one lane. Each is small enough to be inlined with that
-// function, so that a lane costs no call.
+// These make an operation of a function on one lane.
 
 func unary(f func(a uint64) uint64) operation {
 	return func(d, a, _, _ *lanes, n int) {

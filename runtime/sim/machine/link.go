@@ -22,6 +22,9 @@ type linker struct {
 	dynamic []*symbol
 
 	constants map[uint64]*register
+	labelled  map[int]bool // the instructions that a branch may go to
+	expiring  [][]int32    // the slots that are free after each instruction
+	freeSlots []int32
 }
 
 // site is an instruction, and the scope that gives its names meaning.
@@ -43,6 +46,7 @@ type symbol struct {
 	typ     dtype
 	family  int   // the size of one
 	slot    int32 // of a register; zero until it is used
+	lifetime
 }
 
 // returnLabel is where a ret goes in a function that was inlined.
@@ -51,7 +55,7 @@ const returnLabel = "return address"
 func (s *scope) inner() *scope { return &scope{s, map[string]*symbol{}} }
 
 func (s *scope) lookup(name string) *symbol {
-	for ; s != nil; s = s.outer {
+	for ; s != nil && name != ""; s = s.outer {
 		if found := s.symbols[name]; found != nil && found.family == 0 {
 			return found
 		}
@@ -71,8 +75,8 @@ func failAt(line int, format string, args ...any) {
 }
 
 func link(module *syntax.Module, entry *syntax.Function, global *memory.Space) *Kernel {
-	k := &Kernel{Name: entry.Name, directives: entry.Directives, sharedEnd: sharedStart, registers: []string{sink: "_"}}
-	l := &linker{Kernel: k, module: module, global: global, constants: map[uint64]*register{}}
+	k := &Kernel{Name: entry.Name, directives: entry.Directives, sharedEnd: sharedStart, slots: sink + 1}
+	l := &linker{Kernel: k, module: module, global: global, constants: map[uint64]*register{}, labelled: map[int]bool{}}
 	top := (*scope)(nil).inner()
 	for _, v := range module.Variables {
 		l.declare(top, v)
@@ -92,9 +96,11 @@ func link(module *syntax.Module, entry *syntax.Function, global *memory.Space) *
 	for _, s := range l.dynamic {
 		s.address = uint64(k.dynamic)
 	}
-	k.code = make([]instruction, len(l.sites))
+	k.code, l.expiring = make([]instruction, len(l.sites)), make([][]int32, len(l.sites))
+	l.measureLifetimes()
 	for i, s := range l.sites {
 		l.decode(s, &k.code[i])
+		l.freeSlots = append(l.freeSlots, l.expiring[i]...)
 	}
 	rank(k.code)
 	return k
@@ -110,6 +116,7 @@ func (l *linker) flatten(body *syntax.Scope, outer, top *scope) {
 			l.declare(s, x)
 		case syntax.Label:
 			s.symbols[string(x)] = &symbol{space: codeSpace, address: uint64(len(l.sites))}
+			l.labelled[len(l.sites)] = true
 		case *syntax.Instruction:
 			if x.Name == "call" || x.Name == "call.uni" {
 				l.inline(x, s, top)
@@ -155,7 +162,7 @@ func (l *linker) inline(call *syntax.Instruction, caller, top *scope) {
 	l.calls = append(l.calls, f)
 	l.flatten(f.Body, s, top)
 	l.calls = l.calls[:len(l.calls)-1]
-	end.address = uint64(len(l.sites))
+	end.address, l.labelled[len(l.sites)] = uint64(len(l.sites)), true
 }
 
 func (l *linker) declare(in *scope, v *syntax.Variable) {

@@ -170,7 +170,7 @@ func awaitPhase(d *decoder) action {
 				w.fail(lane, "a parity of %d, where it is 0 or 1", uint32(phases[lane]))
 			}
 			if m := w.mbarrier(&a, lane); (m.phase^uint32(phases[lane]))&1 != 0 {
-				w.block.learn(&w.clock, &m.ended)
+				w.observe(&m.ended, same)
 				over |= same
 			}
 			rest &^= same

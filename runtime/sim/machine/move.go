@@ -21,7 +21,7 @@ func move(d *decoder) action {
 	// LLVM copies registers between the statements of inline assembly, and ptxas renames such copies away.
 	// So a copy is no use of a register: it only hands on what products ask of it.
 	from := d.source(t)
-	d.touches = nil
+	d.lenient = true
 	return func(w *warp, mask uint32) {
 		source, r := w.read(from), &w.registers[to]
 		if r.group > w.ended && source.group <= w.ended {

@@ -46,7 +46,42 @@ func (w *warp) signal(c *clock) {
 	w.tick()
 }
 
-func (w *warp) tick() { w.clock[w.index]++ }
+func (w *warp) tick() { w.know(agent(w.index), w.clock[w.index]+1) }
+
+// knowledge is a warp's. What only some of its threads have waited for is theirs alone, until the warp
+// synchronises.
+type knowledge struct {
+	clock   clock  // all that any thread knows
+	unaware uint32 // the lanes that know only what is common
+	common  clock
+	copied  uint32 // the cp.async that each thread knows of, beyond its own
+}
+
+// know tells all the threads how far an agent has got.
+func (k *knowledge) know(a agent, time uint32) {
+	k.clock[a], k.common[a] = max(k.clock[a], time), max(k.common[a], time)
+}
+
+// observe adds a barrier's clock to what some lanes know.
+func (w *warp) observe(c *clock, mask uint32) {
+	if w.unaware&w.live == 0 && mask != w.live {
+		w.unaware, w.common = w.live, w.clock
+	}
+	w.unaware &^= mask
+	w.block.learn(&w.clock, c)
+	w.copied = max(w.copied, c[w.copier])
+}
+
+// pool shares what each thread knows with the others.
+func (w *warp) pool() { w.unaware, w.copied = 0, w.clock[w.copier] }
+
+// known returns what all of some lanes know.
+func (k *knowledge) known(mask uint32) *clock {
+	if k.unaware&mask != 0 {
+		return &k.common
+	}
+	return &k.clock
+}
 
 // stamp says who made an access, and when. The zero stamp is of no access, and comes before everything.
 type stamp struct {
@@ -106,8 +141,9 @@ func proxyFence(d *decoder) action {
 		return nothing
 	}
 	return func(w *warp, _ uint32) {
-		n := len(w.block.warps)
-		copy(w.clock[w.block.agent(fencedAgent, 0):][:n], w.clock[:n])
+		n, fenced := len(w.block.warps), w.block.agent(fencedAgent, 0)
+		copy(w.clock[fenced:][:n], w.clock[:n])
+		copy(w.common[fenced:][:n], w.common[:n])
 		w.tick()
 	}
 }

@@ -72,7 +72,7 @@ func (w *warp) defined(o operand, mask uint32) *lanes {
 }
 
 func (w *warp) failPoison(o operand, mask uint32) {
-	w.fail(first(mask), "%s comes from a register or local memory that was never written", w.block.registers[o.slot])
+	w.fail(first(mask), "%s is undefined: it comes from a register or local memory that was never written, or from a division by zero", w.at.nameOf(o.slot))
 }
 
 // uniform returns the value of an operand, which must be the same in all the lanes.
@@ -82,7 +82,7 @@ func (w *warp) uniform(o operand, t dtype, mask uint32) uint64 {
 	if o.constant == nil {
 		for lane := range each(mask) {
 			if (values[lane]^x)&ones != 0 {
-				w.fail(lane, "%s differs among the threads of a warp", w.block.registers[o.slot])
+				w.fail(lane, "%s differs among the threads of a warp", w.at.nameOf(o.slot))
 			}
 		}
 	}

@@ -64,17 +64,21 @@ type accessor struct {
 }
 
 // accessor returns the warp as one, for ordinary accesses.
-func (w *warp) accessor() accessor { return accessor{warp: w, stamp: w.now(), knows: &w.clock} }
+func (w *warp) accessor() accessor { return accessor{warp: w, stamp: w.now(), knows: w.known(w.live)} }
 
 // as makes the accesses that follow those of a lane.
-func (a *accessor) as(lane int) { a.thread, a.stamp.lane = lane, uint8(lane) }
+func (a *accessor) as(lane int) {
+	a.thread, a.stamp.lane, a.knows = lane, uint8(lane), a.known(1<<lane)
+}
 
 // follows reports whether an earlier access is ordered before this one.
 func (a *accessor) follows(s stamp) bool {
-	if s.agent == a.stamp.agent && s.time == a.stamp.time && int(s.agent) < len(a.block.warps) {
-		return s.lane == a.stamp.lane || s.lane == noLane || a.stamp.lane == noLane
+	if s.time > a.knows[s.agent] {
+		return s.lane == atomicLane && a.stamp.lane == atomicLane
 	}
-	return s.time <= a.knows[s.agent] || s.lane == atomicLane && a.stamp.lane == atomicLane
+	// What another lane did since the warp last synchronised is not ordered either.
+	recent := int(s.agent) == a.index && s.time == a.clock[s.agent] || s.agent == a.copier && s.time > a.copied
+	return !recent || s.lane == a.stamp.lane || s.lane == noLane || a.stamp.lane == noLane
 }
 
 // bytes returns a range that must be within bounds, and aligned to its size: a power of two up to a chunk.

@@ -44,7 +44,7 @@ func (l *linker) special(name string) int32 {
 			return s.slot
 		}
 	}
-	slot := l.newSlot(name)
+	slot := l.newSlot()
 	l.specials = append(l.specials, special{name, slot, specials[name]})
 	return slot
 }

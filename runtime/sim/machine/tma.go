@@ -39,7 +39,7 @@ func (d *decoder) bulkCopy(global func(), size func()) *bulkCopy {
 
 // run has move copy so many bytes for a lane.
 func (c *bulkCopy) run(w *warp, lane, bytes int, move func(shared *accessor, start uint64)) {
-	shared := accessor{warp: w, thread: lane, knows: &w.clock, async: true}
+	shared := accessor{warp: w, thread: lane, knows: w.known(1 << lane), async: true}
 	if !c.loads {
 		shared.stamp = w.bulk.start(w, bulkAgent, 1<<lane)
 		move(&shared, w.locateShared(&c.shared, lane))

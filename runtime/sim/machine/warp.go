@@ -18,7 +18,8 @@ type warp struct {
 	registers []register
 	local     localMemory
 
-	clock        clock
+	knowledge
+	copier       agent // of its cp.async
 	copies, bulk copyGroups
 	productGroups
 	registerLimit int
@@ -125,7 +126,7 @@ func (w *warp) follow(pc int, mask uint32, horizon int) {
 			w.park(strand{pc: pc, mask: mask, lonely: true})
 			return
 		}
-		if w.ended != w.issued {
+		if w.ended != w.issued && !in.lenient {
 			w.checkNotInFlight(active)
 		}
 		in.action(w, active)

@@ -46,15 +46,15 @@ func (w *warp) meet(then func(group []warp)) func() bool {
 }
 
 func (w *warp) checkNotInFlight(mask uint32) {
-	for _, slot := range w.at.touches {
-		if w.registers[slot].group > w.ended {
-			w.failInFlight(slot, mask)
+	for _, r := range w.at.registers {
+		if w.registers[r.slot].group > w.ended {
+			w.failInFlight(r.slot, mask)
 		}
 	}
 }
 
 func (w *warp) failInFlight(slot int32, mask uint32) {
-	w.fail(first(mask), "uses %s while a wgmma has it in flight, before the wgmma.wait_group for it", w.block.registers[slot])
+	w.fail(first(mask), "uses %s while a wgmma has it in flight, before the wgmma.wait_group for it", w.at.nameOf(slot))
 }
 
 func fenceProducts(d *decoder) action {
@@ -75,8 +75,7 @@ func awaitProducts(d *decoder) action {
 	latest := uint32(d.immediate())
 	return func(w *warp, _ uint32) {
 		w.ended = max(w.ended, min(w.committed-min(latest, w.committed), w.issued))
-		known := &w.clock[w.block.agent(productAgent, w.index/warpgroupWarps)]
-		*known = max(*known, w.ended)
+		w.know(w.block.agent(productAgent, w.index/warpgroupWarps), w.ended)
 	}
 }
 
@@ -115,11 +114,11 @@ func startProduct(d *decoder) action {
 		d.fail("there is no product of this shape and these types")
 	}
 	for _, o := range d.items(p.columns / 2) {
-		p.sums = append(p.sums, d.register(o, f32, exact))
+		p.sums = append(p.sums, d.register(o, f32, exact, false))
 	}
 	if d.peek().Kind == syntax.Vector {
 		for _, o := range d.items(4) {
-			p.fragments = append(p.fragments, operand{slot: d.register(o, b32, exact)})
+			p.fragments = append(p.fragments, operand{slot: d.register(o, b32, exact, false)})
 		}
 	} else {
 		p.a.descriptor = d.source(b64)
@@ -130,7 +129,7 @@ func startProduct(d *decoder) action {
 		p.a.transposed = p.fragments == nil && d.either(0, 1)
 		p.b.transposed = d.either(0, 1)
 	}
-	d.touches = nil
+	d.lenient = true
 	run := p.run
 	return func(w *warp, _ uint32) {
 		p.claim(w)
@@ -158,7 +157,7 @@ func (p *multiplication) claim(w *warp) {
 		if r.group > w.ended && r.shape != shape {
 			w.failInFlight(slot, allLanes)
 		} else if r.fence > w.fences && (shape == 0 || r.shape != shape) {
-			w.fail(0, "uses %s with no wgmma.fence since it was written", w.block.registers[slot])
+			w.fail(0, "uses %s with no wgmma.fence since it was written", w.at.nameOf(slot))
 		}
 		if r.group, r.shape = w.issued, shape; shape != 0 {
 			r.fence = w.fences + 1
@@ -175,9 +174,9 @@ func (p *multiplication) claim(w *warp) {
 // run does a product for a warpgroup. It may read only what all four warps know to have been written.
 func (p *multiplication) run(group []warp) {
 	w := &group[0]
-	b, knows := w.block, w.clock
+	b, knows := w.block, *w.known(allLanes)
 	for i := range group[1:] {
-		for a, t := range group[1+i].clock[:b.agents] {
+		for a, t := range group[1+i].known(allLanes)[:b.agents] {
 			knows[a] = min(knows[a], t)
 		}
 	}
