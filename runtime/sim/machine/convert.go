@@ -48,8 +48,10 @@ func (d *decoder) resizeInteger(to, from dtype) operation {
 	}
 	if to.bits <= from.bits {
 		return out.extendLanes
+	} else if from.is(unsigned) || to.is(signed) {
+		return in.extendLanes
 	}
-	return in.extendLanes
+	return unary(func(a uint64) uint64 { return in.extend(a) & out.mask })
 }
 
 // floatToInteger clamps. NaN gives zero, or the top bit alone if either type has 64 bits.
