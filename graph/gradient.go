@@ -4,7 +4,7 @@ import "fmt"
 
 // passesGradient reports whether a gradient can flow through n, to some operand.
 func (n *Node) passesGradient() bool {
-	return n.Op == Attention || n.DType.IsFloat() && n.Op != Detach
+	return n.Op == Attention || table[n.Op].gradients != nil || n.DType.IsFloat() && n.Op != Detach
 }
 
 // GradientArgs returns the operands to which n's gradient can flow. A variable is where it ends.
@@ -14,6 +14,9 @@ func (n *Node) GradientArgs() []*Node {
 		return nil
 	case n.Op == Attach:
 		return n.Args[1:]
+	case n.Op == Unshard:
+		_, shards := n.unsharded()
+		return shards
 	}
 	return n.Args
 }
@@ -40,10 +43,17 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 			cotangents[y.ID].add(b, seeds[i])
 		}
 	}
-	again := recomputation{}
+	again, elements := newRecomputation(forward), elementGradients{}
+	send := func(n *Node, grads []*Node) {
+		for i, grad := range grads {
+			if grad != nil && wanted[n.Args[i].ID] {
+				cotangents[n.Args[i].ID].add(b, grad)
+			}
+		}
+	}
 	for id := len(forward) - 1; id >= 0; id-- {
 		n := forward[id]
-		if cotangents[id].isEmpty() || len(n.GradientArgs()) == 0 {
+		if cotangents[id].isEmpty() && elements[n] == nil || len(n.GradientArgs()) == 0 {
 			continue
 		}
 		b.Pos = n.Pos
@@ -51,16 +61,16 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 		switch {
 		case n.Op == View:
 			cotangents[n.Args[0].ID].addView(b, n, g)
+		case elements[n] != nil:
+			send(n, table[n.Op].gradients(b, again.of(b, n), elements.of(b, n)))
+		case n.Op == Result && table[n.Args[0].Op].gradients != nil:
+			elements.add(b, n, g)
 		case n.Op == Result && n.Index == 0:
 			cotangents[n.Args[0].ID].add(b, g)
 		case !n.Op.HasGradient():
 			panic(fmt.Sprintf("gocompile: internal error: %s has no gradient", n.Op))
 		default:
-			for i, grad := range table[n.Op].gradient(b, again.of(b, n), g) {
-				if grad != nil && wanted[n.Args[i].ID] {
-					cotangents[n.Args[i].ID].add(b, grad)
-				}
-			}
+			send(n, table[n.Op].gradient(b, again.of(b, n), g))
 		}
 	}
 
@@ -73,26 +83,28 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 	return grads
 }
 
-// recomputation holds the backward pass's own copies of the nodes in checkpointed regions.
-type recomputation map[*Node]*Node
+// elementGradients holds those of the tuples that have a [tupleRule].
+type elementGradients map[*Node][]*Node
 
-// of returns the value of n that the backward pass should use.
-func (copies recomputation) of(b *Builder, n *Node) *Node {
-	if n.Region <= 0 || n.Op == Input || n.Op == Variable {
-		return n
+func (e elementGradients) add(b *Builder, result, g *Node) {
+	tuple := result.Args[0]
+	if e[tuple] == nil {
+		e[tuple] = make([]*Node, len(tuple.Args))
 	}
-	if again, ok := copies[n]; ok {
-		return again
+	if sum := e[tuple][result.Index]; sum != nil {
+		g = b.Add(sum, g)
 	}
-	args := make([]*Node, len(n.Args))
-	for i, arg := range n.Args {
-		if args[i] = arg; arg.Region == n.Region {
-			args[i] = copies.of(b, arg)
+	e[tuple][result.Index] = g
+}
+
+// of returns the gradients of a tuple's elements, with zeros for the floats that none has reached.
+func (e elementGradients) of(b *Builder, tuple *Node) []*Node {
+	types := tuple.Results()
+	gs := e[tuple][:len(types)]
+	for i, t := range types {
+		if gs[i] == nil && t.DType.IsFloat() {
+			gs[i] = b.Const(t, 0)
 		}
 	}
-	pos := b.Pos
-	b.Pos, b.Region = n.Pos, -n.Region
-	copies[n] = b.Emit(Node{Op: n.Op, Type: n.Type, Args: args, Attr: n.Attr})
-	b.Pos, b.Region = pos, 0
-	return copies[n]
+	return gs
 }

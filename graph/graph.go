@@ -33,7 +33,8 @@ type Node struct {
 	Args []*Node
 	Attr
 	// Region is the recompute tag. It is r > 0 inside the r-th checkpointed region, -r on the copy of
-	// that region which the backward pass computes, and otherwise 0. No pass merges across tags.
+	// that region which the backward pass computes, and otherwise 0. No pass merges across tags. Weights
+	// that are freed after the forward pass are gathered in a region of their own.
 	Region int
 	Pos    *Pos // the user's line, or nil
 }
@@ -134,6 +135,14 @@ func (n *Node) Results() []Type {
 	return nil
 }
 
+// MustRun reports whether n runs even if nothing uses it. A backward pass's copy of a collective need not.
+func (n *Node) MustRun() bool {
+	if n.Op.IsCollective() && n.Region < 0 {
+		return n.Op == AllGather && Regather(n.Offset) == RegatherAlways
+	}
+	return n.Op.IsEffect()
+}
+
 // Live reports, by ID, which nodes an output, a write or an effect depends on.
 func (g *Graph) Live() []bool {
 	live := make([]bool, len(g.Nodes))
@@ -144,7 +153,7 @@ func (g *Graph) Live() []bool {
 		live[w.Value.ID] = true
 	}
 	for _, n := range slices.Backward(g.Nodes) {
-		if live[n.ID] = live[n.ID] || n.Op.IsEffect(); live[n.ID] {
+		if live[n.ID] = live[n.ID] || n.MustRun(); live[n.ID] {
 			for _, arg := range n.Args {
 				live[arg.ID] = true
 			}

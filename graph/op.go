@@ -66,6 +66,14 @@ const (
 	Attention // see ops_attention.go
 	AttentionGrad
 
+	AllGather // the collectives: see ops_collective.go
+	ReduceScatter
+	AllReduce
+	AllMax
+	Broadcast
+	Unshard
+	Vote
+
 	Check  // (ok [] bool, culprit [] i64): fails the run with Text unless ok
 	Result // element Index of a tuple
 
@@ -110,6 +118,8 @@ type definition struct {
 	// gradient returns the gradient of each operand, or nil for none, given that of the result.
 	// A tuple is given that of its first element.
 	gradient func(b *Builder, n, g *Node) []*Node
+	// gradients is the rule of a tuple whose every element takes a gradient.
+	gradients tupleRule
 	// expand decomposes a composite. One with no gradient is expanded before differentiation.
 	expand func(b *Builder, n *Node) *Node
 	// cheap operations cost less to compute again in a backward pass than to keep.
@@ -117,6 +127,9 @@ type definition struct {
 	// effect operations are kept though nothing uses them.
 	effect bool
 }
+
+// A tupleRule is given a gradient for each element that is a float, and nil for the others.
+type tupleRule func(b *Builder, n *Node, gs []*Node) []*Node
 
 var table [numOps]definition
 
@@ -129,6 +142,9 @@ func (op Op) IsElementwise() bool { return op >= Cast && op <= Where }
 // IsReduction reports whether op folds its operand over Axes.
 func (op Op) IsReduction() bool { return op >= Sum && op <= ReduceMin }
 
+// IsCollective reports whether all ranks perform op together.
+func (op Op) IsCollective() bool { return op >= AllGather && op <= Broadcast }
+
 // IsComposite reports whether op has a decomposition, which [Builder.Expand] applies.
 func (op Op) IsComposite() bool { return table[op].expand != nil }
 
@@ -138,5 +154,5 @@ func (op Op) HasGradient() bool { return table[op].gradient != nil }
 // IsCheap reports whether a backward pass should compute op again rather than keep its result.
 func (op Op) IsCheap() bool { return table[op].cheap }
 
-// IsEffect reports whether op must run even if nothing uses it.
+// IsEffect reports whether op runs even if nothing uses it, but for what [Node.MustRun] leaves out.
 func (op Op) IsEffect() bool { return table[op].effect }

@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/gocompile/gocompile/tensor"
+import (
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
 
 // LoRAConfig describes a low-rank adapter. Its fields mean what r, lora_alpha and
 // lora_dropout mean in Hugging Face's PEFT.
@@ -22,9 +25,13 @@ type LoRA struct {
 // NewLoRA returns an F32 adapter for weight [..., out, in], shape-only if weight is.
 // B starts at zero, so at first the adapter changes nothing.
 func NewLoRA(weight *tensor.Tensor, c LoRAConfig) *LoRA {
+	shape := (*trace.Tensor)(weight).WholeShape()
 	out, in := weight.Dim(-2), weight.Dim(-1)
+	if weight.Rank() == 2 {
+		out = shape[0]
+	}
 	stacked := func(rows, columns int) []int {
-		return append(append([]int{}, weight.Shape()[:weight.Rank()-2]...), rows, columns)
+		return append(append([]int{}, shape[:weight.Rank()-2]...), rows, columns)
 	}
 	l := &LoRA{Scale: c.Alpha / float64(c.Rank), Dropout: Dropout{P: c.Dropout}}
 	if weight.IsShapeOnly() {
@@ -44,10 +51,14 @@ func (l *LoRA) Forward(x *tensor.Tensor) *tensor.Tensor {
 }
 
 // Delta returns the change [..., out, in] that merging makes to the adapted weight. It is
-// F32 if the adapter is a half.
+// F32 if the adapter is a half. If that is sharded, all ranks must call it, and each gets its own rows.
 func (l *LoRA) Delta() *tensor.Tensor {
+	a := l.A
+	if shard := (*trace.Tensor)(a); shard.Sharding() != nil && a.Rank() == 2 {
+		a = (*tensor.Tensor)(shard.Whole())
+	}
 	var product *tensor.Tensor
-	tensor.Autocast(tensor.F32, func() { product = l.B.MatMul(l.A) })
+	tensor.Autocast(tensor.F32, func() { product = l.B.MatMul(a) })
 	return product.Scale(l.Scale)
 }
 

@@ -28,7 +28,7 @@ func SetDType(m Module, dtype tensor.DType) {
 			tensor.NoGrad(func() { converted = weight.To(dtype) })
 			weight.Free()
 		}
-		*weight = *converted.RequireGrad()
+		(*trace.Tensor)(weight).Replace((*trace.Tensor)(converted))
 	}
 }
 

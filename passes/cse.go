@@ -6,7 +6,8 @@ import (
 	"github.com/gocompile/gocompile/graph"
 )
 
-// shareSubexpressions computes each value once. Nodes with different recompute tags stay apart.
+// shareSubexpressions computes each value once. Nodes with different recompute tags stay apart,
+// as do collectives.
 //
 //	%1 = exp %0
 //	%2 = exp %0          →    %1 = exp %0
@@ -25,6 +26,9 @@ func shareSubexpressions(g *graph.Graph) *graph.Graph {
 		}
 	}
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		if old.Op.IsCollective() {
+			return r.Copy(old)
+		}
 		args := r.Args(old)
 		key = key[:0]
 		put(int(old.Op), int(old.DType), old.Region, old.Index, int(old.Axes), old.Offset, int(old.Value))

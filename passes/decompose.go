@@ -25,6 +25,9 @@ func expand(g *graph.Graph) *graph.Graph {
 		switch {
 		case old.Op.IsComposite():
 			return r.Expand(r.Moved(old))
+		case old.Op == graph.Unshard:
+			r.SetResults(old, r.Args(old))
+			return nil
 		case isIdentity(old):
 			return r.New(old.Args[0])
 		}

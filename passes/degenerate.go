@@ -22,7 +22,7 @@ func removeDegenerate(g *graph.Graph) *graph.Graph {
 			return r.Const(old.Type, 0)
 		case foldsOne(old):
 			return r.New(old.Args[0])
-		case !slices.ContainsFunc(old.Args, isEmpty):
+		case !slices.ContainsFunc(old.Args, isEmpty) || old.Op.IsCollective():
 			return r.Copy(old)
 		}
 		switch old.Op {

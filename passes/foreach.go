@@ -28,7 +28,7 @@ func foreach(s *schedule) {
 	s.launches = nil
 	for _, launch := range pending {
 		g, at := launch[0], len(s.launches)
-		isLoop := g.Kind == kernel.Loop && g.role != check
+		isLoop := g.Kind == kernel.Loop && g.isKernel()
 		if isLoop && g.role != seed || g.Kind == kernel.GEMM && graph.Len(g.space) <= smallProduct {
 			key, last := g.call().Kernel.Key(), max(clock.last(g), barrier)
 			if !isLoop {

@@ -14,11 +14,13 @@ type group struct {
 	operands      []operand
 	fixed         int // leading operands whose position gives their meaning
 
-	role    role
-	text    string // of a check
-	region  int
-	pos     *graph.Pos
-	sources []*graph.Pos // of all its operations
+	role       role
+	text       string             // of a check
+	collective *kernel.Collective // that it starts or waits for
+	toHost     bool               // its results belong in the host's arena
+	region     int
+	pos        *graph.Pos
+	sources    []*graph.Pos // of all its operations
 }
 
 // credit notes that g computes something from the user's source at these places.
@@ -38,7 +40,12 @@ const (
 	seed         // copies a whole buffer for a patch to change, unless that can be done in place
 	patch        // changes elements that an earlier group wrote
 	check        // reads two operands on the host
+	start        // of a collective, whose operands are whole buffers
+	wait         // for a collective, with the same operands
 )
+
+// isKernel reports whether g is neither a check nor a part of a collective.
+func (g *group) isKernel() bool { return g.role < check }
 
 // operand is a walk over a buffer. Its layout's shape is the group's space.
 type operand struct {
@@ -57,7 +64,7 @@ func (o operand) sameElements(p operand) bool {
 }
 
 // isPointwise reports whether g is a loop with no reduction.
-func (g *group) isPointwise() bool { return g.Kind == kernel.Loop && g.Reduced == 0 && g.role != check }
+func (g *group) isPointwise() bool { return g.Kind == kernel.Loop && g.Reduced == 0 && g.isKernel() }
 
 // isScalar reports whether g computes single numbers from single numbers.
 func (g *group) isScalar() bool { return g.isPointwise() && graph.Len(g.space) == 1 }

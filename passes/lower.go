@@ -90,6 +90,9 @@ func (l *lowering) define(n *graph.Node) {
 	case graph.Attention, graph.AttentionGrad:
 		l.attention(n)
 		return
+	case graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast:
+		l.collective(n)
+		return
 	case graph.Check:
 		g := newGroup(kernel.Loop, nil, n)
 		g.role, g.text = check, n.Text

@@ -9,11 +9,15 @@ import (
 // alignment is a cache line, and the widest vector.
 const alignment = 64
 
-// planMemory gives each scratch buffer an offset in one arena, which it holds from its first write to
+// planMemory gives each scratch buffer an offset in its arena, which it holds from its first write to
 // its last read.
 //
 //	a <- f(in0);  b <- g(a);  c <- h(b);  out0 <- k(c)    →    a at 0,  b after it,  c at 0 again
 func planMemory(s *schedule) {
+	s.arena, s.hostArena = planArena(s, kernel.Arena), planArena(s, kernel.HostArena)
+}
+
+func planArena(s *schedule, place kernel.Place) (size int) {
 	lastUse := make([]int, len(s.buffers))
 	s.accesses(func(at int, _ *group, o *operand) { lastUse[s.home(o.buffer)] = at })
 
@@ -27,13 +31,13 @@ func planMemory(s *schedule) {
 				a.release(span{s.buffers[id].At, s.buffers[id].bytes()})
 			}
 		}
-		if id := s.home(o.buffer); s.buffers[id].Place == kernel.Arena && !placed[id] {
+		if id := s.home(o.buffer); s.buffers[id].Place == place && !placed[id] {
 			placed[id] = true
 			s.buffers[id].At = a.take(s.buffers[id].bytes())
 			expiring[lastUse[id]] = append(expiring[lastUse[id]], id)
 		}
 	})
-	s.arena = a.size
+	return a.size
 }
 
 func (b buffer) bytes() int { return (b.Bytes + alignment - 1) / alignment * alignment }

@@ -26,6 +26,8 @@ type pass struct {
 	schedule func(*schedule)
 }
 
+var collectives = []graph.Op{graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast}
+
 // preparing runs before the backward pass of a graph that outlives its call is derived.
 var preparing = []pass{
 	{name: "inline", when: []graph.Op{graph.Call}, rewrite: inline},
@@ -38,6 +40,9 @@ var preparing = []pass{
 	{name: "widen", rewrite: widen},
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
+	// These two settle the order of the collectives, which the reference interpreter must share.
+	{name: "defer-checks", when: append([]graph.Op{graph.Vote}, collectives...), rewrite: deferChecks},
+	{name: "prefetch", when: []graph.Op{graph.AllGather}, rewrite: prefetch},
 }
 
 var compiling = []pass{
@@ -54,8 +59,10 @@ var compiling = []pass{
 	{name: "fuse", optional: true, schedule: fuse},
 	{name: "tidy", schedule: tidy},
 	{name: "foreach", optional: true, schedule: foreach},
+	{name: "overlap", when: collectives, schedule: overlap},
 	// Only the final order of launches says whether a buffer's old contents are still needed.
 	{name: "in-place", schedule: writeInPlace},
+	{name: "offload", when: []graph.Op{graph.ReduceScatter, graph.AllReduce}, schedule: offload},
 	{name: "memory", schedule: planMemory},
 }
 

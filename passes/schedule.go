@@ -12,7 +12,8 @@ type schedule struct {
 	graph    *graph.Graph
 	buffers  []buffer
 	launches [][]*group // in order; only foreach puts several groups in one
-	arena    int
+
+	arena, hostArena int
 }
 
 // buffer is the memory of one value. Only an update, a scatter or a concatenation has several writers.
@@ -57,7 +58,7 @@ func (s *schedule) commits(g *group) bool {
 }
 
 func (s *schedule) program() *kernel.Program {
-	p := &kernel.Program{ArenaBytes: s.arena}
+	p := &kernel.Program{ArenaBytes: s.arena, HostArenaBytes: s.hostArena}
 	for id := range s.buffers {
 		p.Buffers = append(p.Buffers, s.buffers[s.home(kernel.BufferID(id))].Buffer)
 	}
@@ -72,9 +73,14 @@ func (s *schedule) program() *kernel.Program {
 					launch.Sources = append(launch.Sources, pos)
 				}
 			}
-			if g.role == check {
+			switch g.role {
+			case check:
 				launch.Check = &kernel.Check{OK: g.operands[0].access(), Culprit: g.operands[1].access(), Text: g.text}
-			} else {
+			case start:
+				launch.Start = g.collective
+			case wait:
+				launch.Wait = g.collective
+			default:
 				launch.Calls = append(launch.Calls, g.call())
 			}
 		}

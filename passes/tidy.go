@@ -19,13 +19,13 @@ func tidy(s *schedule) {
 	var kept [][]*group
 	for _, launch := range slices.Backward(s.launches) {
 		g := launch[0]
-		if g.role != check && !slices.ContainsFunc(g.operands, func(o operand) bool { return o.written && needed[o.buffer] }) {
+		if g.isKernel() && !slices.ContainsFunc(g.operands, func(o operand) bool { return o.written && needed[o.buffer] }) {
 			continue
 		}
 		if len(g.Stores) > 0 {
 			g.prune(needed)
 		}
-		if g.Kind == kernel.Loop && g.role != check {
+		if g.Kind == kernel.Loop && g.isKernel() {
 			g.coalesce()
 		}
 		for _, o := range g.operands {

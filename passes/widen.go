@@ -42,6 +42,8 @@ func takesNarrow(n *graph.Node) bool {
 		return true
 	case graph.Attention, graph.AttentionGrad:
 		return true
+	case graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast, graph.Unshard:
+		return true
 	case graph.FlexAttention:
 		return len(n.Args) == graph.AttentionExtras // one that changes its scores may be spelt out
 	case graph.Cast:

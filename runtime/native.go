@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/internal/llvm"
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/threads"
 )
 
@@ -42,6 +43,8 @@ type launch struct {
 	check  *kernel.Check
 	pos    *graph.Pos
 
+	start, wait *kernel.Collective
+
 	sources []*graph.Pos // for a profiler
 }
 
@@ -58,8 +61,8 @@ type phase struct {
 func newNative(j *jit, p *kernel.Program) *native {
 	n := &native{buffers: p.Buffers, arena: p.ArenaBytes + p.HostArenaBytes, hostArena: p.ArenaBytes}
 	for _, planned := range p.Launches {
-		l := launch{check: planned.Check, pos: planned.Pos, sources: planned.Sources}
-		if l.check == nil {
+		l := launch{check: planned.Check, pos: planned.Pos, sources: planned.Sources, start: planned.Start, wait: planned.Wait}
+		if len(planned.Calls) > 0 {
 			l.code = j.codeOf(planned.Calls[0].Kernel)
 			n.bind(j, &l, planned.Calls)
 		}
@@ -133,6 +136,7 @@ type frame struct {
 	memory          []byte
 	launch          *launch
 	phase           int
+	running         []*ranks.Pending // oldest first
 }
 
 // workerArgs keeps each worker's arguments on cache lines of their own.
@@ -164,8 +168,9 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 
 	launched, observer := 0, profiler.Load()
 	for i := range n.launches {
-		if f.launch = &n.launches[i]; f.launch.check != nil {
-			if err = f.checked(); err != nil {
+		if f.launch = &n.launches[i]; f.launch.code == nil {
+			if err = f.direct(); err != nil {
+				f.abandon()
 				break
 			}
 			continue
@@ -228,6 +233,18 @@ func (f *frame) Run(worker, begin, end int) {
 		}
 		begin = stop
 	}
+}
+
+// direct performs the current launch, which has no kernel.
+func (f *frame) direct() error {
+	switch {
+	case f.launch.start != nil:
+		f.start(f.launch.start)
+		return nil
+	case f.launch.wait != nil:
+		return f.wait()
+	}
+	return f.checked()
 }
 
 func (f *frame) checked() error {

@@ -17,9 +17,12 @@ import (
 // Plan is a graph made ready to run. It is safe for concurrent use.
 type Plan struct {
 	Launches     []Launch
+	Exchanges    []*kernel.Exchange // its collectives
 	ScratchBytes int
-	NewKernels   int  // that the process had not loaded before this plan
-	FellBack     bool // to the reference interpreter, unasked
+	// HostBytes is what a GPU keeps in host memory: scratch, to which the plan's maker adds offloaded tensors.
+	HostBytes  int
+	NewKernels int  // that the process had not loaded before this plan
+	FellBack   bool // to the reference interpreter, unasked
 
 	// Stages holds what each pass left, if the plan's maker kept that.
 	Stages []Stage
@@ -145,7 +148,9 @@ func (p *Plan) accelerate(a *accelerator, schedule *gpu.Schedule) error {
 func (p *Plan) describe(program *kernel.Program) {
 	p.ScratchBytes = program.ArenaBytes + program.HostArenaBytes
 	for _, launch := range program.Launches {
-		if launch.Check == nil {
+		if launch.Start != nil {
+			p.Exchanges = append(p.Exchanges, &launch.Start.Exchange)
+		} else if len(launch.Calls) > 0 {
 			kind, ops := launch.Describe()
 			p.Launches = append(p.Launches, Launch{launch.Calls[0].Kernel.Name(), kind, ops})
 		}
@@ -154,6 +159,7 @@ func (p *Plan) describe(program *kernel.Program) {
 
 func (p *Plan) describeGrids(schedule *gpu.Schedule) {
 	p.ScratchBytes, p.Codes = schedule.ArenaBytes, schedule.Codes()
+	p.Exchanges, p.HostBytes = schedule.Exchanges(), schedule.HostArenaBytes
 	for _, grid := range schedule.Grids {
 		if grid.Launch.Check == nil {
 			kind, ops := grid.Launch.Describe()

@@ -3,7 +3,6 @@
 package runtime
 
 import (
-	goruntime "runtime"
 	"sync/atomic"
 	"time"
 
@@ -49,7 +48,7 @@ var pool atomic.Pointer[threads.Pool]
 // SetThreads sets how many threads run a kernel. Zero or less means one for each core.
 func SetThreads(n int) {
 	if n <= 0 {
-		n = goruntime.GOMAXPROCS(0)
+		n = cores()
 	}
 	if old := pool.Swap(threads.New(n)); old != nil {
 		old.Close()
@@ -58,7 +57,7 @@ func SetThreads(n int) {
 
 func workers() *threads.Pool {
 	if pool.Load() == nil {
-		if fresh := threads.New(goruntime.GOMAXPROCS(0)); !pool.CompareAndSwap(nil, fresh) {
+		if fresh := threads.New(cores()); !pool.CompareAndSwap(nil, fresh) {
 			fresh.Close()
 		}
 	}

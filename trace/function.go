@@ -46,6 +46,9 @@ type Function struct {
 	called     atomic.Bool
 	recompiles atomic.Int64
 	warning    sync.Once
+	// together is set once it has recorded a collective. It then has no recompile limit: eager code orders
+	// collectives in another way, and the ranks would not reach the limit at once.
+	together atomic.Bool
 
 	// An implicit function stands for eager code, which nobody asked to compile.
 	implicit bool
@@ -97,7 +100,7 @@ func (f *Function) Call(body func()) {
 		body()
 	case m.recorder != nil:
 		m.recorder.include(f, body)
-	case f.recompiles.Load() > int64(max(f.config.RecompileLimit, 0)):
+	case f.recompiles.Load() > int64(max(f.config.RecompileLimit, 0)) && !f.together.Load():
 		f.fallBack(body)
 	default:
 		for _, deliver := range f.record(body) {

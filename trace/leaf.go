@@ -14,6 +14,9 @@ type leaf struct {
 	frozen bool
 	grad   *Tensor
 	owner  atomic.Pointer[Recorder] // whose journal holds the old gradient
+
+	sharding *Sharding
+	encoding Encoding
 }
 
 // edge is the output of a record that a storage holds.
@@ -123,7 +126,9 @@ func (l *leaf) accumulate(grad *Tensor) {
 	}
 	l.change(func() {
 		if l.noteUse(); l.grad == nil {
-			l.grad = grad
+			if l.grad = grad; l.sharding != nil && l.sharding.Offloaded {
+				grad.Offload()
+			}
 		} else {
 			addInto(l.grad, grad)
 		}

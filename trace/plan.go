@@ -141,7 +141,9 @@ func (r *Recorder) newPlan(described bool) *plan {
 			stages = append(stages, runtime.Stage{Pass: pass, Took: took, Graph: g, Program: program})
 		}
 	}
-	g = p.partition(passes.Prepare(g, config.Passes))
+	g = passes.Prepare(g, config.Passes)
+	checkRegathers(g)
+	g = p.partition(g)
 
 	mode := runtime.Native
 	if described {

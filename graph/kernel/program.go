@@ -37,13 +37,14 @@ const (
 	HostArena
 )
 
-// Launch starts a kernel, or makes a check.
+// Launch starts a kernel, makes a check, or starts or waits for a collective.
 type Launch struct {
 	// Calls are independent calls of one kernel, launched together. Several loops make a foreach.
-	Calls   []Call
-	Check   *Check
-	Pos     *graph.Pos   // of the operation that it was made for
-	Sources []*graph.Pos // every line that has a part in it
+	Calls       []Call
+	Check       *Check
+	Start, Wait *Collective
+	Pos         *graph.Pos   // of the operation that it was made for
+	Sources     []*graph.Pos // every line that has a part in it
 }
 
 // Check ends the run with an error unless a boolean in memory is true.
@@ -81,6 +82,14 @@ func (p *Program) String() string {
 	for _, launch := range p.Launches {
 		if launch.Check != nil {
 			fmt.Fprintf(&s, "check %s %q\n", p.accessText(launch.Check.OK), launch.Check.Text)
+			continue
+		}
+		if launch.Start != nil {
+			fmt.Fprintln(&s, "start", p.collectiveText(launch.Start))
+			continue
+		}
+		if launch.Wait != nil {
+			fmt.Fprintln(&s, "wait", launch.Wait)
 			continue
 		}
 		fmt.Fprintln(&s, launch.Calls[0].Kernel)

@@ -16,6 +16,7 @@ var rows = [][]string{
 	{"cmd/gocompile"},
 	{"internal/train", "internal/vetdriver"},
 	{"nn/llama"},
+	{"nn/fsdp"},
 	{"nn", "nn/optim", "gocompiletest", "vet"},
 	{".", "internal/compare", "internal/tensorfile"},
 	{"tensor", "internal/profile", "internal/report"},
@@ -23,9 +24,9 @@ var rows = [][]string{
 	{"runtime"},
 	{"runtime/gpu", "runtime/cuda"},
 	{"codegen", "codegen/cpu", "codegen/ptx", "internal/interp"},
-	{"passes", "guards", "internal/approx"},
+	{"passes", "guards", "internal/ranks", "internal/approx"},
 	{"graph", "graph/kernel"},
-	{"internal/cache", "internal/dataset", "internal/driver", "internal/llvm", "internal/safetensors", "internal/threads", "internal/units"},
+	{"internal/cache", "internal/dataset", "internal/driver", "internal/llvm", "internal/mpi", "internal/safetensors", "internal/threads", "internal/units"},
 }
 
 // TestImportsGoOneWay checks that a package imports only its parent and packages in rows below its own.

@@ -86,6 +86,8 @@ func (m machine) evaluate(n *graph.Node, args []value) (value, error) {
 		return tabulate(n.Type, func(i int) graph.Bits { return graph.Bits(i) }), nil
 	case graph.Variable, graph.Detach, graph.Attach, graph.Float8Attach:
 		return args[0], nil
+	case graph.Unshard:
+		return value{tuple: args}, nil
 	case graph.Result:
 		return args[0].tuple[n.Index], nil
 	case graph.Check:
@@ -97,6 +99,9 @@ func (m machine) evaluate(n *graph.Node, args []value) (value, error) {
 		return m.attention(n, args)
 	case graph.AttentionGrad:
 		return m.attentionGrad(n, args)
+	}
+	if n.Op.IsCollective() {
+		return together(n, args)
 	}
 	if operation := operations[n.Op]; operation != nil {
 		return operation(n, args), nil

@@ -58,15 +58,23 @@ func (v *view) addColumns(p *plan) {
 }
 
 func summarise(p *kernel.Program) string {
-	checks := 0
+	kernels, checks, collectives := 0, 0, 0
 	for _, launch := range p.Launches {
-		if launch.Check != nil {
+		switch {
+		case launch.Check != nil:
 			checks++
+		case launch.Start != nil:
+			collectives++
+		case launch.Wait == nil:
+			kernels++
 		}
 	}
-	summary := units.Count(len(p.Launches)-checks, "launch")
+	summary := units.Count(kernels, "launch")
 	if checks > 0 {
 		summary += ", " + units.Count(checks, "check")
+	}
+	if collectives > 0 {
+		summary += ", " + units.Count(collectives, "collective")
 	}
 	return summary
 }
@@ -96,6 +104,14 @@ func (v *view) listProgram(c *column, p *kernel.Program, final bool) {
 		tag := v.tag(launch.Sources...)
 		if launch.Check != nil {
 			c.add(fmt.Sprintf("#%d check %q", i, launch.Check.Text), tag)
+			continue
+		}
+		if launch.Start != nil {
+			c.add(fmt.Sprintf("#%d start %s", i, launch.Start), tag)
+			continue
+		}
+		if launch.Wait != nil {
+			c.add(fmt.Sprintf("#%d wait %s", i, launch.Wait), tag)
 			continue
 		}
 		k := launch.Calls[0].Kernel
@@ -141,6 +157,8 @@ func operandName(p *kernel.Program, a kernel.Access, placed bool) string {
 		name = "out" + strconv.Itoa(b.At)
 	case b.Place == kernel.Scalars:
 		name = "scalars"
+	case placed && b.Place == kernel.HostArena:
+		name = "host@" + strconv.Itoa(b.At)
 	case placed:
 		name = "arena@" + strconv.Itoa(b.At)
 	default:

@@ -77,7 +77,7 @@ func (p *plan) kernels() []*kernelUse {
 	var uses []*kernelUse
 	byName := map[string]*kernelUse{}
 	for _, launch := range p.program().Launches {
-		if launch.Check != nil {
+		if len(launch.Calls) == 0 {
 			continue
 		}
 		k := launch.Calls[0].Kernel

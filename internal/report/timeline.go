@@ -59,6 +59,11 @@ func lifetimes(p *kernel.Program) []block {
 		if launch.Check != nil {
 			use(i, launch.Check.OK, launch.Check.Culprit)
 		}
+		if c := cmp.Or(launch.Start, launch.Wait); c != nil {
+			for _, id := range slices.Concat(c.In, c.Out) {
+				use(i, kernel.Access{Buffer: id})
+			}
+		}
 		for _, call := range launch.Calls {
 			use(i, call.Args...)
 		}

@@ -26,6 +26,14 @@ func (t Tensor) read(use func(io.Reader) error) error {
 	return nil
 }
 
+// Rows returns the part of t that some of its rows are.
+func (t Tensor) Rows(start, count int) Tensor {
+	row := t.size / int64(max(t.Shape[0], 1))
+	t.Shape = append([]int{count}, t.Shape[1:]...)
+	t.offset, t.size = t.offset+int64(start)*row, int64(count)*row
+	return t
+}
+
 // An Entry is a tensor to be written. Its data is asked for only when its turn
 // comes, so that one tensor at a time is in memory.
 type Entry struct {
@@ -33,6 +41,7 @@ type Entry struct {
 	shape       []int
 	size        int64
 	write       func(io.Writer) error
+	copied      bool
 }
 
 // NewEntry is an entry whose row-major, little-endian elements come from write.
@@ -41,7 +50,7 @@ func NewEntry(name, dtype string, shape []int, write func(io.Writer) error) Entr
 	for _, n := range shape {
 		size *= int64(n)
 	}
-	return Entry{name, dtype, shape, size, write}
+	return Entry{name, dtype, shape, size, write, false}
 }
 
 // Copy is an entry with t's name, dtype and bytes.
@@ -51,8 +60,23 @@ func Copy(t Tensor) Entry {
 			_, err := io.CopyN(w, r, t.size)
 			return err
 		})
-	}}
+	}, true}
 }
 
 // WriteTo writes the entry's elements, as a file would hold them.
 func (e Entry) WriteTo(w io.Writer) (int64, error) { return e.size, e.write(w) }
+
+// IsCopy reports whether [Copy] made e.
+func (e Entry) IsCopy() bool { return e.copied }
+
+// After returns an entry that calls first when its turn comes, and then writes e.
+func (e Entry) After(first func() error) Entry {
+	write := e.write
+	e.write = func(w io.Writer) error {
+		if err := first(); err != nil {
+			return err
+		}
+		return write(w)
+	}
+	return e
+}

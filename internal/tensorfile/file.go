@@ -7,6 +7,7 @@ import (
 
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // A File is a safetensors file that is to hold certain tensors and no others.
@@ -36,6 +37,8 @@ type Wanted struct {
 	Shape    []int
 	DType    tensor.DType
 	AnyFloat bool // if DType is a float, another will do
+	// Sharding, if set, asks for this rank's part alone. Shape is still that of the whole.
+	Sharding *trace.Sharding
 }
 
 // Take returns some of the file's tensors, in their stored dtypes. It checks them all before it reads any.
@@ -71,7 +74,7 @@ func (f *File) claim(wanted []Wanted) ([][]safetensors.Tensor, error) {
 			if err := f.check(stored, w); err != nil {
 				return nil, err
 			}
-			found[i] = append(found[i], stored)
+			found[i] = append(found[i], OwnRows(stored, w.Sharding))
 			delete(f.unclaimed, name)
 		}
 		if found[i] == nil {

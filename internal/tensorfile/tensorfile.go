@@ -83,9 +83,9 @@ func CheckShape(stored safetensors.Tensor, shape []int, reader string) error {
 
 var saving = trace.Cause{Op: "Save", Reason: "Save needs the tensor's value on the host", Hint: "save between steps"}
 
-// Entry returns t as it will be when its turn comes to be written.
+// Entry returns t as it will be when its turn comes to be written. A shard stands for the whole: see [Save].
 func Entry(name string, t *tensor.Tensor) safetensors.Entry {
-	return safetensors.NewEntry(name, dtypeNames[t.DType()], t.Shape(), func(w io.Writer) error { return write(w, name, t) })
+	return safetensors.NewEntry(name, dtypeNames[t.DType()], ShapeOf(t), func(w io.Writer) error { return write(w, name, t) })
 }
 
 // Computed is an entry that exists only while it is written. Compute must return a tensor of its own.
@@ -102,6 +102,12 @@ func write(w io.Writer, name string, t *tensor.Tensor) (err error) {
 	if t.IsShapeOnly() {
 		return fmt.Errorf("tensor %s is shape-only", name)
 	}
-	(*trace.Tensor)(t).Host(saving, func(bytes []byte) { _, err = w.Write(bytes) })
+	(*trace.Tensor)(t).Host(saving, func(bytes []byte) {
+		if s := ShardingOf(t); s != nil && !s.Replicated {
+			err = writeShards(w, name, s, bytes, t.DType())
+		} else {
+			_, err = w.Write(bytes)
+		}
+	})
 	return err
 }

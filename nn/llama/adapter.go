@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/fsdp"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -37,7 +38,7 @@ type peftConfig struct {
 func (m *Model) SaveAdapter(dir string) error {
 	checkpoint, err := m.adapterCheckpoint()
 	if err == nil {
-		err = checkpoint.Save(dir)
+		err = m.write(checkpoint, dir)
 	}
 	if err != nil {
 		return fmt.Errorf("saving to %s: %w", dir, err)
@@ -98,14 +99,17 @@ func (m *Model) adapterCheckpoint() (c safetensors.Checkpoint, err error) {
 // peftEntries stores an adapter as two matrices. For a stack of n, the rows of A run over [n, rank]
 // and the columns of B over [rank, n].
 func peftEntries(module string, l *nn.LoRA) []safetensors.Entry {
-	rank, in, out := l.A.Dim(-2), l.A.Dim(-1), l.B.Dim(-2)
-	n := l.A.Len() / (rank * in)
+	a, b := tensorfile.ShapeOf(l.A), tensorfile.ShapeOf(l.B)
+	n, rank, in, out := 1, a[len(a)-2], a[len(a)-1], b[len(b)-2]
+	if len(a) > 2 {
+		n = a[0]
+	}
 	return []safetensors.Entry{
 		tensorfile.Computed(peftPrefix+module+".lora_A.weight", tensor.F32, []int{n * rank, in}, func() *tensor.Tensor {
-			return l.A.To(tensor.F32).Reshape(n*rank, in).Clone()
+			return fsdp.Whole(l.A).To(tensor.F32).Reshape(n*rank, in).Clone()
 		}),
 		tensorfile.Computed(peftPrefix+module+".lora_B.weight", tensor.F32, []int{out, rank * n}, func() *tensor.Tensor {
-			return l.B.To(tensor.F32).Reshape(n, out, rank).Permute(1, 2, 0).Reshape(out, rank*n).Clone()
+			return fsdp.Whole(l.B).To(tensor.F32).Reshape(n, out, rank).Permute(1, 2, 0).Reshape(out, rank*n).Clone()
 		}),
 	}
 }

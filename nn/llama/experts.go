@@ -1,6 +1,7 @@
 package llama
 
 import (
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -104,7 +105,12 @@ func (l *expertLinear) SetProducts(products []nn.Product) { l.products = product
 func (l *expertLinear) delta() *tensor.Tensor { return l.adapter.Delta().Transpose(1, 2) }
 
 func (l *expertLinear) AddLoRA(c nn.LoRAConfig) {
-	l.adapter = nn.NewLoRA(l.weight.Freeze().Transpose(1, 2), c)
+	// Only the shape counts, and a shard's would leave out the other ranks' experts.
+	like := tensor.Zeros
+	if l.weight.Freeze().IsShapeOnly() {
+		like = tensor.ShapeOnly
+	}
+	l.adapter = nn.NewLoRA(like(l.weight.DType(), tensorfile.ShapeOf(l.weight)...).Transpose(1, 2), c)
 }
 
 func (l *expertLinear) MergeLoRA() {

@@ -12,6 +12,7 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 const (
@@ -36,7 +37,9 @@ type origin struct {
 //
 // Every name and shape is checked before any weight is read. Tensors that the text
 // model does not use, such as a vision model's, stay on the disk until [Model.Save].
-func Load(dir string) (*Model, error) {
+func Load(dir string) (*Model, error) { return loadFolder(dir, false) }
+
+func loadFolder(dir string, sharded bool) (*Model, error) {
 	c, err := ReadConfig(dir)
 	if err != nil {
 		return nil, err
@@ -45,12 +48,17 @@ func Load(dir string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := loader{origin: origin{dir: dir}, stored: stored}
+	l := loader{origin: origin{dir: dir}, stored: stored, sharded: sharded}
 	var m *Model
-	if len(stored) == 0 {
+	switch {
+	case len(stored) > 0:
+		if m, err = l.load(c); err != nil {
+			return nil, err
+		}
+	case sharded:
+		m = NewSharded(c)
+	default:
 		m = New(c)
-	} else if m, err = l.load(c); err != nil {
-		return nil, err
 	}
 	m.origin = l.origin
 	m.origin.dir, err = filepath.Abs(dir)
@@ -60,7 +68,8 @@ func Load(dir string) (*Model, error) {
 // A loader matches a checkpoint's tensors to a model's weights.
 type loader struct {
 	origin
-	stored map[string]safetensors.Tensor
+	stored  map[string]safetensors.Tensor
+	sharded bool
 }
 
 func (l *loader) load(c *Config) (*Model, error) {
@@ -71,13 +80,16 @@ func (l *loader) load(c *Config) (*Model, error) {
 	m := build(c, func(name string, shape []int) *tensor.Tensor {
 		var weight *tensor.Tensor
 		if err == nil {
-			weight, err = l.read(name)
+			weight, err = l.read(name, shape)
 		}
 		if err != nil {
 			return tensor.ShapeOnly(c.dtype, shape...)
 		}
 		return weight
 	})
+	if l.sharded && err == nil {
+		m.Shard()
+	}
 	return m, err
 }
 
@@ -136,10 +148,18 @@ func checkWeight(t safetensors.Tensor, shape []int) error {
 	return tensorfile.CheckShape(t, shape, configName)
 }
 
-func (l *loader) read(name string) (*tensor.Tensor, error) {
+func (l *loader) read(name string, shape []int) (*tensor.Tensor, error) {
+	var s *trace.Sharding
+	if l.sharded {
+		s = &trace.Sharding{Shape: shape}
+	}
 	var copies []safetensors.Tensor
 	for _, alias := range l.storedAs[name] {
-		copies = append(copies, l.stored[alias])
+		copies = append(copies, tensorfile.OwnRows(l.stored[alias], s))
 	}
-	return tensorfile.ReadTied(copies...)
+	weight, err := tensorfile.ReadTied(copies...)
+	if err == nil {
+		(*trace.Tensor)(weight).SetSharding(s)
+	}
+	return weight, err
 }

@@ -51,6 +51,7 @@ func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 		layer.AddLoRA(c)
 	}
 	m.lora, m.params = c, nn.Parameters(m)
+	m.reshard()
 	return nil
 }
 
@@ -58,10 +59,12 @@ func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 // them. The model then computes what it did without dropout. Its weights stay frozen,
 // and keep their dtype. [Model.Save] needs no merge, and rounds less.
 func (m *Model) MergeLoRA() {
-	for _, layer := range m.adaptableLayers() {
-		layer.MergeLoRA()
+	layers := m.adaptableLayers()
+	for _, name := range slices.Sorted(maps.Keys(layers)) { // in the same order on all ranks
+		layers[name].MergeLoRA()
 	}
 	m.lora, m.params = nn.LoRAConfig{}, nn.Parameters(m)
+	m.reshard()
 }
 
 // deltas has, for each adapted weight, a function that computes what its adapter adds to it.

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/fsdp"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -30,6 +31,7 @@ type Model struct {
 	layers nn.Group         // every layer that has weights of its own, by its checkpoint name
 	params []*tensor.Tensor // those of layers, listed once rather than at every step
 	lora   nn.LoRAConfig    // of the layers' adapters, or zero
+	units  []*fsdp.Unit     // the embedding's, each block's and the head's, or nil
 	origin origin
 }
 
@@ -59,7 +61,10 @@ func build(c *Config, weights weightSource) *Model {
 		m.head = b.linear(headName, c.hidden, c.vocab, false)
 	}
 	for i, layer := range c.layers {
-		m.blocks = append(m.blocks, b.block(fmt.Sprintf("model.layers.%d", i), layer).forward)
+		blk := b.block(fmt.Sprintf("model.layers.%d", i), layer)
+		m.blocks = append(m.blocks, func(x *tensor.Tensor, at Positions) *tensor.Tensor {
+			return m.inUnit(1+i, func() *tensor.Tensor { return blk.forward(x, at) })
+		})
 	}
 	m.dtype, m.params = m.embedding.Weight.DType(), nn.Parameters(m)
 	return m
@@ -68,7 +73,7 @@ func build(c *Config, weights weightSource) *Model {
 // Forward maps token ids [batch, seq] to logits [batch, seq, vocabulary] for the
 // token that follows each.
 func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor {
-	x := m.embedding.Forward(ids).To(m.dtype)
+	x := m.inUnit(0, func() *tensor.Tensor { return m.embedding.Forward(ids).To(m.dtype) })
 	if pad := m.config.padID; pad >= 0 {
 		x = tensor.Where(ids.Eq(tensor.Scalar(pad)).Unsqueeze(-1), x.Detach(), x)
 	}
@@ -76,7 +81,7 @@ func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor {
 	for _, block := range m.blocks {
 		x = block(x, at)
 	}
-	return m.head.Forward(m.norm.Forward(x))
+	return m.inUnit(1+len(m.blocks), func() *tensor.Tensor { return m.head.Forward(m.norm.Forward(x)) })
 }
 
 // WrapBlocks replaces each block with what wrap makes of it: a compiled version,

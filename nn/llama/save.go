@@ -12,6 +12,7 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // shardBytes is the size past which transformers, too, splits a checkpoint.
@@ -55,12 +56,19 @@ type dtypeRule func(weight *tensor.Tensor, trained bool) tensor.DType
 func (m *Model) save(dir string, rule dtypeRule) error {
 	checkpoint, err := m.checkpoint(rule)
 	if err == nil {
-		err = checkpoint.Save(dir)
+		err = m.write(checkpoint, dir)
 	}
 	if err != nil {
 		return fmt.Errorf("saving to %s: %w", dir, err)
 	}
 	return nil
+}
+
+func (m *Model) write(c safetensors.Checkpoint, dir string) error {
+	return tensorfile.Save(m.params, c.Entries, func(entries []safetensors.Entry) error {
+		c.Entries = entries
+		return c.Save(dir)
+	})
 }
 
 func (m *Model) checkpoint(rule dtypeRule) (c safetensors.Checkpoint, err error) {
@@ -109,11 +117,14 @@ func weightEntry(name string, weight *tensor.Tensor, dtype tensor.DType, delta f
 	if delta == nil && dtype == weight.DType() {
 		return tensorfile.Entry(name, weight)
 	}
-	return tensorfile.Computed(name, dtype, weight.Shape(), func() *tensor.Tensor {
-		if delta == nil {
-			return weight.To(dtype)
+	return tensorfile.Computed(name, dtype, tensorfile.ShapeOf(weight), func() *tensor.Tensor {
+		value := weight
+		if delta != nil {
+			value = delta().AddInPlace(weight)
 		}
-		return delta().AddInPlace(weight).To(dtype)
+		value = value.To(dtype)
+		(*trace.Tensor)(value).SetSharding(tensorfile.ShardingOf(weight))
+		return value
 	})
 }
 

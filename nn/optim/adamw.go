@@ -35,6 +35,7 @@ func NewAdamW(params []*tensor.Tensor, lr float64) *AdamW {
 // Step updates each parameter that has a gradient.
 func (o *AdamW) Step() {
 	tensor.NoGrad(func() {
+		vote(o.params)
 		o.steps.advance(o.params)
 		shared := map[tensor.DType]correction{}
 		for i, p := range o.params {

@@ -14,7 +14,9 @@ package optim
 
 import (
 	"math"
+	"slices"
 
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -38,14 +40,18 @@ func ScaleGrads(params []*tensor.Tensor, factor float64) {
 
 // ClipGradNorm scales the gradients down together, so that their L2 norm is at
 // most limit. It returns the norm that they had before, as a rank-0 tensor: F32,
-// or F64 if a gradient is.
+// or F64 if a gradient is. With sharded parameters it is the norm over all ranks.
 func ClipGradNorm(params []*tensor.Tensor, limit float64) (norm *tensor.Tensor) {
 	const eps = 1e-6 // PyTorch's guard against a norm of zero
 	grads := gradients(params)
 	tensor.NoGrad(func() {
-		total := tensor.Scalar(0.0)
-		for _, g := range grads {
-			total = total.Add(wide(g).Square().Sum())
+		var total *tensor.Tensor
+		if slices.ContainsFunc(params, isShard) {
+			shards := sumOfSquares(gradients(slices.DeleteFunc(slices.Clone(params), func(p *tensor.Tensor) bool { return !isShard(p) })))
+			total = sumOfSquares(gradients(slices.DeleteFunc(slices.Clone(params), isShard)))
+			total = total.Add((*tensor.Tensor)(trace.AllReduce((*trace.Tensor)(shards))[0]))
+		} else {
+			total = sumOfSquares(grads)
 		}
 		norm = total.Sqrt()
 		if math.IsInf(limit, 1) {
@@ -57,6 +63,26 @@ func ClipGradNorm(params []*tensor.Tensor, limit float64) (norm *tensor.Tensor) 
 		}
 	})
 	return norm
+}
+
+func sumOfSquares(grads []*tensor.Tensor) *tensor.Tensor {
+	total := tensor.Scalar(0.0)
+	for _, g := range grads {
+		total = total.Add(wide(g).Square().Sum())
+	}
+	return total
+}
+
+func isShard(p *tensor.Tensor) bool {
+	s := tensorfile.ShardingOf(p)
+	return s != nil && !s.Replicated
+}
+
+// vote has the ranks that hold these parameters between them take a step all together, or not at all.
+func vote(params []*tensor.Tensor) {
+	if slices.ContainsFunc(params, func(p *tensor.Tensor) bool { return tensorfile.ShardingOf(p) != nil }) {
+		trace.Vote()
+	}
 }
 
 func gradients(params []*tensor.Tensor) []*tensor.Tensor {
@@ -95,11 +121,17 @@ type averages []*tensor.Tensor
 func (a averages) of(i int, p *tensor.Tensor) *tensor.Tensor {
 	switch {
 	case a[i] == nil && p.IsShapeOnly():
-		a[i] = tensor.ShapeOnly(stateType(p), p.Shape()...)
+		a[i] = shardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...))
 	case a[i] == nil:
-		a[i] = tensor.Zeros(stateType(p), p.Shape()...)
+		a[i] = shardedLike(p, tensor.Zeros(stateType(p), p.Shape()...))
 	case a[i].DType() != stateType(p):
 		trace.Failf("Step: parameter %d is now %s, but its state is %s; make a new optimizer", i, p.DType(), a[i].DType())
 	}
 	return a[i]
+}
+
+// shardedLike returns state, which is divided among the ranks and offloaded if p is.
+func shardedLike(p, state *tensor.Tensor) *tensor.Tensor {
+	(*trace.Tensor)(state).SetSharding(tensorfile.ShardingOf(p))
+	return state
 }

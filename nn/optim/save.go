@@ -47,7 +47,8 @@ func (o *SGD) state() state {
 }
 
 // Save writes the optimizer's fields and state, but not its parameters, to a safetensors
-// file. The file appears whole or not at all, and replaces any that is there.
+// file. The file appears whole or not at all, and replaces any that is there. With sharded
+// parameters all ranks must call it, and rank 0 writes a file that any number of ranks can load.
 func (o *AdamW) Save(path string) error { return o.state().save(path) }
 
 // Load sets the optimizer's fields and state from a file that [AdamW.Save] wrote, in this
@@ -90,7 +91,8 @@ func (s state) save(path string) error {
 		}
 	}
 	entries = append(entries, tensorfile.Entry(startedName, tensor.FromSlice(started)))
-	if err := safetensors.WriteFile(path, entries, metadata); err != nil {
+	write := func(entries []safetensors.Entry) error { return safetensors.WriteFile(path, entries, metadata) }
+	if err := tensorfile.Save(s.params, entries, write); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
 	}
 	return nil
@@ -137,8 +139,10 @@ func (s state) plan(started []bool) (wanted []tensorfile.Wanted, places []func(*
 	for _, name := range slices.Sorted(maps.Keys(s.averages)) {
 		for i, p := range s.params {
 			if started[i] {
-				wanted = append(wanted, tensorfile.Wanted{Names: []string{averageName(i, name)}, Shape: p.Shape(), DType: stateType(p)})
-				places = append(places, func(t *tensor.Tensor) { s.averages[name][i] = t })
+				wanted = append(wanted, tensorfile.Wanted{
+					Names: []string{averageName(i, name)}, Shape: tensorfile.ShapeOf(p), DType: stateType(p), Sharding: tensorfile.ShardingOf(p),
+				})
+				places = append(places, func(t *tensor.Tensor) { s.averages[name][i] = shardedLike(p, t) })
 			}
 		}
 	}

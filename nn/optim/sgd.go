@@ -23,6 +23,7 @@ func NewSGD(params []*tensor.Tensor, lr float64) *SGD {
 // Step updates each parameter that has a gradient.
 func (o *SGD) Step() {
 	tensor.NoGrad(func() {
+		vote(o.params)
 		o.taken.AddInPlace(tensor.Scalar(1))
 		for i, p := range o.params {
 			if p.Grad() == nil {

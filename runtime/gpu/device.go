@@ -19,6 +19,8 @@ type Device struct {
 	staging *ring
 	heaps   [spaces]*heap
 	arenas  [spaces]*Block
+
+	transport Transport // or nil
 }
 
 // Space is a kind of memory that kernels can reach.

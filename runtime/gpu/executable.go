@@ -49,7 +49,7 @@ func (d *Device) NewExecutable(s *Schedule, functions map[string]driver.Function
 // Run adds the program to the stream. It waits for the device only if there are checks, once, at the
 // end; the error of one that failed is a *graph.Failure.
 func (e *Executable) Run(args Arguments) error {
-	if len(e.Grids) == 0 {
+	if len(e.Grids) == 0 && len(e.meetings) == 0 {
 		return nil
 	}
 	var copies []*Block
@@ -178,6 +178,9 @@ func (e *Executable) upload(scalars []graph.Bits) error {
 }
 
 func (e *Executable) start() error {
+	if len(e.meetings) > 0 {
+		return e.launchAndMeet()
+	}
 	if !e.ran || len(e.Grids) == 1 {
 		e.ran = true
 		return e.launchAll()

@@ -23,6 +23,7 @@ type Schedule struct {
 	scalarBytes int
 	regions     []region
 	checks      []kernel.Launch // by number, from 1
+	meetings    []meeting
 }
 
 // Grid is one launch of an entry.
@@ -73,6 +74,10 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 		if launch.Check != nil {
 			b.checks = append(b.checks, launch)
 			b.add(ptx.BindCheck(launch.Check, len(b.checks)), launch)
+			continue
+		}
+		if len(launch.Calls) == 0 {
+			b.meet(launch)
 			continue
 		}
 		binding := target.Bind(launch.Calls)

@@ -1,0 +1,171 @@
+package graph
+
+import "slices"
+
+// This file defines the operations that all ranks perform together. Each takes any number of parts,
+// of any dtypes, and gives a tuple with a result for each: one collective carries a whole block's
+// weights, and none of them is copied into a bucket first. Text names it in errors. Every rank must
+// run the same collectives in the same order, so none is merged with another, or dropped for want of
+// a use. The exception is one that a backward pass would only repeat: see [Regather].
+
+// Regather says whether a backward pass repeats an all_gather that has a recompute tag. It is the
+// operation's Offset.
+type Regather int
+
+// The choices.
+const (
+	RegatherIfNeeded Regather = iota // if the backward pass reads a result
+	RegatherAlways
+	RegatherNever // to read one is an error
+)
+
+// ToHost, as the Offset of an unshard or of the reduction that is its gradient, says that a GPU should
+// keep the reduction's results in host memory.
+const ToHost = 1
+
+func init() {
+	// all_gather joins the parts of Index ranks along their first dimension, in the order of the ranks.
+	table[AllGather] = collective("all_gather", Valid,
+		func(n *Node, part Type) Type { return withRows(part, part.Shape[0]*n.Index) },
+		func(b *Builder, n *Node, gs []*Node) []*Node {
+			return b.Collective(ReduceScatter, Attr{Index: n.Index, Text: n.Text}, gs...)
+		})
+
+	// reduce_scatter sums the parts of Index ranks, and gives each rank its equal share of the rows.
+	table[ReduceScatter] = collective("reduce_scatter", numbers,
+		func(n *Node, part Type) Type { return withRows(part, part.Shape[0]/n.Index) },
+		func(b *Builder, n *Node, gs []*Node) []*Node {
+			return b.Collective(AllGather, Attr{Index: n.Index, Text: n.Text}, gs...)
+		})
+
+	unchanged := func(_ *Node, part Type) Type { return part }
+
+	// all_reduce gives every rank the sum of all ranks' parts, and all_max their maximum, which is NaN
+	// if any is. The latter passes no gradient.
+	table[AllReduce] = collective("all_reduce", numbers, unchanged,
+		func(b *Builder, n *Node, gs []*Node) []*Node {
+			return b.Collective(AllReduce, Attr{Text: n.Text}, gs...)
+		})
+	table[AllMax] = collective("all_max", numbers, unchanged, nil)
+
+	// broadcast, run on rank Offset, gives the parts of rank Index.
+	table[Broadcast] = collective("broadcast", Valid, unchanged, func(b *Builder, n *Node, gs []*Node) []*Node {
+		sums := b.Collective(AllReduce, Attr{Text: n.Text}, gs...)
+		for i, sum := range sums {
+			if n.Offset != n.Index {
+				sums[i] = b.Const(sum.Type, 0)
+			}
+		}
+		return sums
+	})
+
+	// unshard(wholes..., shards...) is a tuple of the wholes, whose gradients are summed over the ranks
+	// and flow to the shards. So a weight may be gathered in any form, and its gradient is still reduced
+	// in its own dtype. Each shard is this rank's rows among Index ranks, as [ShardRows] cuts them, or
+	// with an Index of 0 a replica.
+	table[Unshard] = definition{
+		name: "unshard", arity: 2, variadic: true,
+		infer: func(n *Node) (Type, error) {
+			wholes, shards := n.unsharded()
+			return Type{}, need(slices.EqualFunc(wholes, shards, func(whole, shard *Node) bool {
+				if n.Index == 0 || whole.Rank() == 0 || shard.Rank() == 0 {
+					return n.Index == 0 && whole.Is(shard.Type)
+				}
+				return shard.Is(withRows(whole.Type, shard.Shape[0])) && shard.Shape[0] <= ChunkRows(whole.Shape[0], n.Index)
+			}), "takes whole weights, and then a shard of each")
+		},
+		results:   func(n *Node) []Type { return typesOf(n.Args[:len(n.Args)/2]) },
+		gradients: reduceToShards,
+	}
+
+	// vote(rank [] i64) is where the ranks agree that all their checks have held. A pass lowers it.
+	table[Vote] = definition{name: "vote", arity: 1, effect: true, infer: func(n *Node) (Type, error) {
+		return Type{}, need(n.Args[0].Is(Type{DType: I64}), "takes one i64")
+	}}
+}
+
+// collective defines an operation from the type that it gives one part, and from its gradient rule for
+// the parts that are floats.
+func collective(name string, accepts domain, result func(n *Node, part Type) Type, gradients tupleRule) definition {
+	def := definition{
+		name: name, arity: 1, variadic: true, effect: true,
+		infer: func(n *Node) (Type, error) {
+			for _, part := range n.Args {
+				switch {
+				case !accepts(part.DType):
+					return Type{}, need(false, "not defined on "+part.DType.String())
+				case n.Op != AllGather && n.Op != ReduceScatter:
+				case part.Rank() == 0 || n.Index < 1:
+					return Type{}, need(false, "takes tensors that have rows")
+				case n.Op == ReduceScatter && part.Shape[0]%n.Index != 0:
+					return Type{}, need(false, "the ranks cannot have equal shares of the rows of "+typeText(part.Type))
+				}
+			}
+			return Type{}, nil
+		},
+		results: func(n *Node) []Type {
+			types := typesOf(n.Args)
+			for i, part := range types {
+				types[i] = result(n, part)
+			}
+			return types
+		},
+	}
+	if gradients != nil {
+		def.gradients = func(b *Builder, n *Node, gs []*Node) []*Node {
+			found := gradients(b, n, slices.DeleteFunc(slices.Clone(gs), func(g *Node) bool { return g == nil }))
+			grads := make([]*Node, len(gs))
+			for i, g := range gs {
+				if g != nil {
+					grads[i], found = found[0], found[1:]
+				}
+			}
+			return grads
+		}
+	}
+	return def
+}
+
+func (n *Node) unsharded() (wholes, shards []*Node) {
+	return n.Args[:len(n.Args)/2], n.Args[len(n.Args)/2:]
+}
+
+func reduceToShards(b *Builder, n *Node, gs []*Node) []*Node {
+	wholes, shards := n.unsharded()
+	none := make([]*Node, len(wholes))
+	if n.Index == 0 {
+		return append(none, b.Collective(AllReduce, n.Attr, gs...)...)
+	}
+	for i, g := range gs {
+		if missing := ChunkRows(g.Shape[0], n.Index)*n.Index - g.Shape[0]; missing > 0 {
+			gs[i] = b.Concat(0, g, b.Const(withRows(g.Type, missing), 0))
+		}
+	}
+	sums := b.Collective(ReduceScatter, n.Attr, gs...)
+	for i, shard := range shards {
+		sums[i] = b.Narrow(sums[i], 0, 0, shard.Shape[0])
+	}
+	return append(none, sums...)
+}
+
+// Collective appends a collective, and returns its results.
+func (b *Builder) Collective(op Op, attr Attr, parts ...*Node) []*Node {
+	tuple := b.Emit(Node{Op: op, Args: slices.Clone(parts), Attr: attr})
+	results := make([]*Node, len(parts))
+	for i := range results {
+		results[i] = b.Result(tuple, i)
+	}
+	return results
+}
+
+// ChunkRows returns how many rows of a tensor each rank has room for. The last ranks may have fewer.
+func ChunkRows(rows, ranks int) int { return (rows + ranks - 1) / ranks }
+
+// ShardRows returns the rows of a tensor that one rank holds.
+func ShardRows(rows, rank, ranks int) (start, count int) {
+	chunk := ChunkRows(rows, ranks)
+	start = min(rank*chunk, rows)
+	return start, min(chunk, rows-start)
+}
+
+func withRows(t Type, rows int) Type { return Type{t.DType, Resized(t.Shape, 0, rows)} }

@@ -1,0 +1,98 @@
+package ranks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Pending is a collective that has been started.
+type Pending struct {
+	exchange *kernel.Exchange // nil if the rank is leaving
+	in, out  [][]byte
+	failed   bool // the rank is leaving for an error
+
+	done chan struct{}
+	err  error
+}
+
+// Start begins a collective on host memory, given by part. Until it has been waited for, in must not
+// change and out must not be touched. Sums are taken in the order of the ranks, and rounded once, so
+// they have the same bits on every rank and in every run.
+func Start(e *kernel.Exchange, in, out [][]byte) *Pending {
+	w, p := Current(), &Pending{exchange: e, in: in, out: out, done: make(chan struct{})}
+	count(e, w.Size)
+	if w.queue != nil {
+		w.queue <- p
+		return p
+	}
+	if w.Size > 1 {
+		p.err = errors.New("the ranks are only pretended, so no collective can run")
+	}
+	for i := range in {
+		copy(out[i], in[i])
+	}
+	close(p.done)
+	return p
+}
+
+// Agree is [Start] for a collective whose data goes another way, such as between GPUs. It ends once
+// every rank is known to have started the same one.
+func Agree(e *kernel.Exchange) *Pending { return Start(e, nil, nil) }
+
+// Wait returns when the collective has ended. After an error, every later one fails too.
+func (p *Pending) Wait() error {
+	<-p.done
+	return p.err
+}
+
+// Broadcast fills data with the root's.
+func Broadcast(label string, data []byte, root int) error {
+	e := &kernel.Exchange{Op: graph.Broadcast, Label: label, Root: root, Parts: []kernel.Part{{DType: graph.Bool, Len: len(data)}}}
+	return Start(e, [][]byte{data}, [][]byte{data}).Wait()
+}
+
+// Traffic counts collectives, and the bytes that this rank sends for them: see [kernel.Exchange.Sent].
+type Traffic struct{ Count, Bytes int }
+
+var traffic = struct {
+	sync.Mutex
+	byOp map[graph.Op]Traffic
+}{byOp: map[graph.Op]Traffic{}}
+
+func count(e *kernel.Exchange, ranks int) {
+	traffic.Lock()
+	defer traffic.Unlock()
+	t := traffic.byOp[e.Op]
+	traffic.byOp[e.Op] = Traffic{t.Count + 1, t.Bytes + e.Sent(ranks)}
+}
+
+// ReadTraffic returns the process's traffic so far.
+func ReadTraffic() map[graph.Op]Traffic {
+	traffic.Lock()
+	defer traffic.Unlock()
+	return maps.Clone(traffic.byOp)
+}
+
+// OnFirst calls fn on rank 0 alone, and returns once that has. If it fails, the other ranks get an
+// [ErrElsewhere].
+func OnFirst(fn func() error) (err error) {
+	failed := []byte{0}
+	if Current().Rank == 0 {
+		if err = fn(); err != nil {
+			failed[0] = 1
+		}
+	}
+	if Current().Size == 1 {
+		return err
+	}
+	if lost := Broadcast("rank 0's outcome", failed, 0); err != nil || failed[0] == 0 {
+		return cmp.Or(err, lost)
+	}
+	return fmt.Errorf("%w: rank 0", ErrElsewhere)
+}

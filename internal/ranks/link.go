@@ -1,0 +1,89 @@
+package ranks
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/mpi"
+)
+
+// link is the connection to the other ranks. It belongs to the goroutine that serves the queue.
+type link struct {
+	job           *mpi.World
+	broken        error // once ranks have disagreed, nothing says which of their collectives belong together
+	left          bool
+	send, receive []byte
+}
+
+func (l *link) serve(queue <-chan *Pending) {
+	for p := range queue {
+		if l.broken == nil {
+			l.broken = l.agree(p)
+		}
+		if l.broken == nil && p.in != nil {
+			l.broken = l.transfer(p.exchange, p.in, p.out)
+		}
+		p.err = l.broken
+		switch {
+		case p.exchange != nil:
+		case l.left:
+			p.err = nil
+		default:
+			p.err = errors.Join(p.err, l.job.Finalize())
+			l.left, l.broken = true, errors.New("this rank has left the job")
+		}
+		close(p.done)
+	}
+}
+
+// An intent is what a rank is about to do: a hash of it all, and as much of a description as fits.
+const hashBytes, intentBytes = 8, 128
+
+const leaving, failing = "its end", "an error"
+
+func intentOf(p *Pending) []byte {
+	text, whole := leaving, leaving
+	switch e := p.exchange; {
+	case e != nil:
+		text = fmt.Sprintf("%s (%d bytes)", e, e.Bytes())
+		whole = fmt.Sprint(text, e.Root, e.Parts)
+	case p.failed:
+		text, whole = failing, failing
+	}
+	intent := make([]byte, intentBytes)
+	binary.LittleEndian.PutUint64(intent, hashOf(whole))
+	copy(intent[hashBytes:], text)
+	return intent
+}
+
+// agree returns an error, on every rank, unless all are about to do the same.
+func (l *link) agree(p *Pending) error {
+	all := make([]byte, intentBytes*l.job.Size)
+	if err := l.job.Meet(intentOf(p), all); err != nil {
+		return err
+	}
+	intents := slices.Collect(slices.Chunk(all, intentBytes))
+	textOf := func(intent []byte) string { return string(bytes.TrimRight(intent[hashBytes:], "\x00")) }
+	if failed := slices.IndexFunc(intents, func(intent []byte) bool { return textOf(intent) == failing }); failed == l.job.Rank {
+		return errors.New("this rank has failed")
+	} else if failed >= 0 {
+		return fmt.Errorf("%w: rank %d", ErrElsewhere, failed)
+	}
+	other := slices.IndexFunc(intents, func(intent []byte) bool { return !bytes.Equal(intent, intents[0]) })
+	if other < 0 {
+		return nil
+	}
+	err := fmt.Errorf("the ranks are out of step: rank 0 has come to %s, and rank %d to %s; "+
+		"all must run the same units and collectives, compiled alike and in one order", textOf(intents[0]), other, textOf(intents[other]))
+	startsWith := func(op graph.Op) bool {
+		return bytes.HasPrefix(intents[0][hashBytes:], []byte(op.String())) || bytes.HasPrefix(intents[other][hashBytes:], []byte(op.String()))
+	}
+	if startsWith(graph.AllGather) && startsWith(graph.ReduceScatter) {
+		return fmt.Errorf("%w; if only some need a unit's weights in the backward pass, call SetUnshardInBackward(true)", err)
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package tensorfile
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// This file moves sharded tensors, which files hold whole. No rank ever has more of one than two shards.
+
+// ShardingOf returns nil unless t is a shard or a replica.
+func ShardingOf(t *tensor.Tensor) *trace.Sharding { return (*trace.Tensor)(t).Sharding() }
+
+// ShapeOf returns the shape that t has in a file.
+func ShapeOf(t *tensor.Tensor) []int { return slices.Clone((*trace.Tensor)(t).WholeShape()) }
+
+// OwnRows returns this rank's part of a stored tensor of the shape s.Shape, or with a nil s all of it.
+func OwnRows(stored safetensors.Tensor, s *trace.Sharding) safetensors.Tensor {
+	if s == nil || s.Replicated {
+		return stored
+	}
+	stored.Shape = s.Stacked()
+	return stored.Rows(s.Rows(ranks.Current().Rank))
+}
+
+// writeShards writes each rank's rows in turn, given this rank's. All ranks must call it. A write that
+// fails does not stop it, since the others would be left waiting.
+func writeShards(w io.Writer, name string, s *trace.Sharding, own []byte, dtype tensor.DType) (failed error) {
+	world, rowBytes := ranks.Current(), graph.Len(s.Stacked()[1:])*dtype.Size()
+	var other []byte
+	for rank := range world.Size {
+		shard := own
+		if _, rows := s.Rows(rank); rank != world.Rank {
+			other = slices.Grow(other[:0], rows*rowBytes)[:rows*rowBytes]
+			shard = other
+		}
+		if err := ranks.Broadcast(name, shard, rank); err != nil {
+			return err
+		}
+		if failed == nil {
+			_, failed = w.Write(shard)
+		}
+	}
+	return failed
+}
+
+// Save calls write with the entries. If any of the weights is sharded, all ranks must call it with the
+// same entries: rank 0 alone then writes, and the others send it their rows of each entry as it asks for
+// them. Its error is theirs too.
+func Save(weights []*tensor.Tensor, entries []safetensors.Entry, write func([]safetensors.Entry) error) error {
+	world := ranks.Current()
+	if world.Size == 1 || !slices.ContainsFunc(weights, func(t *tensor.Tensor) bool { return ShardingOf(t) != nil }) {
+		return write(entries)
+	}
+	// ask tells all ranks rank 0's i, which is past the entries when it has done.
+	ask := func(i int) (int, error) {
+		word := binary.LittleEndian.AppendUint64(nil, uint64(i))
+		err := ranks.Broadcast("the next tensor to save", word, 0)
+		return int(binary.LittleEndian.Uint64(word)), err
+	}
+	if world.Rank > 0 {
+		for {
+			i, err := ask(0)
+			if err == nil && i >= len(entries) {
+				return ranks.OnFirst(nil)
+			}
+			if err == nil && !entries[i].IsCopy() {
+				_, err = entries[i].WriteTo(io.Discard)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	asking := make([]safetensors.Entry, len(entries))
+	for i, entry := range entries {
+		asking[i] = entry.After(func() error {
+			_, err := ask(i)
+			return err
+		})
+	}
+	failed := write(asking)
+	_, err := ask(len(entries))
+	return ranks.OnFirst(func() error { return cmp.Or(failed, err) })
+}

@@ -1,0 +1,123 @@
+package fsdp
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// A Unit is weights that are gathered together, and whose gradients are reduced together: usually one
+// block of a model. It is not safe for concurrent use.
+type Unit struct {
+	label      string // tells it from the others in the ranks' collectives, and in errors
+	weights    []*trace.Tensor
+	replicated bool
+
+	keepGathered bool
+	regather     graph.Regather
+	exact        []*trace.Tensor // gathered in their own dtype, even under Autocast
+}
+
+var units atomic.Int64
+
+// Shard leaves each rank with its own rows of m's float weights, frozen or not, and returns their unit.
+// It passes over the weights of the inner units. One that is tied to another unit's is gathered by both.
+//
+// The weights' pointers stay good, and from now on stand for the shards, but for within [Unit.Run]. Of R
+// rows among N ranks each holds ⌈R/N⌉, so the last ranks may have fewer, or none. Optimizers, clipping
+// and saving know this. A saved file holds whole tensors, and any number of ranks can load it.
+//
+// Call it on all ranks in the same order, outside compiled functions, and before making the optimizer.
+func Shard(m nn.Module, inner ...*Unit) *Unit {
+	u := newUnit("Shard", m, inner, false)
+	for _, w := range u.weights {
+		if w.Sharding() == nil {
+			s, whole := &trace.Sharding{Shape: w.Shape()}, *w
+			w.Replace(w.OwnRows(s))
+			w.SetSharding(s)
+			whole.Free()
+		}
+	}
+	return u
+}
+
+// Replicate is [Shard] for plain data parallelism. Every rank keeps all the weights, which start as rank
+// 0's. Nothing is gathered, and the gradients are all-reduced.
+func Replicate(m nn.Module, inner ...*Unit) *Unit {
+	u := newUnit("Replicate", m, inner, true)
+	trace.NoGrad(func() {
+		for i, value := range trace.Collective("Replicate", graph.Broadcast, graph.Attr{Offset: Rank(), Text: u.label}, u.weights...) {
+			w := u.weights[i]
+			(*tensor.Tensor)(w).CopyFrom((*tensor.Tensor)(value))
+			value.Free()
+			w.SetSharding(&trace.Sharding{Shape: w.Shape(), Replicated: true})
+		}
+	})
+	return u
+}
+
+func newUnit(op string, m nn.Module, inner []*Unit, replicated bool) *Unit {
+	world()
+	if trace.IsRecording() {
+		trace.Failf("%s: a failed call could not undo it; call it outside the compiled function", op)
+	}
+	u := &Unit{label: fmt.Sprint("unit ", units.Add(1)), replicated: replicated}
+	for name, weight := range nn.NamedParameters(m) {
+		w := operand(op, weight)
+		if !w.DType().IsFloat() || slices.ContainsFunc(inner, func(other *Unit) bool { return slices.Contains(other.weights, w) }) {
+			continue
+		}
+		switch s := w.Sharding(); {
+		case s != nil && s.Replicated != replicated:
+			trace.Failf("%s: %s cannot be both sharded and replicated; name its unit as an inner one", op, name)
+		case s == nil && w.Grad() != nil:
+			trace.Failf("%s: %s has a gradient already", op, name)
+		case !w.IsWhole():
+			trace.Failf("%s: %s is a view of another tensor; tie weights by sharing one *Tensor", op, name)
+		case len(u.weights) == 0:
+			u.label += " (" + name + ", ...)"
+		}
+		u.weights = append(u.weights, w)
+	}
+	return u
+}
+
+// SetReshardAfterForward says whether the gathered weights are freed when [Unit.Run] returns, and gathered
+// again for the backward pass. They are unless this says otherwise, which trades memory for traffic.
+func (u *Unit) SetReshardAfterForward(on bool) { u.keepGathered = !on }
+
+// SetUnshardInBackward says whether the backward pass gathers the weights again. Unless it is called,
+// that depends on whether the pass reads them, as an embedding's does not. With false, reading them is
+// an error. True is for a unit whose branches differ, so that only some ranks would read them.
+func (u *Unit) SetUnshardInBackward(on bool) {
+	if u.regather = graph.RegatherNever; on {
+		u.regather = graph.RegatherAlways
+	}
+}
+
+// KeepPrecision has some of the unit's weights gathered in their own dtype. Within a [tensor.Autocast],
+// other weights of two or more dimensions travel in its dtype, to which products round them anyway.
+func (u *Unit) KeepPrecision(weights ...*tensor.Tensor) {
+	for _, weight := range weights {
+		w := operand("KeepPrecision", weight)
+		if !slices.Contains(u.weights, w) {
+			trace.Failf("KeepPrecision: the tensor is not a weight of %s", u.label)
+		}
+		u.exact = append(u.exact, w)
+	}
+}
+
+// Offload keeps the shards in host memory, and with them their gradients and the state of an optimizer
+// that has yet to take a step. A GPU then holds only the units in use. On the CPU it changes nothing.
+func (u *Unit) Offload() {
+	for _, w := range u.weights {
+		s := *w.Sharding()
+		s.Offloaded = true
+		w.SetSharding(&s)
+	}
+}

@@ -1,0 +1,88 @@
+package llama
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/fsdp"
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
+
+// NewSharded is [New] and then [Model.Shard], but computes only this rank's rows of each weight. They
+// are the rows that one process would draw.
+func NewSharded(c *Config) *Model {
+	m := build(c, ownRows(randomWeights(c.dtype, c.initSpread)))
+	m.Shard()
+	return m
+}
+
+// LoadSharded is [Load] and then [Model.Shard], but reads only this rank's rows of each weight.
+func LoadSharded(dir string) (*Model, error) {
+	if err := fsdp.Join(); err != nil {
+		return nil, err
+	}
+	return loadFolder(dir, true)
+}
+
+// ownRows draws each weight within one graph with its slicing, so that the other rows are never computed.
+func ownRows(whole weightSource) weightSource {
+	fsdp.Size() // which joins the other ranks
+	return func(name string, shape []int) *tensor.Tensor {
+		s := &trace.Sharding{Shape: shape}
+		shard := trace.Region(func() *trace.Tensor { return (*trace.Tensor)(whole(name, shape)).OwnRows(s) })
+		shard.SetSharding(s)
+		return (*tensor.Tensor)(shard)
+	}
+}
+
+// Shard divides the model's weights among the ranks, as [fsdp.Shard] does. The embedding is one unit,
+// each block another, and the output projection with its norm the last. All ranks must then call
+// [Model.Forward], [Model.Save] and the like together. Adding or merging adapters makes new units.
+func (m *Model) Shard() {
+	embedding := fsdp.Shard(nn.Group{embeddingName: m.embedding})
+	embedding.KeepPrecision(m.embedding.Weight)
+	embedding.SetUnshardInBackward(false)
+	m.units = []*fsdp.Unit{embedding}
+
+	for i := range m.blocks {
+		layers, prefix := nn.Group{}, fmt.Sprintf("model.layers.%d.", i)
+		var routers []*tensor.Tensor
+		for name, layer := range m.layers {
+			if !strings.HasPrefix(name, prefix) {
+				continue
+			}
+			if layers[name] = layer; strings.HasSuffix(name, ".router") {
+				routers = nn.Parameters(layer)
+			}
+		}
+		block := fsdp.Shard(layers)
+		block.KeepPrecision(routers...)
+		m.units = append(m.units, block)
+	}
+
+	// The backward pass begins with the head, so freeing its weights would gain nothing.
+	head := fsdp.Shard(nn.Group{headName: m.head, "model.norm": m.norm})
+	head.SetReshardAfterForward(false)
+	m.units = append(m.units, head)
+}
+
+// Units returns those that [Model.Shard] made, in the order in which they run.
+func (m *Model) Units() []*fsdp.Unit { return slices.Clone(m.units) }
+
+// reshard keeps the units, if there are any, in step with the layers.
+func (m *Model) reshard() {
+	if m.units != nil {
+		m.Shard()
+	}
+}
+
+// inUnit returns fn's result, computed with the weights of unit i whole.
+func (m *Model) inUnit(i int, fn func() *tensor.Tensor) *tensor.Tensor {
+	if m.units == nil {
+		return fn()
+	}
+	return m.units[i].Run(fn)
+}

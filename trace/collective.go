@@ -1,0 +1,94 @@
+package trace
+
+import (
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/ranks"
+)
+
+// This file records the operations that all ranks perform together.
+
+// Collective records one collective over several tensors. The name is for errors, and the attributes
+// are those that package graph gives the operation.
+func Collective(name string, op graph.Op, attr graph.Attr, parts ...*Tensor) []*Tensor {
+	if len(parts) == 0 {
+		return nil
+	}
+	r := Begin(name, parts...)
+	return r.results(r.Emit(op, graph.Type{}, attr, r.readAll(parts)...), len(parts))
+}
+
+func (r *Recorder) readAll(tensors []*Tensor) []*graph.Node {
+	r.function.together.Store(true)
+	nodes := make([]*graph.Node, len(tensors))
+	for i, t := range tensors {
+		nodes[i] = r.Read(t)
+	}
+	return nodes
+}
+
+// AllReduce returns the sum over the ranks of each tensor, from one collective.
+func AllReduce(parts ...*Tensor) []*Tensor {
+	return Collective("AllReduce", graph.AllReduce, graph.Attr{}, parts...)
+}
+
+// AllMax is [AllReduce] for the maximum.
+func AllMax(parts ...*Tensor) []*Tensor {
+	return Collective("AllMax", graph.AllMax, graph.Attr{}, parts...)
+}
+
+// GatherRows returns the tensors of which each shard is this rank's rows, given how many rows they
+// have. It is one all-gather, through which no gradient flows.
+func GatherRows(label string, again graph.Regather, shards []*Tensor, rows []int) []*Tensor {
+	size := ranks.Current().Size
+	padded := make([]*Tensor, len(shards))
+	for i, shard := range shards {
+		padded[i] = shard.Detach()
+		if missing := graph.ChunkRows(rows[i], size) - shard.Dim(0); missing > 0 {
+			r := Begin("AllGather", shard)
+			zeros := graph.Type{DType: shard.DType(), Shape: graph.Resized(shard.Shape(), 0, missing)}
+			padded[i] = r.Result(r.Apply(graph.Concat, r.Read(padded[i]), r.Const(zeros, 0)))
+		}
+	}
+	wholes := Collective("AllGather", graph.AllGather, graph.Attr{Index: size, Offset: int(again), Text: label}, padded...)
+	for i, whole := range wholes {
+		wholes[i] = whole.View(whole.Layout().Narrow(0, 0, rows[i]))
+	}
+	return wholes
+}
+
+// Unshard returns the wholes as tensors whose gradients are summed over the ranks, in one collective,
+// and flow to the shards. These must all be sharded alike: see [Sharding].
+func Unshard(label string, wholes, shards []*Tensor) []*Tensor {
+	if len(shards) == 0 {
+		return nil
+	}
+	attr, s := graph.Attr{Text: label}, shards[0].Sharding()
+	if !s.Replicated {
+		attr.Index = ranks.Current().Size
+	}
+	if s.Offloaded {
+		attr.Offset = graph.ToHost
+	}
+	r := Begin("Unshard", wholes...)
+	return r.results(r.Emit(graph.Unshard, graph.Type{}, attr, append(r.readAll(wholes), r.readAll(shards)...)...), len(shards))
+}
+
+// Vote makes a check that has failed on any rank fail on all, before any of them changes a tensor
+// from outside the compiled call. In eager mode, it waits until all ranks have come this far.
+func Vote() {
+	if w := ranks.Current(); w.Size > 1 {
+		r := Begin("Vote")
+		r.function.together.Store(true)
+		r.Apply(graph.Vote, r.Scalar(graph.Type{DType: graph.I64}, graph.Bits(w.Rank)))
+		r.End()
+	}
+}
+
+// checkRegathers fails if a prepared graph's backward pass needs weights that it was told it would not.
+func checkRegathers(g *graph.Graph) {
+	for _, n := range g.Nodes {
+		if n.Op == graph.AllGather && n.Region < 0 && graph.Regather(n.Offset) == graph.RegatherNever && g.Live()[n.ID] {
+			panic(errorAt("Backward: it needs the weights of "+n.Text+", which SetUnshardInBackward(false) says that it does not", n.Pos))
+		}
+	}
+}
