@@ -1,6 +1,8 @@
 package ptx
 
 import (
+	"slices"
+
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -32,13 +34,12 @@ type epilogue struct{ lanes, rows int }
 
 // planEpilogue returns the largest epilogue for c that needs at most some registers, and whether there is one.
 func planEpilogue(c kernel.Call, registers int) (e epilogue, fits bool) {
-	const maxInstructions = 512 // in the unrolled loop
 	p := productOf(c.Kernel)
 	e = epilogue{lanes: 1, rows: warpRows / 2}
-	if p.alignsVectors(c) {
+	if c.Dims[p.n]%stripLanes == 0 && (patch{{p.n, stripLanes}}).aligned(c) {
 		e.lanes = stripLanes
 	}
-	for e.rows > 1 && (p.registers(e) > registers || e.rows*e.lanes*len(p.Body) > maxInstructions) {
+	for e.rows > 1 && (p.registers(e) > registers || e.rows*e.lanes*instructions(p.Kernel) > mostInstructions) {
 		e.rows /= 2
 	}
 	if p.registers(e) > registers {
@@ -47,22 +48,15 @@ func planEpilogue(c kernel.Call, registers int) (e epilogue, fits bool) {
 	return e, true
 }
 
-// alignsVectors reports whether the epilogue can take whole, aligned vectors of all its contiguous operands.
-func (p product) alignsVectors(c kernel.Call) bool {
-	for i, arg := range c.Args {
-		if arg.Strides[p.n] != 1 || !p.InMemory(i) || i == p.Body[p.factors[1].value].Operand {
-			continue
-		}
-		for d, stride := range arg.Strides {
-			if d != p.n && stride%stripLanes != 0 {
-				return false
-			}
-		}
-		if arg.Offset%stripLanes != 0 {
-			return false
+// loads returns the instructions by which the epilogue reads memory. In a call from [withFactors], those are
+// the ones after the sum.
+func (p product) loads() (loads []kernel.Value) {
+	for v := p.sum; int(v) < len(p.Body); v++ {
+		if p.Body[v].Op == graph.Input {
+			loads = append(loads, v)
 		}
 	}
-	return c.Dims[p.n]%stripLanes == 0
+	return loads
 }
 
 // registers estimates what an epilogue needs: each operand's address and stride, the loads of all its
@@ -93,34 +87,53 @@ func (p product) registers(e epilogue) int {
 	return 4*(len(p.Operands)-2) + e.lanes*(e.rows*loaded+2*peak)
 }
 
+// ofWarp returns the part of a tile that starts at a warp's first row.
+func (at tile) ofWarp(warp codegen.Value) tile {
+	at.row = at.row.Add(warp.Times(warpRows).Convert(at.row.Elem))
+	return at
+}
+
+// corner returns the first point of a tile, with its operands read anew so that no register holds them meanwhile.
+func (t *thread) corner(p product, at tile) *site {
+	s := t.args().site(p.Kernel)
+	for d, index := range at.batch {
+		s = s.at(d, index)
+	}
+	return s.at(p.m, at.row).at(p.n, at.column)
+}
+
+// extent returns the rows and the columns of a warp's part of a tile, as i32. There may be no rows.
+func (t *thread) extent(p product, at tile, columns int) (height, width codegen.Value) {
+	upTo := func(limit int, begin, end codegen.Value) codegen.Value {
+		return end.Convert(begin.Elem).Sub(begin).Min(begin.Const(float64(limit))).Convert(codegen.I32)
+	}
+	return upTo(warpRows, at.row, at.rowEnd), upTo(columns, at.column, t.args().site(p.Kernel).size(p.n))
+}
+
 // finish applies the epilogue to a warp's rows of a tile, given deposit, which writes the sums of the ith
 // strip. The strips of all the tile's warps start at an address.
 func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strips codegen.Value, deposit func(i int, to strip)) {
-	dims, _ := t.args().call(p.Kernel)
-	upTo := func(limit int, begin, end codegen.Value) codegen.Value {
-		return end.Sub(begin).Min(end.Const(float64(limit))).Convert(codegen.I32)
-	}
-	at.row = at.row.Add(warp.Times(warpRows).Convert(at.row.Elem))
-	rows, width := upTo(warpRows, at.row, at.rowEnd), upTo(columns, at.column, dims[p.n].Convert(at.column.Elem))
-	sums := strip{strips.Add(warp.Times(stripBytes))}
+	at, sums := at.ofWarp(warp), strip{strips.Add(warp.Times(stripBytes))}
+	height, width := t.extent(p, at, columns)
 	half, place := t.index().Shr(t.i32(4)).And(t.i32(1)), t.index().And(t.i32(halfWarp-1))
-
-	t.If(rows.Gt(t.i32(0)), func() {
+	t.If(height.Gt(t.i32(0)), func() {
 		t.forRange(t.i32(0), width, stripColumns, func(left codegen.Value) {
 			for i := range columns / stripColumns {
 				t.If(left.Eq(t.i32(i*stripColumns)), func() { deposit(i, sums) })
 			}
 			t.syncWarp()
-			t.forRange(t.i32(0), t.i32(stripColumns), halfWarp*e.lanes, func(first codegen.Value) {
-				column := first.Add(place.Times(e.lanes))
-				t.If(left.Add(column).Lt(width), func() {
-					t.forRange(half, rows, 2*e.rows, func(row codegen.Value) {
-						_, body := t.args().call(p.Kernel)
-						span := codegen.Span{Dim: p.n, Lanes: e.lanes}
-						body = at.within(body).Across(at.column.Convert(codegen.I64).Add(left.Add(column).Convert(codegen.I64)), span)
-						t.finishRows(p, e, body.Move(p.m, at.row.Convert(codegen.I64)), row, rows, func(row codegen.Value) codegen.Value {
-							return sums.at(row, column).LoadAligned(e.lanes)
-						})
+			t.forRange(place.Times(e.lanes), width.Sub(left).Min(t.i32(stripColumns)), halfWarp*e.lanes, func(column codegen.Value) {
+				t.forRange(half, height, 2*e.rows, func(row codegen.Value) {
+					top := t.corner(p, at).at(p.n, left.Add(column)).fork(patch{{p.n, e.lanes}})
+					t.unroll(row, t.i32(2), height, e.rows, func(rows []codegen.Value) func(int) {
+						patches := p.fetchRows(top, rows)
+						return func(i int) {
+							vector := sums.at(rows[i], column).LoadAligned(e.lanes)
+							for lane := range e.lanes {
+								patches[i].supply(p.sum, lane, vector.Lane(lane))
+							}
+							patches[i].perform(p.Stores)
+						}
 					})
 				})
 			})
@@ -129,26 +142,35 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 	})
 }
 
-// finishRows performs the stores of every other row from first on. All loads come before all stores, so a row
-// past the end can stand for the first one over again, and needs no branch.
-func (t *thread) finishRows(p product, e epilogue, body *codegen.Body, first, end codegen.Value, sum func(row codegen.Value) codegen.Value) {
-	body.Hoist(codegen.Stored(p.Stores)...)
-	rows, points := make([]codegen.Value, e.rows), make([]*codegen.Body, e.rows)
-	for i := range points {
-		if rows[i] = first.Plus(2 * i); i > 0 {
-			rows[i] = rows[i].Lt(end).Select(rows[i], first)
-		}
-		points[i] = body.At(p.m, rows[i].Convert(codegen.I64))
-		for v := p.sum; int(v) < len(p.Body); v++ {
-			if p.Body[v].Op == graph.Input {
-				points[i].Value(v)
-			}
-		}
+// fetchRows returns top moved down to each of some rows, with the epilogue's loads emitted.
+func (p product) fetchRows(top *site, rows []codegen.Value) []*site {
+	top.hoist(p.loads(), 1<<p.m)
+	patches := make([]*site, len(rows))
+	for i, row := range rows {
+		patches[i] = top.at(p.m, row)
+		patches[i].fetch(p.loads(), 1<<p.m)
 	}
-	for i, point := range points {
-		point.Supply(p.sum, sum(rows[i]))
-		point.Store(p.Stores...)
+	return patches
+}
+
+// prefetchRow asks L2 for what the epilogue will load in one of a warp's rows of a tile, if it has that row.
+func (t *thread) prefetchRow(p product, at tile, columns int, warp, row codegen.Value) {
+	streams := slices.DeleteFunc(p.loads(), func(v kernel.Value) bool {
+		steps := p.Operands[p.Body[v].Operand].Steps
+		return steps[p.m] == kernel.Zero || steps[p.n] != kernel.Unit
+	})
+	if len(streams) == 0 {
+		return
 	}
+	at = at.ofWarp(warp)
+	t.If(row.Lt(at.rowEnd.Sub(at.row).Min(t.i32(warpRows))), func() {
+		_, width := t.extent(p, at, columns)
+		column := t.index().And(t.i32(warpSize - 1)).Times(columns / warpSize).Min(width.Plus(-1))
+		here := t.corner(p, at).at(p.m, row).at(p.n, column)
+		for _, v := range streams {
+			do(t.Func, "prefetch.global.L2 [$0];", here.address(p.Body[v].Operand, 0))
+		}
+	})
 }
 
 // syncWarp waits for the warp's other lanes, and orders their accesses to shared memory.

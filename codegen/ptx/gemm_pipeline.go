@@ -140,12 +140,11 @@ func (g *pipeline) produce() {
 // consume computes a warp's rows of a tile.
 func (g *pipeline) consume(at tile, warp codegen.Value) {
 	sums := g.Vars(g.columns/2, g.Const(codegen.F32.Scalar(), 0))
-	firstRow := warp.Shr(g.i32(2)).Times(mmaRows)
 	multiply := g.accumulate
 	if g.promotes() {
 		multiply = g.promote
 	}
-	g.IfElse(at.row.Add(firstRow).Lt(at.rowEnd), func() { multiply(at, firstRow, sums) }, func() {
+	g.IfElse(at.row.Add(groupRow(warp)).Lt(at.rowEnd), func() { multiply(at, warp, sums) }, func() {
 		// A warpgroup with no rows leaves the tensor cores to the other.
 		g.forSteps(at, func(depth, a, b codegen.Value) {
 			g.receive(at, depth, a, b)
@@ -165,13 +164,17 @@ func (g *pipeline) consume(at tile, warp codegen.Value) {
 	})
 }
 
+// groupRow returns the first of a tile's rows that a warp's warpgroup multiplies.
+func groupRow(warp codegen.Value) codegen.Value { return warp.Shr(warp.Const(2)).Times(mmaRows) }
+
 // accumulate sums in the tensor cores. Each step's products are under way while the next step's start, so a
 // stage is released one step late.
-func (g *pipeline) accumulate(at tile, firstRow codegen.Value, sums []*codegen.Var) {
+func (g *pipeline) accumulate(at tile, warp codegen.Value, sums []*codegen.Var) {
 	held := g.Var(g.i32(-1))
 	g.forSteps(at, func(depth, a, b codegen.Value) {
 		g.receive(at, depth, a, b)
-		assign(sums, g.startStep(valuesOf(sums), firstRow, a, b, true))
+		assign(sums, g.startStep(valuesOf(sums), warp, a, b, true))
+		g.prefetch(at, warp, depth)
 		g.awaitProducts(1, nil)
 		g.If(held.Get().Ge(g.i32(0)), func() { g.release(held.Get()) })
 		held.Set(g.stage.Get())
@@ -182,11 +185,13 @@ func (g *pipeline) accumulate(at tile, firstRow codegen.Value, sums []*codegen.V
 }
 
 // promote adds each step's products to the sums in f32. Meanwhile the other warpgroup has the tensor cores.
-func (g *pipeline) promote(at tile, firstRow codegen.Value, sums []*codegen.Var) {
+func (g *pipeline) promote(at tile, warp codegen.Value, sums []*codegen.Var) {
 	parts := g.Vars(len(sums), g.Const(codegen.F32.Scalar(), 0))
 	g.forSteps(at, func(depth, a, b codegen.Value) {
 		g.receive(at, depth, a, b)
-		assign(parts, g.awaitProducts(0, g.startStep(valuesOf(parts), firstRow, a, b, false)))
+		started := g.startStep(valuesOf(parts), warp, a, b, false)
+		g.prefetch(at, warp, depth)
+		assign(parts, g.awaitProducts(0, started))
 		g.release(g.stage.Get())
 		for i, sum := range sums {
 			sum.Set(sum.Get().Add(parts[i].Get()))
@@ -195,8 +200,8 @@ func (g *pipeline) promote(at tile, firstRow codegen.Value, sums []*codegen.Var)
 }
 
 // startStep starts a stage's products as one group, which adds to the sums or replaces them.
-func (g *pipeline) startStep(sums []codegen.Value, firstRow, a, b codegen.Value, adds bool) []codegen.Value {
-	rows, columns := g.a.matrix(a.Add(firstRow.Times(lineBytes))), g.b.matrix(b)
+func (g *pipeline) startStep(sums []codegen.Value, warp, a, b codegen.Value, adds bool) []codegen.Value {
+	rows, columns := g.a.matrix(a.Add(groupRow(warp).Times(lineBytes))), g.b.matrix(b)
 	sums = g.fenceProducts(sums)
 	for i := range lineBytes / mmaDepthBytes {
 		add := g.Const(codegen.Bool.Scalar(), float64(flag(adds || i > 0)))
@@ -204,6 +209,13 @@ func (g *pipeline) startStep(sums []codegen.Value, firstRow, a, b codegen.Value,
 	}
 	g.commitProducts()
 	return sums
+}
+
+// prefetch asks for one row of the epilogue's loads in each of a tile's last steps. The tensor cores are idle
+// during an epilogue, and all blocks reach theirs together, so it must not wait for memory.
+func (g *pipeline) prefetch(at tile, warp, depth codegen.Value) {
+	stepsLeft := at.depthEnd.Sub(depth).Plus(-1).Div(g.i32(g.a.lineElements()))
+	g.prefetchRow(g.product, at, g.columns, warp, stepsLeft)
 }
 
 // receive waits for the stage to be full. Then the consumers together clear what it holds of other groups.
