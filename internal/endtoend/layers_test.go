@@ -25,8 +25,8 @@ var rows = [][]string{
 	{"runtime/gpu", "runtime/cuda"},
 	{"codegen", "codegen/cpu", "codegen/ptx", "internal/interp"},
 	{"passes", "guards", "internal/ranks", "internal/approx"},
-	{"graph", "graph/kernel"},
-	{"internal/cache", "internal/dataset", "internal/driver", "internal/llvm", "internal/mpi", "internal/safetensors", "internal/threads", "internal/units"},
+	{"graph", "graph/kernel", "internal/dataset"},
+	{"internal/cache", "internal/driver", "internal/llvm", "internal/mpi", "internal/safetensors", "internal/threads", "internal/tokenizer", "internal/units"},
 }
 
 // TestImportsGoOneWay checks that a package imports only its parent and packages in rows below its own.

@@ -1,0 +1,88 @@
+// Package tokenizer turns text into token ids and back, as Hugging Face's tokenizer.json says to. It
+// computes BPE in SentencePiece's style, with byte fallback, and byte-level BPE as in Llama 3 and 4.
+//
+// Text passes through the same stages as in Hugging Face's library:
+//
+//	added tokens ─▶ normalizer ─▶ normalized added tokens ─▶ pre-tokenizer ─▶ BPE
+package tokenizer
+
+import "slices"
+
+// A Tokenizer keeps scratch memory between calls, so only one goroutine at a time may use it.
+type Tokenizer struct {
+	// Begin is what stands before a text: its begin-of-text token, if the model has one.
+	Begin []int32
+	// Ends are the tokens at which the model stops. The first is the one that ends a document.
+	// There are none if nothing in the model's folder names one.
+	Ends []int32
+
+	after      []int32 // what the file's template puts after a text
+	added      addedTokens
+	normalize  normalizer
+	normalized addedTokens // those that are looked for after normalizing
+	split      sink        // the pre-tokenizer, which hands its words to the model
+	model      *bpe
+
+	named        map[string]*addedToken // by content
+	pieces       []piece                // by id
+	leadingSpace bool                   // encoding puts a space before a text, and decoding takes one off
+	longest      int                    // the most bytes in a token
+
+	out []int32
+}
+
+// A place says what comes before a stretch of text, which decides whether it gets a leading space.
+type place int
+
+const (
+	atStart   place = iota // nothing
+	atBreak                // a token or a word of the same text
+	continued              // more of the same stretch, which was encoded earlier
+)
+
+// A sink is a stage with all the stages after it.
+type sink func(text string, at place)
+
+// Size is one more than the largest id.
+func (t *Tokenizer) Size() int { return len(t.pieces) }
+
+// Encode returns the ids of a whole text, with Begin before them. Text that spells a special token
+// becomes that token.
+func (t *Tokenizer) Encode(text string) []int32 {
+	return append(t.Append(slices.Clone(t.Begin), text), t.after...)
+}
+
+// Append appends the ids of the start of a text, without Begin.
+func (t *Tokenizer) Append(ids []int32, text string) []int32 {
+	return t.encode(ids, text, atStart, true)
+}
+
+// Continue appends the ids of text that goes on from other text, and so gets no leading space.
+func (t *Tokenizer) Continue(ids []int32, text string) []int32 {
+	return t.encode(ids, text, continued, true)
+}
+
+// encode spells out special tokens as ordinary text unless special is set.
+func (t *Tokenizer) encode(ids []int32, text string, at place, special bool) []int32 {
+	t.out = ids
+	emit := func(id int32) { t.out = append(t.out, id) }
+	t.added.split(text, at, special, emit, func(text string, at place) {
+		t.normalized.split(t.normalize.apply(text, at), at, special, emit, t.split)
+	})
+	ids, t.out = t.out, nil
+	return ids
+}
+
+// Bytes returns the tokenizer of a model whose tokens are the 256 bytes. A zero ends a document.
+func Bytes() *Tokenizer {
+	t := &Tokenizer{Ends: []int32{0}, longest: 1, pieces: make([]piece, 256)}
+	for b := range t.pieces {
+		t.pieces[b] = piece{text: string([]byte{byte(b)}), special: b == 0}
+	}
+	t.split = func(text string, _ place) {
+		for i := range len(text) {
+			t.out = append(t.out, int32(text[i]))
+		}
+	}
+	return t
+}
