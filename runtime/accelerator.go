@@ -137,6 +137,9 @@ func (x *accelerated) run(o *Operands, scalars []graph.Bits) (err error) {
 	}
 	x.args = args
 	counters.launches.Add(int64(x.launches))
+	if observer := profiler.Load(); observer != nil {
+		return x.profile(*observer)
+	}
 	return x.executable.Run(args)
 }
 

@@ -89,3 +89,31 @@ func (f *frame) loadInt(word, offset int) int {
 	a := f.addresses[at]
 	return int(binary.LittleEndian.Uint64(f.bytes(a.buffer)[a.offset+8*offset:]))
 }
+
+// profile is a run on a GPU in which each launch of the program is a sample, however many grids it takes.
+func (x *accelerated) profile(observer Profiler) error {
+	timings, err := x.executable.Time(x.args)
+	if len(timings) == 0 {
+		return err
+	}
+	last := timings[len(timings)-1]
+	began := time.Now().Add(-last.Start - last.Took)
+	for _, t := range timings {
+		s := Sample{
+			Name: t.Symbol, Calls: len(t.Calls), Dims: t.Calls[0].Dims, Start: began.Add(t.Start), Took: t.Took, Queued: true,
+			Multiplier: cpu.NewTarget("").Multiplier(t.Calls[0].Kernel), Pos: t.Pos, Sources: t.Sources,
+		}
+		s.Kind, _ = t.Describe()
+		for i, c := range t.Calls {
+			var work cpu.Work
+			if t.Scores != nil {
+				work = cpu.AttentionWork(c, t.Scores[i])
+			} else {
+				work = cpu.NewTarget("").Work(c, cpu.Aftermath{GroupSize: func(offset int) int { return t.GroupSizes[i][offset] }})
+			}
+			s.FLOPs, s.Bytes, s.Points = s.FLOPs+work.FLOPs, s.Bytes+work.Bytes, s.Points+graph.Len(c.Dims)
+		}
+		observer.Launched(s)
+	}
+	return nil
+}

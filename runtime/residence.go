@@ -154,7 +154,7 @@ func (b *Buffer) moveTo(device *gpu.Device) (driver.Address, error) {
 	case from.fill != nil:
 		err = device.Fill(block.Address, b.size, from.fill)
 	case Checking.Load():
-		err = device.Poison(block.Address, b.size)
+		err = device.Poison(space, block.Address, b.size)
 	}
 	if err != nil {
 		block.Free()

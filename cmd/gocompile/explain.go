@@ -20,13 +20,14 @@ Only the model's config.json is read and no weights are allocated, so the model
 may be far larger than this machine.`,
 		Example: `  gocompile explain --html step.html
   gocompile explain --model Llama-4-Scout --seq 8192 --checkpoint-activations --json
-  gocompile explain --model tiny-llama --emit ir`,
+  gocompile explain --model tiny-llama --emit ir
+  gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --emit ptx`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
 	var files explainFiles
 	cmd.Flags().StringVar(&files.html, "html", "", "write a page of source, passes, kernels and memory to `FILE`")
-	cmd.Flags().StringVar(&files.emit, "emit", "", "write the IR after each pass, and each kernel's LLVM IR, under `DIR`")
+	cmd.Flags().StringVar(&files.emit, "emit", "", "write the IR after each pass, and each kernel's LLVM IR and any PTX, under `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := flags.resolve(cmd)
 		if err != nil {

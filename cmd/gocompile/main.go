@@ -5,6 +5,7 @@
 //	gocompile explain [flags]
 //	gocompile compare [flags]
 //	gocompile bench [flags]
+//	gocompile doctor [flags]
 //	gocompile vet [flags] PACKAGES
 //
 // The exit status is 0 for success, 1 for a run that failed and 2 for bad usage.
@@ -53,7 +54,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand())
+	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(), doctorCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -1,12 +1,14 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/runtime"
 )
 
@@ -14,6 +16,7 @@ import (
 //
 //	graph-1/00-recorded.ir    the graph or the program after each pass, in order
 //	kernels/SYMBOL.ll         each kernel's LLVM IR
+//	kernels/SYMBOL.ptx        and its PTX, if it is a GPU's
 //
 // It first removes the files of those forms that dir holds, which would pass for this report's.
 func (d *Document) Emit(dir string) error {
@@ -25,18 +28,38 @@ func (d *Document) Emit(dir string) error {
 		return err
 	}
 	written := map[string]bool{}
+	var codes []ptx.Code
 	for _, e := range d.entries {
 		if err := e.emitStages(filepath.Join(dir, fmt.Sprint("graph-", e.number))); err != nil {
 			return err
 		}
+		for _, code := range e.codes {
+			if !written[code.Symbol] {
+				written[code.Symbol], codes = true, append(codes, code)
+			}
+		}
 		for _, use := range e.kernels() {
-			if written[use.name] {
+			if written[use.name] || e.codes != nil {
 				continue
 			}
 			written[use.name] = true
 			if err := os.WriteFile(filepath.Join(kernels, use.name+".ll"), []byte(runtime.Source(use.Kernel)), 0o666); err != nil {
 				return err
 			}
+		}
+	}
+	return emitGPU(kernels, codes)
+}
+
+func emitGPU(dir string, codes []ptx.Code) error {
+	sources, err := runtime.GPUSources(codes)
+	if err != nil {
+		return err
+	}
+	for _, s := range sources {
+		name := filepath.Join(dir, s.Symbol)
+		if err := errors.Join(os.WriteFile(name+".ll", []byte(s.IR), 0o666), os.WriteFile(name+".ptx", []byte(s.PTX), 0o666)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -59,7 +82,8 @@ func (p *plan) emitStages(dir string) error {
 }
 
 func removeEmitted(dir string) error {
-	for _, pattern := range []string{"graph-[0-9]*/[0-9][0-9]-*.ir", "kernels/*_" + strings.Repeat("[0-9a-f]", 16) + ".ll"} {
+	hashed := "kernels/*_" + strings.Repeat("[0-9a-f]", 16)
+	for _, pattern := range []string{"graph-[0-9]*/[0-9][0-9]-*.ir", hashed + ".ll", hashed + ".ptx", "kernels/check.ll", "kernels/check.ptx"} {
 		names, err := fs.Glob(os.DirFS(dir), pattern)
 		if err != nil {
 			return err

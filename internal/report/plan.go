@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/runtime"
@@ -20,6 +21,7 @@ var signatureSeed = maphash.MakeSeed()
 type plan struct {
 	outline
 	stages []runtime.Stage // nil if they were not kept
+	codes  []ptx.Code      // what a GPU runs, if the stages were kept
 
 	// A page is rewritten many times, and its graphs are the costly part.
 	packOnce sync.Once
@@ -53,7 +55,10 @@ func newPlan(p *runtime.Plan, tensorBytes int) *plan {
 		}
 	}
 	o.signature = signature(hash.Sum64())
-	return &plan{outline: o, stages: p.Stages}
+	if p.Stages == nil {
+		return &plan{outline: o}
+	}
+	return &plan{outline: o, stages: p.Stages, codes: p.Codes}
 }
 
 // program returns what the last pass left, or an empty program if that was not kept.

@@ -67,20 +67,20 @@ func (s *Schedule) Exchanges() (exchanges []*kernel.Exchange) {
 	return exchanges
 }
 
-func (b *scheduler) meet(launch kernel.Launch) {
-	m := meeting{before: len(b.Grids)}
+func (s *Schedule) meet(launch kernel.Launch) {
+	m := meeting{before: len(s.Grids)}
 	if c := launch.Start; c != nil {
-		m.started, m.in, m.out = &c.Exchange, b.extents(c.In), b.extents(c.Out)
+		m.started, m.in, m.out = &c.Exchange, s.extents(c.In), s.extents(c.Out)
 	}
-	b.meetings = append(b.meetings, m)
+	s.meetings = append(s.meetings, m)
 }
 
-func (b *scheduler) extents(buffers []kernel.BufferID) []extent {
+func (s *Schedule) extents(buffers []kernel.BufferID) []extent {
 	extents := make([]extent, len(buffers))
 	for i, id := range buffers {
 		if id != kernel.NoBuffer {
-			r, offset := b.locate(ptx.Location{Buffer: id})
-			extents[i] = extent{b.known[r.regionID], offset, b.buffers[id].Bytes}
+			r, offset := s.locate(ptx.Location{Buffer: id})
+			extents[i] = extent{s.known[r.regionID], offset, s.buffers[id].Bytes}
 			r.reach = max(r.reach, offset+extents[i].bytes)
 		}
 	}

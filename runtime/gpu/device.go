@@ -10,6 +10,7 @@ import (
 
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/sim"
 )
 
 // Device is a GPU in use. Calls that add work to its stream must not overlap in time.
@@ -96,8 +97,14 @@ func (d *Device) Fill(to driver.Address, bytes int, element []byte) error {
 	return err
 }
 
-// Poison makes a range stand out to a kernel that reads it before writing it.
-func (d *Device) Poison(at driver.Address, bytes int) error { return d.Fill(at, bytes, []byte{0xff}) }
+// Poison makes a range stand out to a kernel that reads it before writing it: as unwritten memory in the
+// simulator, and otherwise as NaN.
+func (d *Device) Poison(space Space, at driver.Address, bytes int) error {
+	if simulator, ok := d.driver.(*sim.Device); ok && space == OnDevice && bytes > 0 {
+		return d.stream.(*sim.Stream).Call(func() error { return simulator.Forget(at, bytes) })
+	}
+	return d.Fill(at, bytes, []byte{0xff})
+}
 
 // arena returns the scratch memory of a space, which grows to the most that a run has needed.
 func (d *Device) arena(space Space, bytes int) (driver.Address, error) {

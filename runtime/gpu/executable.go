@@ -24,6 +24,7 @@ type Executable struct {
 	stale struct{ from, to int }
 	ran   bool
 	graph driver.Graph
+	watch *stopwatch // during a timed run
 }
 
 // Range is memory that kernels can reach.
@@ -65,6 +66,19 @@ func (e *Executable) Run(args Arguments) error {
 		return err
 	}
 	return e.verdict()
+}
+
+// Time is Run with each grid timed. It waits for the device.
+func (e *Executable) Time(args Arguments) ([]Timing, error) {
+	e.watch = &stopwatch{Executable: e}
+	defer func() {
+		e.watch.close()
+		e.watch = nil
+	}()
+	if err := e.Run(args); err != nil {
+		return nil, err
+	}
+	return e.watch.read()
 }
 
 // prepare brings the device's image up to date.
@@ -125,7 +139,7 @@ func (e *Executable) baseOf(r *region, args Arguments) (driver.Address, error) {
 func (e *Executable) scratch(space Space, bytes int, poison bool) (driver.Address, error) {
 	base, err := e.device.arena(space, bytes)
 	if err == nil && poison {
-		err = e.device.Poison(base, bytes)
+		err = e.device.Poison(space, base, bytes)
 	}
 	return base, err
 }
@@ -181,7 +195,7 @@ func (e *Executable) start() error {
 	if len(e.meetings) > 0 {
 		return e.launchAndMeet()
 	}
-	if !e.ran || len(e.Grids) == 1 {
+	if !e.ran || e.watch != nil || len(e.Grids) == 1 {
 		e.ran = true
 		return e.launchAll()
 	}
@@ -206,6 +220,13 @@ func (e *Executable) launchAll() error {
 }
 
 func (e *Executable) launch(g *Grid) error {
+	if e.watch != nil && g.whole != nil {
+		return e.watch.time(g)
+	}
+	return e.enqueue(g)
+}
+
+func (e *Executable) enqueue(g *Grid) error {
 	var words [16]byte
 	binary.LittleEndian.PutUint64(words[:], uint64(e.block.Address)+uint64(g.table))
 	binary.LittleEndian.PutUint64(words[8:], uint64(e.block.Address))

@@ -21,8 +21,11 @@ type Schedule struct {
 
 	image       []byte
 	scalarBytes int
+	buffers     []kernel.Buffer
+	workspace   int // its start in the arena
 	regions     []region
-	checks      []kernel.Launch // by number, from 1
+	known       map[regionID]int // positions in regions
+	checks      []kernel.Launch  // by number, from 1
 	meetings    []meeting
 }
 
@@ -33,7 +36,8 @@ type Grid struct {
 	// Launch is the part of the program that the grid does, or helps with.
 	Launch kernel.Launch
 
-	table int // in the image
+	table int          // in the image
+	whole *boundLaunch // nil for a check
 }
 
 // region is memory that may lie elsewhere on each run, and the places in the image that then change.
@@ -60,35 +64,37 @@ type mapPatch struct {
 
 // Bind returns the schedule for a program.
 func Bind(target ptx.Target, program *kernel.Program) *Schedule {
-	b := scheduler{
-		Schedule: &Schedule{ArenaBytes: program.ArenaBytes, HostArenaBytes: program.HostArenaBytes},
-		buffers:  program.Buffers, workspace: roundUp(program.ArenaBytes, granule), known: map[regionID]int{},
+	s := &Schedule{
+		ArenaBytes: program.ArenaBytes, HostArenaBytes: program.HostArenaBytes,
+		buffers: program.Buffers, workspace: roundUp(program.ArenaBytes, granule), known: map[regionID]int{},
 	}
 	for _, launch := range program.Launches {
-		b.measure(launch)
+		s.measure(launch)
 	}
-	b.scalarBytes = b.regionOf(regionID{place: kernel.Scalars}).reach
-	b.image = make([]byte, ptx.StatusBytes+b.scalarBytes)
+	s.scalarBytes = s.regionOf(regionID{place: kernel.Scalars}).reach
+	s.image = make([]byte, ptx.StatusBytes+s.scalarBytes)
 
 	for _, launch := range program.Launches {
 		if launch.Check != nil {
-			b.checks = append(b.checks, launch)
-			b.add(ptx.BindCheck(launch.Check, len(b.checks)), launch)
+			s.checks = append(s.checks, launch)
+			s.add(ptx.BindCheck(launch.Check, len(s.checks)), launch, nil)
 			continue
 		}
 		if len(launch.Calls) == 0 {
-			b.meet(launch)
+			s.meet(launch)
 			continue
 		}
 		binding := target.Bind(launch.Calls)
 		if binding.Workspace > 0 {
-			b.ArenaBytes = max(b.ArenaBytes, b.workspace+binding.Workspace)
+			s.ArenaBytes = max(s.ArenaBytes, s.workspace+binding.Workspace)
 		}
+		whole := &boundLaunch{Launch: launch, masks: binding.Masks}
 		for _, grid := range binding.Grids {
-			b.add(grid, launch)
+			s.add(grid, launch, whole)
+			whole.last = s.Grids[len(s.Grids)-1].table
 		}
 	}
-	return b.Schedule
+	return s
 }
 
 // Codes returns each code that the grids run, once.
@@ -102,19 +108,11 @@ func (s *Schedule) Codes() (codes []ptx.Code) {
 	return codes
 }
 
-// scheduler is a schedule under construction.
-type scheduler struct {
-	*Schedule
-	buffers   []kernel.Buffer
-	workspace int // its start in the arena
-	known     map[regionID]int
-}
-
 // measure extends each region's reach to all that a launch touches.
-func (b *scheduler) measure(launch kernel.Launch) {
+func (s *Schedule) measure(launch kernel.Launch) {
 	touch := func(a kernel.Access, dims []int, size int) {
 		_, last := graph.Layout{Shape: dims, Strides: a.Strides, Offset: a.Offset}.Span()
-		r, end := b.locate(ptx.Location{Buffer: a.Buffer, Offset: (last + 1) * size})
+		r, end := s.locate(ptx.Location{Buffer: a.Buffer, Offset: (last + 1) * size})
 		r.reach = max(r.reach, end)
 	}
 	if c := launch.Check; c != nil {
@@ -131,10 +129,15 @@ func (b *scheduler) measure(launch kernel.Launch) {
 }
 
 // locate returns a location's region, until the next call, and its offset there.
-func (b *scheduler) locate(l ptx.Location) (*region, int) {
-	buffer := kernel.Buffer{Place: kernel.Arena, At: b.workspace}
+func (s *Schedule) locate(l ptx.Location) (*region, int) {
+	id, offset := s.place(l)
+	return s.regionOf(id), offset
+}
+
+func (s *Schedule) place(l ptx.Location) (regionID, int) {
+	buffer := kernel.Buffer{Place: kernel.Arena, At: s.workspace}
 	if l.Buffer != ptx.Workspace {
-		buffer = b.buffers[l.Buffer]
+		buffer = s.buffers[l.Buffer]
 	}
 	id := regionID{place: buffer.Place}
 	switch buffer.Place {
@@ -143,35 +146,35 @@ func (b *scheduler) locate(l ptx.Location) (*region, int) {
 	case kernel.Arena, kernel.HostArena:
 		l.Offset += buffer.At
 	}
-	return b.regionOf(id), l.Offset
+	return id, l.Offset
 }
 
-func (b *scheduler) regionOf(id regionID) *region {
-	if _, known := b.known[id]; !known {
-		b.known[id], b.regions = len(b.regions), append(b.regions, region{regionID: id})
+func (s *Schedule) regionOf(id regionID) *region {
+	if _, known := s.known[id]; !known {
+		s.known[id], s.regions = len(s.regions), append(s.regions, region{regionID: id})
 	}
-	return &b.regions[b.known[id]]
+	return &s.regions[s.known[id]]
 }
 
-func (b *scheduler) add(grid ptx.Grid, launch kernel.Launch) {
+func (s *Schedule) add(grid ptx.Grid, launch kernel.Launch, whole *boundLaunch) {
 	if grid.Blocks >= 1<<31 {
 		panic(fmt.Sprintf("%s needs %d blocks, more than a grid can have", grid.Code.Symbol, grid.Blocks))
 	}
-	table := roundUp(len(b.image), ptx.TableAlignment)
-	b.image = append(b.image, make([]byte, table-len(b.image))...)
+	table := roundUp(len(s.image), ptx.TableAlignment)
+	s.image = append(s.image, make([]byte, table-len(s.image))...)
 	for _, word := range grid.Table.Words {
-		b.image = binary.LittleEndian.AppendUint64(b.image, uint64(word))
+		s.image = binary.LittleEndian.AppendUint64(s.image, uint64(word))
 	}
 	for _, p := range grid.Table.Pointers {
-		r, offset := b.locate(p.Location)
+		r, offset := s.locate(p.Location)
 		r.pointers = append(r.pointers, patch{table + 8*p.Word, offset})
 	}
 	for _, m := range grid.Table.Maps {
-		r, offset := b.locate(m.Location)
+		r, offset := s.locate(m.Location)
 		r.maps = append(r.maps, mapPatch{patch{table + 8*m.Word, offset}, m.TensorMap})
 	}
 	if len(grid.Calls) > 0 {
 		launch.Calls = grid.Calls
 	}
-	b.Grids = append(b.Grids, Grid{grid.Code, grid.Blocks, launch, table})
+	s.Grids = append(s.Grids, Grid{grid.Code, grid.Blocks, launch, table, whole})
 }

@@ -1,0 +1,15 @@
+// Standin is a libcuda.so.1 for tests, on machines with no GPU. It checks each call against the rules in
+// the documentation of CUDA's driver API, and hands the work to the simulator. Its functions are declared
+// twice, here and by NVIDIA's cuda.h, so the C compiler checks their signatures. A program that calls a
+// function which is not here stops with the loader's error.
+//
+//	go build -tags cuda -buildmode=c-shared -o libcuda.so.1 ./internal/standin
+//
+// A broken rule is told on stderr, and returns the error that the driver would. It is stricter than the
+// driver where our runtime promises more: no default stream, and no copy of memory that is not pinned.
+//
+// GOCOMPILE_STANDIN describes the machine, as in "driver=12090,gpus=1,capability=90,memory=1073741824",
+// which is the default.
+package main
+
+func main() {}
