@@ -59,10 +59,31 @@ func (p product) loads() (loads []kernel.Value) {
 	return loads
 }
 
-// registers estimates what an epilogue needs: each operand's address and stride, the loads of all its
-// points, and the most values of one row of them that are alive at once.
+// registers estimates what an epilogue needs. The assembler works out every row's addresses early, and all loads
+// are under way at once, but the arithmetic goes about two rows at a time.
 func (p product) registers(e epilogue) int {
-	words := func(v kernel.Value) int { return ceilDiv(p.Body[v].DType.Size(), 4) }
+	const perOperand, perBatchDim, perAddress = 4, 8, 2
+	registers := perBatchDim * p.m
+	for i, o := range p.Operands {
+		if codegen.Moves(o).Has(p.k) {
+			continue
+		}
+		if registers += perOperand; o.Steps[p.n] == kernel.Any {
+			registers += perAddress * e.rows * e.lanes
+		} else if isStored(p.Kernel, i) {
+			registers += perAddress * e.rows
+		}
+	}
+	for _, v := range p.loads() {
+		registers += e.rows * e.lanes * p.words(v)
+	}
+	return registers + 2*e.lanes*p.mostAlive()
+}
+
+func (p product) words(v kernel.Value) int { return ceilDiv(p.Body[v].DType.Size(), 4) }
+
+// mostAlive returns the most words of the values that the epilogue computes which one point holds at once.
+func (p product) mostAlive() (most int) {
 	lastUse := make([]int, len(p.Body))
 	for v, in := range p.Body {
 		for _, arg := range in.Args {
@@ -72,19 +93,15 @@ func (p product) registers(e epilogue) int {
 	for _, s := range p.Stores {
 		lastUse[s.Value] = len(p.Body)
 	}
-	loaded, alive, peak := 0, 0, 0
-	dying := make([]int, len(p.Body)+1)
+	alive, dying := 0, make([]int, len(p.Body)+1)
 	for v := p.sum; int(v) < len(p.Body); v++ {
-		switch op := p.Body[v].Op; {
-		case op == graph.Input:
-			loaded += words(v)
-		case op != graph.Const:
-			alive += words(v) - dying[v]
-			dying[lastUse[v]] += words(v)
-			peak = max(peak, alive)
+		if op := p.Body[v].Op; op != graph.Input && op != graph.Const {
+			alive += p.words(v) - dying[v]
+			dying[lastUse[v]] += p.words(v)
+			most = max(most, alive)
 		}
 	}
-	return 4*(len(p.Operands)-2) + e.lanes*(e.rows*loaded+2*peak)
+	return most
 }
 
 // ofWarp returns the part of a tile that starts at a warp's first row.
@@ -125,16 +142,7 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 			t.forRange(place.Times(e.lanes), width.Sub(left).Min(t.i32(stripColumns)), halfWarp*e.lanes, func(column codegen.Value) {
 				t.forRange(half, height, 2*e.rows, func(row codegen.Value) {
 					top := t.corner(p, at).at(p.n, left.Add(column)).fork(patch{{p.n, e.lanes}})
-					t.unroll(row, t.i32(2), height, e.rows, func(rows []codegen.Value) func(int) {
-						patches := p.fetchRows(top, rows)
-						return func(i int) {
-							vector := sums.at(rows[i], column).LoadAligned(e.lanes)
-							for lane := range e.lanes {
-								patches[i].supply(p.sum, lane, vector.Lane(lane))
-							}
-							patches[i].perform(p.Stores)
-						}
-					})
+					p.finishRows(e, top, row, height, func(row codegen.Value) codegen.Value { return sums.at(row, column).LoadAligned(e.lanes) })
 				})
 			})
 			t.syncWarp()
@@ -142,15 +150,32 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 	})
 }
 
-// fetchRows returns top moved down to each of some rows, with the epilogue's loads emitted.
-func (p product) fetchRows(top *site, rows []codegen.Value) []*site {
-	top.hoist(p.loads(), 1<<p.m)
-	patches := make([]*site, len(rows))
-	for i, row := range rows {
-		patches[i] = top.at(p.m, row)
-		patches[i].fetch(p.loads(), 1<<p.m)
+// finishRows performs the stores of every other row below top, from first on. All loads come before all stores,
+// so a row past the end can do the first one over again. With no branch between them, the rows' latencies overlap.
+func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sums func(row codegen.Value) codegen.Value) {
+	fetch := func(s *site, byRow bool) {
+		for _, v := range p.loads() {
+			if e.rows > 1 && s.varies[v].Has(p.m) == byRow {
+				s.value(v, 0)
+			}
+		}
 	}
-	return patches
+	fetch(top, false)
+	rows, patches := make([]codegen.Value, e.rows), make([]*site, e.rows)
+	for i := range rows {
+		if rows[i] = first.Plus(2 * i); i > 0 {
+			rows[i] = rows[i].Lt(end).Select(rows[i], first)
+		}
+		patches[i] = top.at(p.m, rows[i])
+		fetch(patches[i], true)
+	}
+	for i, s := range patches {
+		vector := sums(rows[i])
+		for lane := range e.lanes {
+			s.supply(p.sum, lane, vector.Lane(lane))
+		}
+		s.perform(p.Stores)
+	}
 }
 
 // prefetchRow asks L2 for what the epilogue will load in one of a warp's rows of a tile, if it has that row.

@@ -22,7 +22,7 @@ const (
 	// The block starts with 168 registers a thread, and shares them out again.
 	producerRegisters, consumerRegisters = 40, 232
 	// loopRegisters is what a consumer needs beside its sums and its epilogue.
-	loopRegisters = 40
+	loopRegisters = 32
 )
 
 // pipelineVariant is all that the pipelined kernel's code depends on, beside its kernel.
