@@ -32,6 +32,10 @@ type Module struct {
 	ConvertF16 func(x Value) Value
 	// ConvertFloat8, if the target sets it, converts any number of lanes of a float8 to f32 or back.
 	ConvertFloat8 func(x Value, to Elem) Value
+	// NarrowBF16, if the target sets it, rounds any number of lanes of f32 to bf16.
+	NarrowBF16 func(x Value) Value
+	// Freestanding code has no C library to call. Its target must have a fused multiply-add.
+	Freestanding bool
 
 	ir         *ir.Module
 	intrinsics map[string]*ir.Func

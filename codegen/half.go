@@ -42,6 +42,9 @@ func narrow(x Value, to Elem) Value {
 			return half
 		}
 	}
+	if hook := x.f.Module.NarrowBF16; hook != nil && to == BF16 {
+		return hook(x)
+	}
 	bits := x.Bitcast(I32)
 	n := bits.integer
 	upper := bits.Shr(n(16))

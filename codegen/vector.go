@@ -38,6 +38,21 @@ func (x Value) Lane(i int) Value {
 	return Value{x.Elem.Scalar(), x.f, x.f.block.NewExtractElement(x.ir, x.f.Int(i).ir)}
 }
 
+// Lanewise applies a function of scalars to each lane of x.
+func Lanewise(function func(x Value) Value, x Value) Value {
+	return fromLanes(x.Lanes, func(i int) Value { return function(x.Lane(i)) })
+}
+
+// fromLanes returns the vector of the given scalars.
+func fromLanes(lanes int, lane func(i int) Value) Value {
+	vector := lane(0).Splat(lanes)
+	for i := 1; i < lanes; i++ {
+		x := lane(i)
+		vector = vector.with(x.f.block.NewInsertElement(vector.ir, x.ir, x.f.Int(i).ir))
+	}
+	return vector
+}
+
 // Shuffle returns a vector whose lane i is lane from(i) of the vector x followed by y.
 func (x Value) Shuffle(y Value, lanes int, from func(i int) int) Value {
 	x, y = unify(x, y)

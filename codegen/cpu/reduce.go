@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
@@ -19,15 +18,9 @@ import (
 // workspace, and phase 1 folds them in order.
 type reduction struct {
 	kept, reduced space
-	passes        []pass
+	passes        []kernel.Pass
 	rowStores     []kernel.Store
 	chunked       bool
-}
-
-// pass is one walk over a row. It needs only the folds of earlier passes.
-type pass struct {
-	folds  []valueID
-	stores []kernel.Store
 }
 
 // The own words of a reduction's block.
@@ -42,59 +35,11 @@ const (
 const partialSlotSize = 8
 
 func planReduction(k *kernel.Kernel) reduction {
-	firstReduced, lane := k.Rank-k.Reduced, laneDimension(k)
+	firstReduced, lane := k.Rank-k.Reduced, k.Contiguous()
 	r := reduction{kept: spaceOf(0, firstReduced, lane), reduced: spaceOf(firstReduced, k.Rank, lane)}
-	passAt := func(i int) *pass {
-		for len(r.passes) <= i {
-			r.passes = append(r.passes, pass{})
-		}
-		return &r.passes[i]
-	}
-	passesBefore := make([]int, len(k.Body))
-	for v, in := range k.Body {
-		for _, arg := range in.Args {
-			passesBefore[v] = max(passesBefore[v], passesBefore[arg])
-		}
-		if in.Op.IsReduction() {
-			p := passAt(passesBefore[v])
-			p.folds = append(p.folds, valueID(v))
-			passesBefore[v]++
-		}
-	}
-	for _, s := range k.Stores {
-		if movesAlongRow(k, k.Operands[s.Operand]) {
-			p := passAt(passesBefore[s.Value])
-			p.stores = append(p.stores, s)
-		} else {
-			r.rowStores = append(r.rowStores, s)
-		}
-	}
+	r.passes, r.rowStores = k.Passes()
 	r.chunked = len(r.passes) == 1 && (firstReduced == 0 || lane < firstReduced)
 	return r
-}
-
-func movesAlongRow(k *kernel.Kernel, o kernel.Operand) bool {
-	return codegen.Moves(o)>>(k.Rank-k.Reduced) != 0
-}
-
-// laneDimension returns the dimension along which the operands of the inner loop are most often
-// contiguous and least often strided, and the last of several such.
-func laneDimension(k *kernel.Kernel) int {
-	merits := make([]int, k.Rank)
-	for i := range k.Operands {
-		if o := k.Operands[i]; k.InMemory(i) && movesAlongRow(k, o) {
-			for d, step := range o.Steps {
-				merits[d] += [...]int{kernel.Unit: 2, kernel.Any: -1}[step]
-			}
-		}
-	}
-	best := k.Rank - 1
-	for d, merit := range slices.Backward(merits) {
-		if merit > max(0, merits[best]) {
-			best = d
-		}
-	}
-	return best
 }
 
 func (t Target) bindReduction(c kernel.Call) Binding {
@@ -115,7 +60,7 @@ func (t Target) bindReduction(c kernel.Call) Binding {
 		Phases: []Phase{{Tasks: tiles * chunks, Cost: cost}, {}},
 	}
 	if chunks > 1 {
-		folds, lanes := len(r.passes[0].folds), t.keptLanes(r)
+		folds, lanes := len(r.passes[0].Folds), t.keptLanes(r)
 		b.Workspace = chunks * kept.rows * divUp(kept.columns, lanes) * lanes * folds * partialSlotSize
 		b.Phases[1] = Phase{Tasks: tiles, Cost: t.vectors(tile) * float64(chunks*folds)}
 	}
@@ -142,7 +87,7 @@ func (t Target) generateReduction(k *kernel.Kernel) string {
 		r := reducer{f, planReduction(k), t}
 		w := walker{f, t, codegen.Stored(r.rowStores)}
 		for _, p := range r.passes {
-			w.wanted = append(w.wanted, r.needs(p)...)
+			w.wanted = append(w.wanted, p.Needs(r.k)...)
 		}
 		body := f.body()
 		body.Hoist(w.wanted...)
@@ -201,27 +146,18 @@ func (r reducer) chunkTask(w walker, body *codegen.Body, task value) {
 	})
 }
 
-// needs returns the values that p computes at each point.
-func (r reducer) needs(p pass) []valueID {
-	values := codegen.Stored(p.stores)
-	for _, v := range p.folds {
-		values = append(values, r.k.Body[v].Args[0])
-	}
-	return values
-}
-
 // run performs p over part of a row, and returns its folds before their final rounding.
-func (r reducer) run(b *codegen.Body, p pass, part region) []value {
+func (r reducer) run(b *codegen.Body, p kernel.Pass, part region) []value {
 	totals := r.accumulators(p, r.target.Lanes)
-	walker{r.frame, r.target, r.needs(p)}.walk(b, part, func(b *codegen.Body, _, _ value) {
+	walker{r.frame, r.target, p.Needs(r.k)}.walk(b, part, func(b *codegen.Body, _, _ value) {
 		var counted value
 		if part.lane != noLanes {
 			counted = b.Span().Mask
 		}
-		for i, v := range p.folds {
+		for i, v := range p.Folds {
 			totals[i].add(b.Value(r.k.Body[v].Args[0]), counted)
 		}
-		b.Store(p.stores...)
+		b.Store(p.Stores...)
 	})
 	results := make([]value, len(totals))
 	for i, total := range totals {
@@ -234,8 +170,8 @@ func (r reducer) run(b *codegen.Body, p pass, part region) []value {
 }
 
 // supply rounds the results of p, and makes them the values of its folds.
-func (r reducer) supply(b *codegen.Body, p pass, results []value) {
-	for i, v := range p.folds {
+func (r reducer) supply(b *codegen.Body, p kernel.Pass, results []value) {
+	for i, v := range p.Folds {
 		b.Supply(v, results[i].Convert(codegen.ElemOf(r.k.Body[v].DType)))
 	}
 }
@@ -248,11 +184,11 @@ type accumulator struct {
 	identity value
 }
 
-func (r reducer) accumulators(p pass, lanes int) []accumulator {
-	totals := make([]accumulator, len(p.folds))
-	for i, v := range p.folds {
+func (r reducer) accumulators(p kernel.Pass, lanes int) []accumulator {
+	totals := make([]accumulator, len(p.Folds))
+	for i, v := range p.Folds {
 		in := r.k.Body[v]
-		a, elem, identity := &totals[i], codegen.ElemOf(in.DType), graph.Bits(0)
+		a, elem, identity := &totals[i], codegen.ElemOf(in.Accumulator()), graph.Bits(0)
 		switch {
 		case in.Op == graph.ReduceMax && elem == codegen.Bool:
 			a.op = graph.Or
@@ -260,8 +196,6 @@ func (r reducer) accumulators(p pass, lanes int) []accumulator {
 			a.op, identity = graph.Max, graph.FloatBits(in.DType, math.Inf(-1))
 		case in.Op == graph.ReduceMin:
 			a.op, identity = graph.Min, graph.FloatBits(in.DType, math.Inf(1))
-		case elem == codegen.F32:
-			a.op, elem = graph.Add, codegen.F64
 		default:
 			a.op = graph.Add
 		}

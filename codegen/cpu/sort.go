@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"math/bits"
 
 	"github.com/gocompile/gocompile/codegen"
@@ -20,7 +19,7 @@ func (t Target) generateSort(k *kernel.Kernel) string {
 			into := f.Var(pairAt(from.Get(), n.Plus(1)))
 			f.Loop(zero, n, 1, func(i value) {
 				pair := pairAt(from.Get(), i)
-				pair.Store(sortKey(keys.Move(keyDim, i).Load(codegen.Point)))
+				pair.Store(codegen.SortKey(keys.Move(keyDim, i).Load(codegen.Point)))
 				pair.Skip(1).Store(i)
 			})
 			run := f.Var(f.Int(1))
@@ -52,17 +51,6 @@ func (f *frame) merge(into, from, first, middle, end value) {
 		left.Set(l.Add(takeRight.Not().Convert(codegen.I64)))
 		right.Set(r.Add(takeRight.Convert(codegen.I64)))
 	})
-}
-
-// sortKey returns an i64 that sorts as x should: both zeros alike, and every NaN last.
-func sortKey(x value) value {
-	if x.Elem.IsFloat() || x.Elem.IsNarrow() {
-		x = x.Convert(codegen.F64)
-		magnitude := x.Abs().Bitcast(codegen.I64)
-		signed := x.Lt(x.Const(0)).Select(magnitude.Neg(), magnitude)
-		x = x.IsNaN().Select(x.Func().Int(math.MaxInt64), signed)
-	}
-	return x.Convert(codegen.I64)
 }
 
 func (t Target) bindSort(c kernel.Call) Binding {

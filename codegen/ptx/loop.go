@@ -39,6 +39,14 @@ type mapping struct {
 	// then square, and threads go down a band of order[1] before they step along order[0], so that a warp
 	// uses whole sectors of memory on both sides.
 	transposes bool
+	single     bool // a thread takes one patch only
+}
+
+func (m mapping) unrolled(k *kernel.Kernel, p patch) int {
+	if m.single {
+		return 1
+	}
+	return p.unrolled(k)
 }
 
 // bandPatches is the height of a band.
@@ -85,7 +93,7 @@ type mapper func(outer *site, patches []*site) (finish func(i int))
 // of patches, whether they are wide, log2 of its band, its radices, and its call.
 func (b *binder) launchMapping(role string, m mapping, calls []kernel.Call, work mapper) {
 	k := calls[0].Kernel
-	perBlock := [...]int{loopThreads * patch{}.unrolled(k), loopThreads * m.wide.unrolled(k)}
+	perBlock := [...]int{loopThreads * m.unrolled(k, nil), loopThreads * m.unrolled(k, m.wide)}
 	var pieces []piece
 	add := func(c kernel.Call, band int) {
 		vectorise(c, m.wide, func(c kernel.Call, wide bool) {
@@ -119,7 +127,7 @@ func (m mapping) generate(t *thread, k *kernel.Kernel, work mapper) {
 	record, block := t.piece()
 	count, wide := record.int32(), record.bool()
 	path := func(p patch) {
-		unrolled := p.unrolled(k)
+		unrolled := m.unrolled(k, p)
 		first := block.Times(unrolled * loopThreads).Add(t.index())
 		t.If(first.Lt(count), func() {
 			args := *record

@@ -51,40 +51,46 @@ func newReduction(k *kernel.Kernel) reduction {
 // The blocks that keep a GPU busy, and the patches that make it worth a thread's while to join a team. They
 // are constants because the order of a sum follows from them.
 const (
-	busyBlocks    = 256
+	busyBlocks    = 512
 	memberPatches = 4
 )
 
 // team returns the threads for each row of c.
 func (r reduction) team(c kernel.Call) int {
-	rows, length := r.kept.count(c, nil), r.reduced.count(c, nil)
+	length := r.reduced.count(c, nil)
 	if !r.columns {
 		return min(loopThreads, ceilPowerOfTwo(ceilDiv(length, memberPatches*r.wide.points())))
 	}
-	across := ceilPowerOfTwo(ceilDiv(rows, r.wide.points()))
-	if across < busyBlocks*loopThreads {
+	// Teams lie side by side as far as memory is contiguous, and across a warp at most unless rows abound.
+	across := min(loopThreads, ceilPowerOfTwo(ceilDiv(c.Dims[r.kept[0]], r.wide.points())))
+	if r.rows(c) < busyBlocks*loopThreads {
 		across = min(across, warpSize)
 	}
-	return min(max(1, loopThreads/across), ceilPowerOfTwo(ceilDiv(length, memberPatches)))
+	return min(loopThreads/across, ceilPowerOfTwo(ceilDiv(length, memberPatches)))
+}
+
+// rows returns about how many teams c takes, if it is aligned.
+func (r reduction) rows(c kernel.Call) int {
+	if r.columns {
+		return ceilDiv(r.kept.count(c, nil), r.wide.points())
+	}
+	return r.kept.count(c, nil)
 }
 
 // run returns how many consecutive elements of a row go to one member. It takes no account of addresses,
 // so a sum has the same order whether or not its operands are aligned.
 func (r reduction) run(c kernel.Call) int {
 	n, lanes := c.Dims[r.reduced[0]], r.wide.lanes(r.reduced[0])
-	if n%lanes == 0 || len(r.kept) == 0 && len(r.reduced) == 1 {
+	if n%lanes == 0 || r.kept.count(c, nil) == 1 && len(r.reduced) == 1 {
 		return lanes
 	}
 	return 1
 }
 
-// reductions appends the grids for calls of a Loop that reduces.
-func (b *binder) reductions(calls []kernel.Call) { b.reduceRows(calls, calls) }
-
 // reduceRows appends one grid in which a team does each whole row. A piece's record is its count of kept
 // patches, log2 of its team, whether it is wide, its rows' length, log2 of their run, the kept radices, the
 // reduced ones in points and in patches, and its call.
-func (b *binder) reduceRows(calls, partOf []kernel.Call) {
+func (b *binder) reduceRows(calls []kernel.Call) {
 	r := newReduction(calls[0].Kernel)
 	var pieces []piece
 	for _, whole := range calls {
@@ -109,7 +115,7 @@ func (b *binder) reduceRows(calls, partOf []kernel.Call) {
 		}
 	}
 	code := Code{Symbol: symbol("reduce", r.k, 0), Threads: loopThreads, SharedBytes: teamSharedBytes, body: r.generate}
-	b.launchPieces(code, pieces, partOf)
+	b.launchPieces(code, pieces, calls)
 }
 
 // reducer emits a reduction.

@@ -19,8 +19,6 @@ type thread struct {
 	status codegen.Value // a pointer
 }
 
-func newModule() *codegen.Module { return codegen.NewModule() }
-
 // args returns a reader at the start of the table.
 func (t *thread) args() *reader { return &reader{start: t.table} }
 
@@ -78,5 +76,5 @@ func shuffle(x codegen.Value, text string, args ...codegen.Value) codegen.Value 
 		low, high := word(bits.Convert(codegen.I32)), word(bits.Shr(half).Convert(codegen.I32))
 		return high.Convert(codegen.I64).Shl(half).Or(low.Convert(codegen.I64).And(f.Int(1<<32 - 1))).Bitcast(x.Elem)
 	}
-	return word(x.Convert(codegen.I32)).Convert(x.Elem)
+	return unpack(word(pack(codegen.I32, x)), x.Elem, 0)
 }

@@ -43,7 +43,7 @@ func storeVector(address codegen.Value, elements []codegen.Value) {
 		word, words := carrier(e, len(elements))
 		args := []codegen.Value{address}
 		for part := range slices.Chunk(elements, len(elements)/words) {
-			args = append(args, pack(word, part))
+			args = append(args, pack(word, part...))
 		}
 		shape, list, _ := strings.Cut(vectorOperand(word, 1, words), " ")
 		do(address.Func(), fmt.Sprintf("st.global%s [$0], %s;", shape, list), args...)
@@ -91,8 +91,8 @@ func unpack(word codegen.Value, e codegen.Elem, i int) codegen.Value {
 }
 
 // pack returns the register that holds the elements.
-func pack(word codegen.Elem, elements []codegen.Value) codegen.Value {
-	if len(elements) == 1 {
+func pack(word codegen.Elem, elements ...codegen.Value) codegen.Value {
+	if elements[0].Elem == word {
 		return elements[0]
 	}
 	packed := elements[0].Func().Const(word.Scalar(), 0)
