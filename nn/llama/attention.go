@@ -10,24 +10,20 @@ type attention struct {
 	config                 *Config
 	query, key, value, out *nn.Linear
 	rope                   bool
-	mask                   tensor.Mask
+	chunk                  int
 }
 
 func (b builder) attention(name string, layer layerConfig) *attention {
 	queryWidth, keyWidth := b.heads*b.headDim, b.kvHeads*b.headDim
-	a := &attention{
+	return &attention{
 		config: b.Config,
 		query:  b.linear(name+".q_proj", b.hidden, queryWidth, b.attentionBias),
 		key:    b.linear(name+".k_proj", b.hidden, keyWidth, b.attentionBias),
 		value:  b.linear(name+".v_proj", b.hidden, keyWidth, b.attentionBias),
 		out:    b.linear(name+".o_proj", queryWidth, b.hidden, b.attentionBias),
 		rope:   layer.rope,
-		mask:   tensor.Causal,
+		chunk:  layer.chunk,
 	}
-	if layer.chunk > 0 {
-		a.mask = tensor.Chunked(layer.chunk)
-	}
-	return a
 }
 
 func (a *attention) forward(x *tensor.Tensor, at Positions) *tensor.Tensor {
@@ -44,6 +40,6 @@ func (a *attention) forward(x *tensor.Tensor, at Positions) *tensor.Tensor {
 		q = q.Mul(at.temperature)
 	}
 	q, k = q.To(v.DType()), k.To(v.DType()) // the positions are applied in F32
-	mixed := tensor.Attention(q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2), tensor.WithMask(a.mask))
+	mixed := tensor.Attention(q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2), tensor.WithMask(at.mask(a.chunk)))
 	return a.out.Forward(mixed.Transpose(1, 2).Reshape(batch, seq, -1))
 }

@@ -72,12 +72,23 @@ func build(c *Config, weights weightSource) *Model {
 
 // Forward maps token ids [batch, seq] to logits [batch, seq, vocabulary] for the
 // token that follows each.
-func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor {
+func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor { return m.forward(ids, nil) }
+
+// ForwardPacked is [Model.Forward] for rows that hold several documents each. Positions [batch, seq] count
+// from 0 within each document. A token sees only its own document, as if that were alone in its row.
+func (m *Model) ForwardPacked(ids, positions *tensor.Tensor) *tensor.Tensor {
+	if !slices.Equal(ids.Shape(), positions.Shape()) {
+		panic(&tensor.Error{Message: fmt.Sprintf("ForwardPacked: the ids have the shape %v, and the positions %v", ids.Shape(), positions.Shape())})
+	}
+	return m.forward(ids, positions)
+}
+
+func (m *Model) forward(ids, packed *tensor.Tensor) *tensor.Tensor {
 	x := m.inUnit(0, func() *tensor.Tensor { return m.embedding.Forward(ids).To(m.dtype) })
 	if pad := m.config.padID; pad >= 0 {
 		x = tensor.Where(ids.Eq(tensor.Scalar(pad)).Unsqueeze(-1), x.Detach(), x)
 	}
-	at := m.positions(ids.Dim(1))
+	at := m.positions(ids.Dim(1), packed)
 	for _, block := range m.blocks {
 		x = block(x, at)
 	}

@@ -14,23 +14,49 @@ type Positions struct {
 	cos, sin *tensor.Tensor
 	// adjacent pairs elements 2i and 2i+1, as Llama 4 does, not i and i + headDim/2.
 	adjacent bool
-	// temperature [seq, 1, 1] scales the queries of layers that have no RoPE.
+	// temperature broadcasts against [batch, seq, 1, 1], and scales the queries of layers that have no RoPE.
 	temperature *tensor.Tensor
+	// packed [batch, seq] has each token's position in its document, or is nil if a row is one document.
+	packed *tensor.Tensor
 }
 
-func (m *Model) positions(seq int) Positions {
-	position := tensor.Arange(seq).To(tensor.F32).Reshape(seq, 1, 1)
+// positions counts from the start of each row, unless packed gives the positions.
+func (m *Model) positions(seq int, packed *tensor.Tensor) Positions {
+	var position *tensor.Tensor
+	if packed == nil {
+		position = tensor.Arange(seq).To(tensor.F32).Reshape(seq, 1, 1)
+	} else {
+		position = packed.To(tensor.F32).Reshape(-1, seq, 1, 1)
+	}
 	angles := position.Unsqueeze(-1).Mul(m.frequencies)
 	at := Positions{
 		cos:      angles.Cos(),
 		sin:      angles.Sin().Mul(tensor.FromSlice([]float32{-1, 1}, 2, 1)),
 		adjacent: m.config.llama4,
+		packed:   packed,
 	}
 	if t := m.config.temperature; t.on {
 		periods := position.AddScalar(1).Div(tensor.Scalar(t.period)).Floor()
 		at.temperature = periods.Log1p().Scale(t.scale).AddScalar(1)
 	}
 	return at
+}
+
+// mask is causal within each document, and within its chunks of the given size unless that is 0.
+func (at Positions) mask(chunk int) tensor.Mask {
+	switch {
+	case at.packed == nil && chunk == 0:
+		return tensor.Causal
+	case at.packed == nil:
+		return tensor.Chunked(chunk)
+	}
+	reach := at.packed.To(tensor.I64) // how far back each token sees
+	if chunk > 0 {
+		reach = reach.Remainder(tensor.Scalar(chunk))
+	}
+	return func(_, _, query, key *tensor.Tensor) *tensor.Tensor {
+		return key.Le(query).And(query.Sub(key).Le(reach.Unsqueeze(1).Unsqueeze(3)))
+	}
 }
 
 // rotate applies RoPE to x [batch, seq, heads, headDim]: each pair (a, b) becomes
