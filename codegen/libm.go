@@ -30,24 +30,32 @@ func libm(name string, args ...Value) Value {
 	}), args...)
 }
 
-// orLibm extends a function of f32 to f64, for which it is the C library's of the given name.
-func orLibm(name string, single func(x Value) Value) func(x Value) Value {
+// orLibm extends a function of f32 to f64, for which it is the C library's of the given name, or else its stand-in.
+func orLibm(name string, narrow, standIn func(x Value) Value) func(x Value) Value {
 	return func(x Value) Value {
-		if x.Elem == F64 {
-			return libm(name, x)
+		switch {
+		case x.Elem != F64:
+			return narrow(x)
+		case x.f.Module.Freestanding:
+			return Lanewise(standIn, x)
 		}
-		return single(x)
+		return libm(name, x)
 	}
 }
 
 func power(x, y Value) Value {
-	if x, y = unify(x, y); x.Elem == F64 {
-		return libm("pow", x, y)
+	switch x, y = unify(x, y); {
+	case x.Elem != F64:
+		return Pow(x, y)
+	case x.f.Module.Freestanding:
+		return fromLanes(x.Lanes, func(i int) Value { return pow64(x.Lane(i), y.Lane(i)) })
 	}
-	return Pow(x, y)
+	return libm("pow", x, y)
 }
 
 func remainder(x, y Value) Value {
-	x, y = unify(x, y)
+	if x, y = unify(x, y); x.f.Module.Freestanding {
+		return fromLanes(x.Lanes, func(i int) Value { return fmod64(x.Lane(i).Convert(F64), y.Lane(i).Convert(F64)).Convert(x.Elem) })
+	}
 	return libm("fmod", x, y)
 }

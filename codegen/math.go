@@ -91,7 +91,7 @@ func Exp2(x Value) Value {
 
 // Sigmoid returns 1 / (1 + e^-x), within 3 units. It takes f64 as well.
 func Sigmoid(x Value) Value {
-	small := orLibm("exp", Exp)(x.Abs().Neg())
+	small := orLibm("exp", Exp, exp64)(x.Abs().Neg())
 	return x.Lt(x.Const(0)).Select(small, x.Const(1)).Div(small.Plus(1))
 }
 
@@ -213,8 +213,11 @@ func Pow(x, y Value) Value {
 	power := finishLog(base, log2Series.At(s.Mul(s)).MulAdd(s, e)).Mul(y.Convert(F64))
 	power = power.Clamp(power.Const(-200), power.Const(200))
 	whole, n := roundProduct(power, 1)
-	result := exp2Series.At(power.Sub(whole)).Mul(powerOfTwo(n, F64)).Convert(F32)
+	return finishPow(x, y, exp2Series.At(power.Sub(whole)).Mul(powerOfTwo(n, F64)).Convert(F32))
+}
 
+// finishPow returns x^y, given the result for |x| where that is not 1 and y is not 0.
+func finishPow(x, y, result Value) Value {
 	zero, one, half := x.Const(0), x.Const(1), y.Mul(y.Const(0.5))
 	result = x.Abs().Eq(one).Or(y.Eq(zero)).Select(one, result)
 	integral := y.Round().Eq(y)
