@@ -131,6 +131,10 @@ func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
 				scores := n.Args[graph.AttentionMask].Shape
 				markVirtual(arg, scores[2]*scores[3], demands)
+			case n.Op == graph.Cast && graph.IsNarrow(arg.DType) && !own.memory:
+				// If either is worth storing, it is the narrow one.
+				d.uses += max(own.uses, 1)
+				d.farthest = max(d.farthest, own.farthest, stages[id])
 			case isScaled(n):
 				d.memory = true // tensor cores read float8 as it lies
 			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
