@@ -60,3 +60,12 @@ func float8Value(d DType, b Bits) float64 {
 	field := max(magnitude>>f.Fraction, 1)
 	return sign * math.Ldexp(float64(magnitude-(field-1)<<f.Fraction), field-f.Bias-f.Fraction)
 }
+
+// OnlyMoves reports whether each element of op's result is a source's or an operand's, at most converted.
+func (op Op) OnlyMoves() bool {
+	switch op {
+	case Input, Scalar, Const, Cast, Where, View, Update, Concat, Gather, Result, Variable, Detach, Attach, Piece, Trim, Join:
+		return true
+	}
+	return false
+}

@@ -162,17 +162,21 @@ func (t *Tensor) Tanh() *Tensor { return unary("Tanh", floating, graph.Tanh).of(
 
 // Clone returns a contiguous copy of t. Gradients flow through it.
 func (t *Tensor) Clone() *Tensor {
-	return computed("Clone", anyType, first).of(t)
+	return copying("Clone", anyType).of(t)
 }
 
 // To returns t converted to a dtype, or t itself if it has that. Floats become integers by
-// truncation, and saturate; NaN becomes 0.
+// truncation, and saturate; NaN becomes 0. Conversions to E4M3 and E5M2 saturate too, and keep NaN.
 func (t *Tensor) To(dtype DType) *Tensor {
 	trace.CheckShape("To", dtype, nil)
 	if t.in("To").DType() == dtype {
 		return t
 	}
-	return computed("To", func(DType) DType { return dtype }, first).of(t)
+	return copying("To", func(DType) DType { return dtype }).of(t)
+}
+
+func copying(name string, dtypes domain) *pointwise {
+	return &pointwise{name: name, dtypes: dtypes, formula: first, copies: true}
 }
 
 func first(_ *trace.Recorder, x, _, _ node) node { return x }

@@ -43,9 +43,6 @@ func Attention(q, k, v *Tensor, options ...AttentionOption) *Tensor {
 		trace.Failf("Attention: q %v, k %v and v %v, where [B H Sq D] and twice [B Hkv Sk D] are needed, with H a multiple of Hkv", qs, ks, vs)
 	}
 	dtype := productType("Attention", q.in("Attention"), k.in("Attention"), v.in("Attention"))
-	if graph.IsFloat8(dtype) {
-		trace.Failf("Attention: not defined on %s; convert q, k and v with To, or use Autocast", dtype)
-	}
 	a := attention{scale: 1 / math.Sqrt(float64(qs[3]))}
 	for _, option := range options {
 		option(&a)

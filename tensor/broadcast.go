@@ -26,6 +26,7 @@ type pointwise struct {
 	number    float64
 	// condition makes the first operand a boolean that takes no part in promotion.
 	condition bool
+	copies    bool // it at most converts its operand
 }
 
 func computed(name string, dtypes domain, f formula) *pointwise {
@@ -177,6 +178,9 @@ func (p *pointwise) dtype(operands []*trace.Tensor) DType {
 	dtype := p.dtypes(promoted)
 	if dtype == graph.None {
 		trace.Failf("%s: not defined on %s", p.name, promoted)
+	}
+	if graph.IsFloat8(dtype) && !p.condition && !p.copies {
+		trace.Failf("%s: "+trace.OnlyStored, p.name, dtype)
 	}
 	return dtype
 }

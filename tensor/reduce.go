@@ -160,6 +160,9 @@ func floats(op string, t *Tensor) *trace.Tensor {
 	if !t.in(op).DType().IsFloat() {
 		trace.Failf("%s: needs floats, not %s", op, t.DType())
 	}
+	if graph.IsFloat8(t.DType()) {
+		trace.Failf("%s: "+trace.OnlyStored, op, t.DType())
+	}
 	return t.in(op)
 }
 

@@ -6,6 +6,8 @@
 // F32, F64 (two floats of one size give F32); a rank-0 operand
 // promotes a larger one only from booleans to integers or from either to floats.
 //
+// E4M3 and E5M2 are only stored, moved and converted: arithmetic that would be done in one is a misuse.
+//
 // A misuse, such as a mismatch of shapes or an index out of range, panics with an [*Error].
 //
 // Any number of goroutines may read a tensor at once. Writing one that another is using is an error.

@@ -114,6 +114,10 @@ func (r *Recorder) cut() *step {
 	return last.step
 }
 
+// OnlyStored is the format of the error for arithmetic in a float8 dtype. Rounding and saturating after
+// each step of an operation would leave little of its result.
+const OnlyStored = "not defined on %s, which is only stored and converted; use To first"
+
 // add records a node that was not expected.
 func (r *Recorder) add(op graph.Op, t graph.Type, attr *graph.Attr, args []*graph.Node) *graph.Node {
 	at, n := r.cut(), r.spare()
@@ -124,6 +128,9 @@ func (r *Recorder) add(op graph.Op, t graph.Type, attr *graph.Attr, args []*grap
 	}
 	if err := n.Infer(); err != nil {
 		r.Failf("%v", err)
+	}
+	if graph.IsFloat8(n.DType) && !n.Op.OnlyMoves() {
+		r.Failf(OnlyStored, n.DType)
 	}
 	traits := r.traitsOf(n)
 	if op == graph.View && args[0].Op == graph.Input {

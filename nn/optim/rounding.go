@@ -59,6 +59,9 @@ var spacings = map[tensor.DType]struct{ relative, least float64 }{
 // store sets to to value. A half gets one of value's two neighbours, each with the
 // probability that makes the result right on average.
 func (o *rounding) store(to, value *tensor.Tensor) {
+	if graph.IsFloat8(to.DType()) {
+		trace.Failf("Step: a parameter is %s, in which updates would be lost; keep it wider, and see package float8", to.DType())
+	}
 	spacing, isHalf := spacings[to.DType()]
 	if !isHalf {
 		to.CopyFrom(value)
