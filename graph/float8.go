@@ -64,7 +64,8 @@ func float8Value(d DType, b Bits) float64 {
 // OnlyMoves reports whether each element of op's result is a source's or an operand's, at most converted.
 func (op Op) OnlyMoves() bool {
 	switch op {
-	case Input, Scalar, Const, Cast, Where, View, Update, Concat, Gather, Result, Variable, Detach, Attach, Piece, Trim, Join:
+	case Input, Scalar, Const, Cast, Where, View, Update, Concat, Gather, Result, Variable, Detach, Attach, Piece, Trim, Join,
+		AllGather, Broadcast:
 		return true
 	}
 	return false

@@ -89,11 +89,8 @@ type factor struct{ values, amax *Node }
 
 func (f factor) t(b *Builder) factor { return factor{b.T(f.values), b.T(f.amax)} }
 
-// ToFloat8 returns x in a float8 format, scaled by an amax that broadcasts to it. The scale is computed
-// beside each element, so that nothing but the amax has to be stored.
-func (b *Builder) ToFloat8(x, amax *Node, to DType) *Node {
-	x = b.Cast(x, F32)
-	return b.Cast(b.Mul(x, b.Div(b.Const(x.Type, FormatOf(to).Max), b.Broadcast(amax, x.Shape))), to)
+func (b *Builder) castBy(x, amax *Node, to DType) factor {
+	return factor{ToFloat8(b, x, b.Broadcast(amax, x.Shape), to), amax}
 }
 
 func (b *Builder) sizes(x *Node) *Node { return b.Apply(Abs, b.Cast(x, F32)) }
@@ -108,6 +105,9 @@ func (b *Builder) floored(amax *Node) *Node { return b.Apply(Max, amax, b.Const(
 // The amax of a whole matrix is that of its rows' amax. The cast then cannot fuse with it, and so has
 // the same kernel when the amax is given.
 func (p float8Product) castWeight(w, amax *Node, summed int) factor {
+	if f, ok := p.alreadyCast(w); ok && !p.rowwise {
+		return f
+	}
 	switch rank := w.Rank(); {
 	case w.IsTransposed():
 		return p.castWeight(p.T(w), amax, -3-summed).t(p.Builder)
@@ -116,7 +116,7 @@ func (p float8Product) castWeight(w, amax *Node, summed int) factor {
 	case amax == nil:
 		amax = p.floored(p.largest(p.largest(p.sizes(w), rank-1), rank-2))
 	}
-	return factor{p.ToFloat8(w, amax, E4M3), amax}
+	return p.castBy(w, amax, E4M3)
 }
 
 // castActivations casts x [M, W] twice: for [float8Product.multiply], which sums along its rows, and for
@@ -124,7 +124,7 @@ func (p float8Product) castWeight(w, amax *Node, summed int) factor {
 func (p float8Product) castActivations(x *Node, to DType) (byRow, byColumn factor) {
 	sizes := p.sizes(x)
 	rows := p.largest(sizes, 1) // this much can fuse with what computes x
-	cast := func(amax *Node) factor { return factor{p.ToFloat8(x, amax, to), amax} }
+	cast := func(amax *Node) factor { return p.castBy(x, amax, to) }
 	switch {
 	case p.counts == nil && p.rowwise:
 		return cast(p.floored(rows)), cast(p.floored(p.largest(sizes, 0)))

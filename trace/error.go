@@ -52,7 +52,7 @@ func check(err error) {
 var ownFolders = func() []string {
 	_, file, _, _ := goruntime.Caller(0)
 	root := path.Dir(path.Dir(file))
-	return []string{root, root + "/trace", root + "/tensor", root + "/nn", root + "/nn/optim", root + "/nn/fsdp"}
+	return []string{root, root + "/trace", root + "/tensor", root + "/nn", root + "/nn/optim", root + "/nn/float8", root + "/nn/fsdp"}
 }()
 
 // passingThrough lists the standard packages that call a tensor's methods, or call the user back.

@@ -194,6 +194,15 @@ func Region(body func() *Tensor) (result *Tensor) {
 	return result
 }
 
+// Once calls body, whose values no backward pass computes again, even within a [Checkpoint].
+func Once(body func()) {
+	if r := current().recorder; r != nil {
+		defer func(region int) { r.region = region }(r.region)
+		r.region = 0
+	}
+	body()
+}
+
 // Checkpoint is a Region whose intermediate values the backward pass computes again.
 func Checkpoint(body func() *Tensor) *Tensor {
 	return Region(func() *Tensor {

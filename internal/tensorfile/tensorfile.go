@@ -70,6 +70,9 @@ func ReadTied(copies ...safetensors.Tensor) (*tensor.Tensor, error) {
 
 // equal takes NaN to equal NaN.
 func equal(a, b *tensor.Tensor) bool {
+	if graph.IsFloat8(a.DType()) || graph.IsFloat8(b.DType()) {
+		a, b = a.To(tensor.F32), b.To(tensor.F32)
+	}
 	return a.Len() == 0 || a.Eq(b).Or(a.Ne(a).And(b.Ne(b))).Min().Item() == 1
 }
 

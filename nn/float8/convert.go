@@ -41,38 +41,61 @@ const alignment = 16
 //
 // A layer whose sizes are not both multiples of 16 stays as it was. [Layers.Skipped] says so, and so does
 // the report of a compiled function that runs it.
+//
+// Package fsdp may shard m before or after. It gathers a tensorwise weight in float8, unless the weight
+// is tied to a layer that is not converted.
 func Convert(m nn.Module, c Config) *Layers {
 	c.Scaling.check("float8.Convert")
-	l, known := &Layers{}, map[*tensor.Tensor]*weight{}
+	l := &Layers{}
+	otherUses := map[*tensor.Tensor]int{} // its names in m, less those in converted layers
 	for name, member := range nn.NamedModules(m) {
-		values, setProducts := linearLayer(member)
-		if values == nil || c.Filter != nil && !c.Filter(name) {
-			continue
-		}
-		w := known[values]
-		if w == nil {
-			w = &weight{values: values}
-		}
-		products := make([]nn.Product, w.matrices())
-		if values.Dim(-2)%alignment != 0 || values.Dim(-1)%alignment != 0 {
-			why := fmt.Sprintf("%s is not in float8, and keeps its precision: its weight is %v, and the tensor cores take multiples of %d",
-				nameOr(name), values.Shape(), alignment)
-			l.skipped = append(l.skipped, why)
-			setProducts(slices.Repeat([]nn.Product{noting(why)}, len(products)))
-			continue
-		}
-		for i := range products {
-			products[i] = func(x, matrix *tensor.Tensor) *tensor.Tensor {
-				return linear(x, matrix, c.Scaling, w.amaxOf(matrix, i))
+		if len(member.Members()) == 0 {
+			for _, values := range nn.NamedParameters(member) {
+				otherUses[values]++
 			}
 		}
-		setProducts(products)
-		l.converted = append(l.converted, name)
-		if known[values] == nil && c.Scaling == Tensorwise {
-			known[values], l.weights = w, append(l.weights, w)
+		if values, setProducts := linearLayer(member); values != nil && (c.Filter == nil || c.Filter(name)) {
+			products, converted := l.productsOf(name, (*trace.Tensor)(values), c.Scaling)
+			if setProducts(products); converted {
+				otherUses[values]--
+			}
+		}
+	}
+	for _, w := range l.weights {
+		if otherUses[(*tensor.Tensor)(w.values)] == 0 && w.values.IsWhole() {
+			w.values.SetEncoding(gathering{w, l})
 		}
 	}
 	return l
+}
+
+// productsOf returns one for each matrix of a layer's weight, and whether they are in float8.
+func (l *Layers) productsOf(name string, values *trace.Tensor, scaling Scaling) ([]nn.Product, bool) {
+	shape, w := values.WholeShape(), &weight{values: values}
+	if len(shape) != 2 && len(shape) != 3 {
+		trace.Failf("float8.Convert: the weight of %s is %v, not a matrix or a stack of them", nameOr(name), shape)
+	}
+	if values.Encoding() != nil { // from an earlier conversion
+		values.SetEncoding(nil)
+	}
+	if shape[len(shape)-2]%alignment != 0 || shape[len(shape)-1]%alignment != 0 {
+		why := fmt.Sprintf("%s is not in float8, and keeps its precision: its weight is %v, and the tensor cores take multiples of %d",
+			nameOr(name), shape, alignment)
+		l.skipped = append(l.skipped, why)
+		return slices.Repeat([]nn.Product{noting(why)}, w.matrices()), false
+	}
+
+	l.converted = append(l.converted, name)
+	if tied := slices.IndexFunc(l.weights, func(known *weight) bool { return known.values == values }); tied >= 0 {
+		w = l.weights[tied]
+	} else if scaling == Tensorwise {
+		l.weights = append(l.weights, w)
+	}
+	products := make([]nn.Product, w.matrices())
+	for i := range products {
+		products[i] = func(x, matrix *tensor.Tensor) *tensor.Tensor { return linear(x, matrix, scaling, w.amaxOf(matrix, i)) }
+	}
+	return products, true
 }
 
 func nameOr(name string) string {

@@ -8,6 +8,8 @@
 package float8
 
 import (
+	"cmp"
+
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
@@ -62,17 +64,20 @@ func linear(x, weight *tensor.Tensor, scaling Scaling, amax knownAmax) *tensor.T
 
 func isCastable(d tensor.DType) bool { return d == tensor.F32 || graph.IsHalf(d) }
 
-// record multiplies all the rows of x by w [in, out]. Autocast leaves w alone, which would round it twice.
+// record multiplies all the rows of x by w [in, out].
+//
+// Autocast rounds the weight as an all-gather would have, so that sharding changes no number: a rowwise one
+// travels in its dtype, and a tensorwise one is cast straight to float8.
 func record(x, w *trace.Tensor, scaling Scaling, amax knownAmax) *trace.Tensor {
-	dtype := trace.Autocast()
-	if dtype == graph.None {
-		dtype = x.DType()
+	dtype, weightType := cmp.Or(trace.Autocast(), x.DType()), w.DType()
+	if scaling == Rowwise && weightType == graph.F32 {
+		weightType = cmp.Or(trace.Autocast(), weightType)
 	}
 	r := trace.Begin(linearOp, x, w)
 	shape, last := x.Shape(), x.Rank()-1
-	args := []*graph.Node{r.Cast(r.ReadReshaped(x, graph.Len(shape[:last]), shape[last]), dtype), r.Read(w)}
+	args := []*graph.Node{r.Cast(r.ReadReshaped(x, graph.Len(shape[:last]), shape[last]), dtype), r.ReadAs(w, weightType, w.Shape())}
 	if amax.all != nil {
-		args = append(args, r.ReadReshaped(amax.view(), 1, 1))
+		args = append(args, amax.over(r, []int{1, 1}))
 	}
 	product := r.Emit(graph.Float8MatMul, graph.Type{}, graph.Attr{Index: int(scaling)}, args...)
 	return r.ResultAs(product, graph.Resized(shape, last, w.Dim(1)))
