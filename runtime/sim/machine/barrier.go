@@ -1,9 +1,6 @@
 package machine
 
-import (
-	"fmt"
-	"math/bits"
-)
+import "math/bits"
 
 // barrier is one of a block's sixteen.
 type barrier struct {
@@ -119,20 +116,16 @@ func setRegisterLimit(d *decoder) action {
 		}
 		met := w.meet(nil)
 		w.until = func() bool {
-			if !met() || more > w.block.spare {
+			if !met() {
+				return false
+			} else if more > w.block.spare {
+				if w.block.timeouts > maxTimeouts {
+					w.fail(0, "deadlock: the register file is oversubscribed: the warp wants %d more for each thread, and %d are spare", more, w.block.spare)
+				}
 				return false
 			}
 			w.block.spare, w.registerLimit = w.block.spare-more, limit
 			return true
 		}
 	}
-}
-
-func (b *block) describeRegisters() string {
-	for i := range b.warps {
-		if w := &b.warps[i]; w.live != 0 && w.at.name[:min(len(w.at.name), 14)] == "setmaxnreg.inc" {
-			return fmt.Sprintf("; the register file is oversubscribed: warp %d has %d for each thread, and %d are spare", i, w.registerLimit, b.spare)
-		}
-	}
-	return ""
 }

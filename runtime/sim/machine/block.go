@@ -43,7 +43,7 @@ func (b *block) run(g *Grid, index int, global memory.View) (err error) {
 		for i := range b.warps {
 			moved = b.warps[i].run() || moved
 		}
-		if !moved && (b.timingOut || b.timeouts > maxTimeouts) {
+		if !moved && b.timeouts > maxTimeouts {
 			b.failStuck()
 		}
 		if b.timingOut = !moved; b.timingOut {
@@ -120,5 +120,5 @@ func (b *block) failStuck() {
 			places = append(places, fmt.Sprintf("warp %d at line %d (%s)", i, w.at.line, w.at.name))
 		}
 	}
-	culprit.fail(first(culprit.live), "deadlock: %s%s%s", strings.Join(places, ", "), b.describeMbarriers(), b.describeRegisters())
+	culprit.fail(first(culprit.live), "deadlock: %s%s", strings.Join(places, ", "), b.describeMbarriers())
 }

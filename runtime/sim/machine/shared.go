@@ -34,6 +34,16 @@ func (m *sharedMemory) at(address int) *history {
 	return &m.finer[address/chunkBytes][address%chunkBytes-1]
 }
 
+// holds reports whether some whole grains were all last written by one access.
+func (m *sharedMemory) holds(address, bytes int, write stamp) bool {
+	for at := address; at < address+bytes; at += int(m.grains[address/chunkBytes]) {
+		if m.at(at).write != write {
+			return false
+		}
+	}
+	return true
+}
+
 // refine makes the grains of an address's chunk no larger than bytes, and returns their size.
 func (m *sharedMemory) refine(address, bytes int) int {
 	chunk := address / chunkBytes
