@@ -41,6 +41,9 @@ func (d *Device) GPU() (driver.Properties, bool) {
 	return d.gpu.Properties(), true
 }
 
+// Offloads reports whether its memory is not the host's.
+func (d *Device) Offloads() bool { return d.target != nil }
+
 // Backend returns "llvm" or "ptx", or "reference" if libLLVM cannot make the device's code.
 func (d *Device) Backend() string {
 	j, err := hostJIT()

@@ -162,6 +162,10 @@ func (r *Recorder) newPlan(described bool) *plan {
 	for _, n := range g.Outputs {
 		p.outputs, p.tensorBytes = append(p.outputs, n.Type), p.tensorBytes+n.Bytes()
 	}
+	if r.flushing.device.Offloads() {
+		offloaded := r.offloadedBytes(p, g)
+		p.tensorBytes, p.HostBytes = p.tensorBytes-offloaded, p.HostBytes+offloaded
+	}
 	return p
 }
 

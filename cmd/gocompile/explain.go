@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/internal/train"
 )
+
+// maxRanks keeps a gathered weight, which has a row for each rank at the least, within bounds.
+const maxRanks = 1 << 20
 
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -21,10 +25,12 @@ may be far larger than this machine.`,
 		Example: `  gocompile explain --html step.html
   gocompile explain --model Llama-4-Scout --seq 8192 --checkpoint-activations --json
   gocompile explain --model tiny-llama --emit ir
-  gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --emit ptx`,
+  gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --emit ptx
+  gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --fsdp --ranks 8`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
+	cmd.Flags().IntVar(&flags.options.Ranks, "ranks", 1, "with --fsdp, plan for one of `N` ranks, and start none")
 	var files explainFiles
 	cmd.Flags().StringVar(&files.html, "html", "", "write a page of source, passes, kernels and memory to `FILE`")
 	cmd.Flags().StringVar(&files.emit, "emit", "", "write the IR after each pass, and each kernel's LLVM IR and any PTX, under `DIR`")
@@ -32,6 +38,12 @@ may be far larger than this machine.`,
 		o, err := flags.resolve(cmd)
 		if err != nil {
 			return err
+		}
+		switch {
+		case cmd.Flags().Changed("ranks") && !o.FSDP:
+			return errors.New("--ranks needs --fsdp")
+		case o.Ranks < 1 || o.Ranks > maxRanks:
+			return fmt.Errorf("--ranks is %d, but must be from 1 to %d", o.Ranks, maxRanks)
 		}
 		for _, name := range []string{"html", "emit"} {
 			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {

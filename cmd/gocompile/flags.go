@@ -54,6 +54,8 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.StringVar(&o.Float8, "float8", "", "multiply in float8 inside the blocks, with tensorwise or rowwise `SCALING`")
 	f.StringVar(&o.Device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
 	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
+	f.BoolVar(&o.FSDP, "fsdp", false, "shard the weights, gradients and optimizer state over the ranks that mpirun or srun started")
+	f.BoolVar(&o.Offload, "offload", false, "keep those in host memory, and on a GPU only the blocks in use")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
 	f.BoolVar(&s.json, "json", false, "print JSON")
@@ -89,5 +91,6 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 		o.LR, s.options.LR = presetLR, presetLR
 	}
 	o.Flags = recordFlags(f)
-	return o, o.Validate()
+	recordAccum(o)
+	return o, cmp.Or(checkRanks(o), o.Validate())
 }

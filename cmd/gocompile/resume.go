@@ -62,6 +62,7 @@ func resume(dir string, f *pflag.FlagSet, o *train.Options, warn func(string)) e
 		return failed(err)
 	}
 	o.Resume = state
+	dealAccum(state, f.Changed("accum"), warn)
 	if !f.Changed("save") {
 		o.Save = dir
 	}

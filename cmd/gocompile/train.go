@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/train"
 )
 
@@ -18,7 +21,8 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 		Example: `  gocompile train
   gocompile train --data notes.txt --steps 1000
   gocompile train --model Llama-3.2-1B --data tokens.jsonl --lora 8 --save tuned --save-every 100
-  gocompile train --resume tuned`,
+  gocompile train --resume tuned
+  mpirun -n 8 --bind-to none gocompile train --fsdp --device cuda --model Llama-3-8B --data tokens.jsonl`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
@@ -27,7 +31,7 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 	f.StringVar(&flags.options.LoRASave, "lora-save", train.SaveMerged, "save the model with its adapters merged in, or the adapter alone in PEFT's layout: merged or adapter")
 	checkpoint := f.String("resume", "", "go on from the checkpoint in `DIR`, with its flags, and save there")
 	profile := f.String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = onRanks(&flags.options, func(cmd *cobra.Command) error {
 		for _, name := range []string{"resume", "profile"} {
 			if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
 				return fmt.Errorf("--%s is empty", name)
@@ -43,18 +47,21 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 		if err != nil {
 			return err
 		}
+		if ranks.Current().Rank > 0 {
+			*profile = ""
+		}
 		observer := &interruptible{progress: out, saves: o.Save != ""}
 		defer observer.close()
 		summary, err := train.RunProfiled(o, observer, *profile)
 		out.stop()
 		switch {
 		case errors.Is(err, train.ErrInterrupted):
-			return interruptError{err, int(observer.first.Load())}
+			return interruptError{err, cmp.Or(int(observer.first.Load()), int(syscall.SIGTERM))} // another rank may have had the signal
 		case err != nil:
 			return failed(err)
 		}
 		return failed(out.summarize(summary))
-	}
+	})
 	return cmd
 }
 

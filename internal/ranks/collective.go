@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -95,4 +96,14 @@ func OnFirst(fn func() error) (err error) {
 		return cmp.Or(err, lost)
 	}
 	return fmt.Errorf("%w: rank 0", ErrElsewhere)
+}
+
+// Sum returns the sum of every rank's n.
+func Sum(label string, n int) (int, error) {
+	if Current().Size == 1 {
+		return n, nil
+	}
+	word := [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(n))}
+	err := Start(&kernel.Exchange{Op: graph.AllReduce, Label: label, Parts: []kernel.Part{{DType: graph.I64, Len: 1}}}, word, word).Wait()
+	return int(binary.LittleEndian.Uint64(word[0])), err
 }

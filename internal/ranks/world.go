@@ -44,11 +44,11 @@ func Pretend(size int) (restore func()) {
 	return func() { current.Store(real) }
 }
 
-// Join meets the other ranks, if a launcher started this process. Later calls return the first's result.
+// Join meets the other ranks, if a launcher started any. Later calls return the first's result.
 func Join() error { return join() }
 
 var join = sync.OnceValue(func() error {
-	if mpi.Launched() == 0 {
+	if mpi.Launched() <= 1 {
 		return nil
 	}
 	joined := make(chan error)

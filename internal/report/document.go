@@ -24,6 +24,12 @@ type Document struct {
 	Parameters int `json:"parameters,omitempty"`
 	Trainable  int `json:"trainable_parameters,omitempty"`
 
+	HostBytes int `json:"host_bytes,omitempty"` // that a GPU has offloaded, and that PeakBytes leaves out
+	// Ranks is for the caller to set too, as is StateBytes: one rank's weights, gradients and optimizer state.
+	Ranks      int       `json:"ranks,omitempty"`
+	StateBytes int       `json:"state_bytes,omitempty"`
+	Traffic    []Traffic `json:"traffic,omitempty"` // of the runs since the mark, or of all
+
 	RecompiledCalls int `json:"recompiled_calls"`
 	Fallbacks       int `json:"fallbacks"`
 
@@ -94,6 +100,7 @@ func (j *Journal) Document() *Document {
 	defer j.mu.Unlock()
 	d := &Document{
 		Graphs: j.totals.Runs, PeakBytes: j.totals.PlannedBytes, ScratchBytes: j.totals.ScratchBytes,
+		HostBytes: j.totals.HostBytes, Traffic: slices.Clone(j.traffic),
 		RecompiledCalls: j.totals.Recompiles, Fallbacks: j.totals.Fallbacks, Notes: slices.Clone(j.notes),
 		Breaks: append([]Break{}, j.breaks...), Failures: []Failure{}, Kernels: []Kernel{},
 	}

@@ -31,6 +31,7 @@ type Journal struct {
 	totals   Totals
 	marked   bool
 	runs     [][]runtime.Launch // the latest since the mark
+	traffic  []Traffic          // since the mark
 	breaks   []Break
 	failures []guards.Failure
 	notes    []string
@@ -44,6 +45,7 @@ type Totals struct {
 	Runs                       int // of graphs, since the mark
 	Recompiles, Fallbacks      int
 	PlannedBytes, ScratchBytes int
+	HostBytes                  int
 }
 
 // entry stands for all the plans with one signature, by the one that needs the most memory.
@@ -58,7 +60,7 @@ func (j *Journal) Mark() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	clear(j.runs)
-	j.marked, j.totals.Runs, j.runs = true, 0, j.runs[:0]
+	j.marked, j.totals.Runs, j.runs, j.traffic = true, 0, j.runs[:0], nil
 }
 
 // Totals returns the counts so far.
@@ -145,11 +147,13 @@ func (j *Journal) forgetStalest() {
 	}
 }
 
-func (j *Journal) ran(s signature, launches []runtime.Launch) {
+func (j *Journal) ran(s signature, p *runtime.Plan) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.totals.Runs++
-	j.runs = appendBounded(j.runs, launches, maxRuns)
+	j.runs = appendBounded(j.runs, p.Launches, maxRuns)
+	j.totals.HostBytes = max(j.totals.HostBytes, p.HostBytes)
+	j.countTraffic(p)
 	if e := j.graphs[s]; e != nil {
 		j.clock++
 		e.runs, e.lastRun = e.runs+1, j.clock

@@ -40,10 +40,10 @@ func (o *observer) Bystander() bool { return o.journal == nil }
 func (o *observer) Ran(p *runtime.Plan, tensorBytes int) {
 	s := o.meet(p, tensorBytes)
 	if o.journal != nil {
-		o.journal.ran(s, p.Launches)
+		o.journal.ran(s, p)
 	}
 	if o.watcher != nil {
-		o.watcher.ran(s, p.Launches)
+		o.watcher.ran(s, p)
 	}
 }
 

@@ -24,6 +24,7 @@ func (d *Document) String() string {
 	if d.PeakBytes > 0 {
 		fmt.Fprintf(&s, "memory      %s at the peak, of which %s is scratch\n", units.Bytes(d.PeakBytes), units.Bytes(d.ScratchBytes))
 	}
+	s.WriteString(d.ranksText())
 	fmt.Fprintf(&s, "breaks      %d\n", len(d.Breaks))
 	for _, b := range d.Breaks {
 		fmt.Fprintf(&s, "  %s (%s)\n%s", b.heading(), b.Toll(), indent(b.details(), "    "))

@@ -33,8 +33,8 @@ func (w *watcher) planned(p *plan) {
 	w.file.noteNews()
 }
 
-func (w *watcher) ran(s signature, launches []runtime.Launch) {
-	w.journal.ran(s, launches)
+func (w *watcher) ran(s signature, p *runtime.Plan) {
+	w.journal.ran(s, p)
 	// A backward pass that eager code starts belongs to no call, and so no call's end follows it.
 	if !trace.IsRecording() {
 		w.file.refresh()

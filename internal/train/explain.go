@@ -2,7 +2,10 @@ package train
 
 import (
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/report"
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
@@ -21,6 +24,10 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 		return nil, err
 	}
 	model := llama.NewShapeOnly(config)
+	if o.sharded() {
+		defer ranks.Pretend(max(o.Ranks, 1))()
+		model.Shard()
+	}
 	var journal report.Journal
 	with := []gocompile.Option{gocompile.Into((*gocompile.Report)(&journal))}
 	if keepPasses {
@@ -39,10 +46,14 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 
 	d = journal.Document()
 	for _, p := range model.Parameters() {
-		d.Parameters += p.Len()
-		if p.RequiresGrad() {
-			d.Trainable += p.Len()
+		whole, copies := graph.Len(tensorfile.ShapeOf(p)), 1
+		if d.Parameters += whole; p.RequiresGrad() {
+			d.Trainable, copies = d.Trainable+whole, 4 // with its gradient, and AdamW's two averages
 		}
+		d.StateBytes += copies * p.Len() * p.DType().Size()
+	}
+	if o.FSDP {
+		d.Ranks = ranks.Current().Size
 	}
 	return d, nil
 }

@@ -104,13 +104,13 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	}
 
 	if preset {
-		in.model = llama.New(config)
+		in.model = o.newModel(config)
 		return in, nil
 	}
 	if untrained {
 		warn(source + " has no weights: starting from random ones")
 	}
-	in.model, err = llama.Load(source)
+	in.model, err = o.loadModel(source)
 	return in, err
 }
 

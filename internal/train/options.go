@@ -42,6 +42,9 @@ type Options struct {
 	LoRA        nn.LoRAConfig // a rank of 0 trains the weights themselves
 	LoRATargets []string
 
+	FSDP, Offload bool
+	Ranks         int // to plan for, or 0 for one
+
 	Threads int // 0 for every core
 	Seed    uint64
 

@@ -3,10 +3,12 @@ package train
 import (
 	"fmt"
 
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // loadsCheckpoint reports whether the model comes from the folder that is resumed. An adapter's comes
@@ -42,12 +44,8 @@ func (r *run) restore(s *State) error {
 	if err := r.restoreWeights(s); err != nil {
 		return err
 	}
-	sum, err := sumFile(s.path(optimizerName))
-	if err != nil {
+	if err := ranks.OnFirst(s.checkOptimizer); err != nil {
 		return err
-	}
-	if sum != s.CRC32C.Optimizer {
-		return fmt.Errorf("%s is damaged, or from another save: its checksum is not the one in %s", s.path(optimizerName), stateName)
 	}
 	if err := r.optimizer.Load(s.path(optimizerName)); err != nil {
 		return err
@@ -59,6 +57,14 @@ func (r *run) restore(s *State) error {
 	}
 	tensor.RestoreRandom(tensor.RandomState{Seed: s.Random.Seed, Draws: s.Random.Draws})
 	return nil
+}
+
+func (s *State) checkOptimizer() error {
+	sum, err := sumFile(s.path(optimizerName))
+	if err == nil && sum != s.CRC32C.Optimizer {
+		return fmt.Errorf("%s is damaged, or from another save: its checksum is not the one in %s", s.path(optimizerName), stateName)
+	}
+	return err
 }
 
 func (r *run) restoreWeights(s *State) error {
@@ -91,18 +97,14 @@ func (r *run) restoreWeights(s *State) error {
 
 // replaceWeight gives weight the stored elements, in their dtype.
 func replaceWeight(weight *tensor.Tensor, stored safetensors.Tensor) error {
-	if err := tensorfile.CheckShape(stored, weight.Shape(), "the model"); err != nil {
+	if err := tensorfile.CheckShape(stored, tensorfile.ShapeOf(weight), "the model"); err != nil {
 		return err
 	}
-	trained := weight.RequiresGrad()
 	weight.Free()
-	value, err := tensorfile.Read(stored)
+	value, err := tensorfile.Read(tensorfile.OwnRows(stored, tensorfile.ShardingOf(weight)))
 	if err != nil {
 		return err
 	}
-	if trained && value.DType().IsFloat() {
-		value.RequireGrad()
-	}
-	*weight = *value
+	(*trace.Tensor)(weight).Replace((*trace.Tensor)(value))
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -59,7 +60,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	}
 	tensor.Seed(o.Seed)
 	if o.Save != "" {
-		if err := checkDestination(o); err != nil {
+		if err := ranks.OnFirst(func() error { return checkDestination(o) }); err != nil {
 			return Summary{}, err
 		}
 	}
@@ -77,7 +78,9 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 		if err != nil {
 			return Summary{}, err
 		}
-		stop = observer.Step(s)
+		if stop, err = agreeToStop(observer.Step(s)); err != nil {
+			return Summary{}, err
+		}
 		if r.SaveEvery > 0 && r.taken%r.SaveEvery == 0 && r.taken < r.Steps && stop == nil {
 			if err := r.save(); err != nil {
 				return Summary{}, err
@@ -154,15 +157,18 @@ func (r *run) compute(s *Step, batches []microBatch) (err error) {
 	defer catchTensorError(&err)
 	r.report.Mark()
 	before := gocompile.ReadStats().Launches
-	loss, norm := r.step(batches, s.Tokens, s.LR)
+	var loss, norm *tensor.Tensor
+	withOwnRandom(func() { loss, norm = r.step(batches, s.Tokens, s.LR) })
 	r.launches = gocompile.ReadStats().Launches - before
 	s.Loss, s.GradNorm = loss.Item()/float64(s.Tokens), norm.Item()
 	return nil
 }
 
+// nextBatches returns this rank's share of a step's micro-batches, and the targets in those of all ranks.
 func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
+	world := ranks.Current()
 	for range r.Accum {
-		b, err := r.data.Batch(r.position)
+		b, err := r.data.Batch(r.position + world.Rank)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -170,9 +176,10 @@ func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
 			ids:     tensor.FromSlice(b.IDs, b.Rows, b.Width),
 			targets: tensor.FromSlice(b.Targets, b.Rows, b.Width),
 		})
-		r.position, tokens = r.position+1, tokens+b.Tokens
+		r.position, tokens = r.position+world.Size, tokens+b.Tokens
 	}
-	return batches, tokens, nil
+	tokens, err = ranks.Sum("the step's tokens", tokens)
+	return batches, tokens, err
 }
 
 func (r *run) summary() Summary {

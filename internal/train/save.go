@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
@@ -71,19 +72,29 @@ func (r *run) lastSave() string {
 	return fmt.Sprintf("; %s still holds step %d", r.Save, r.saved)
 }
 
+// stageAndCommit has rank 0 do all that touches the disk. The others only send it their shards.
 func (r *run) stageAndCommit() (backup string, err error) {
-	stage, err := safetensors.NewStage(r.Save)
-	if err != nil {
+	stage := new(safetensors.Stage)
+	if err := ranks.OnFirst(func() (err error) {
+		stage, err = safetensors.NewStage(r.Save)
+		return err
+	}); err != nil {
 		return "", err
 	}
-	defer stage.Close()
+	if ranks.Current().Rank == 0 {
+		defer stage.Close()
+	}
 	if err := r.saveModel(stage.Path); err != nil {
 		return "", err
 	}
 	if err := r.saveState(stage); err != nil {
 		return "", err
 	}
-	return stage.Commit()
+	err = ranks.OnFirst(func() (err error) {
+		backup, err = stage.Commit()
+		return err
+	})
+	return backup, err
 }
 
 func (r *run) saveModel(dir string) error {
@@ -102,11 +113,12 @@ func (r *run) saveState(stage *safetensors.Stage) (err error) {
 	random := tensor.SaveRandom()
 	s.Random.Seed, s.Random.Draws = random.Seed, random.Draws
 
-	if err := os.Mkdir(filepath.Dir(s.path(stateName)), 0o777); err != nil {
+	if err := ranks.OnFirst(func() error { return os.Mkdir(filepath.Dir(s.path(stateName)), 0o777) }); err != nil {
 		return err
 	}
 	if entries := r.inexactWeights(); len(entries) > 0 {
-		if err := safetensors.WriteFile(s.path(exactName), entries, nil); err != nil {
+		write := func(entries []safetensors.Entry) error { return safetensors.WriteFile(s.path(exactName), entries, nil) }
+		if err := tensorfile.Save(r.model.Parameters(), entries, write); err != nil {
 			return err
 		}
 	}
@@ -116,11 +128,13 @@ func (r *run) saveState(stage *safetensors.Stage) (err error) {
 	if s.CRC32C.Weights, err = sumWeights(r.model); err != nil {
 		return err
 	}
-	if s.CRC32C.Optimizer, err = sumFile(s.path(optimizerName)); err != nil {
-		return err
-	}
-	data, err := json.Marshal(s)
-	return cmp.Or(err, stage.WriteFile(stateName, append(data, '\n')))
+	return ranks.OnFirst(func() (err error) {
+		if s.CRC32C.Optimizer, err = sumFile(s.path(optimizerName)); err != nil {
+			return err
+		}
+		data, err := json.Marshal(s)
+		return cmp.Or(err, stage.WriteFile(stateName, append(data, '\n')))
+	})
 }
 
 // inexactWeights lists the weights that could not be had again from the saved model, nor, for an

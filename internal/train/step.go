@@ -29,6 +29,7 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 			return nil, nil, err
 		}
 	}
+	o.offload(model)
 	precision := precisions[o.DType]
 	model.SetDType(precision.weights)
 	inFloat8 := useFloat8(model, o, warn)
@@ -76,6 +77,7 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 				total = total.Add(loss.Detach())
 			}
 		}
+		total = o.overRanks(total)
 		scaleGrads(1 / float64(tokens))
 		return total, update(total, lr)
 	}, with), opt, nil
