@@ -204,7 +204,8 @@ func (c scoreChange) outline() *Graph {
 	})
 }
 
-// explicitAttention spells attention out, score matrix and all, for what no kernel can hold.
+// explicitAttention spells attention out, score matrix and all, for what no kernel can hold. It
+// computes halves in f32, and rounds once.
 func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	mask := n.Args[AttentionMask]
 	batch, heads := mask.Shape[0], mask.Shape[1]
@@ -212,7 +213,7 @@ func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	// zero would not hide a NaN.
 	byHead := func(x *Node, axis int) *Node {
 		length, own, width := x.Shape[1], x.Shape[2], x.Shape[3]
-		x = b.Reshape(b.Permute(x, 0, 2, 1, 3), batch, own, 1, length, width)
+		x = b.Reshape(b.Permute(b.Cast(x, Wide(x.DType)), 0, 2, 1, 3), batch, own, 1, length, width)
 		x = b.Reshape(b.Broadcast(x, []int{batch, own, heads / own, length, width}), batch, heads, length, width)
 		seen := b.Reshape(b.Reduce(ReduceMax, mask, Axis(axis)), batch, heads, length, 1)
 		return b.Keep(b.Broadcast(seen, x.Shape), x)
@@ -229,5 +230,6 @@ func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	scores = b.Apply(Where, mask, change.apply(b, scores, extras), never)
 	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
 	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
-	return b.Permute(b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV], 2)), 0, 2, 1, 3)
+	out := b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV], 2))
+	return b.Cast(b.Permute(out, 0, 2, 1, 3), n.DType)
 }

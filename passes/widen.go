@@ -40,12 +40,10 @@ func takesNarrow(n *graph.Node) bool {
 		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad,
 		graph.Float8MatMul, graph.Float8Attach:
 		return true
-	case graph.Attention, graph.AttentionGrad:
+	case graph.FlexAttention, graph.Attention, graph.AttentionGrad:
 		return true
 	case graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast, graph.Unshard:
 		return true
-	case graph.FlexAttention:
-		return len(n.Args) == graph.AttentionExtras // one that changes its scores may be spelt out
 	case graph.Cast:
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32

@@ -128,3 +128,21 @@ func TestAttentionIgnoresWhatMaskedKeysHold(t *testing.T) {
 		})
 	}
 }
+
+func TestAttentionOnHalvesChangesItsScoresInF32(t *testing.T) {
+	for name, change := range map[string]scoreChange{
+		"fused":    func(s, _, _, _, _ T) T { return s.AddScalar(300) },
+		"explicit": func(s, _, _, _, _ T) T { return s.AddScalar(300).Flip(1).Flip(1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tensor.Seed(1)
+			x := tensor.Randn(3, 1, 2, 6, 8).To(tensor.BF16).Unbind(0)
+			q, k, v := x[0], x[1], x[2]
+			got := tensor.Attention(q, k, v, tensor.WithScore(change))
+			want := tensor.Attention(q.To(tensor.F32), k.To(tensor.F32), v.To(tensor.F32), tensor.WithScore(change)).To(tensor.BF16)
+			if got.DType() != tensor.BF16 || got.Ne(want).Any().Item() != 0 {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		})
+	}
+}
