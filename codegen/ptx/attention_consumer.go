@@ -85,9 +85,12 @@ func (c sweepConsumer) blend(s sweepStep, results [][]*codegen.Var, streams []in
 	assign(all, c.awaitProducts(0, slices.Concat(sums...)))
 }
 
-// positions returns a function that gives the kernel's body at the position of sum i in a step.
+// positions returns a function that gives the body which computes the score of sum i in a step.
 func (c sweepConsumer) positions(s sweepStep) func(i int) *codegen.Body {
 	body := s.body()
+	if !changesScores(c.k) {
+		return func(int) *codegen.Body { return body }
+	}
 	rows := []*codegen.Body{s.at(body, c.own, c.row(0)), s.at(body, c.own, c.row(1))}
 	return func(i int) *codegen.Body { return s.at(rows[c.rowOf(i)], c.other, s.first.Add(c.column(i))) }
 }
