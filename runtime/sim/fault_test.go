@@ -1,8 +1,10 @@
 package sim_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -10,8 +12,15 @@ import (
 	"github.com/gocompile/gocompile/internal/driver"
 )
 
+// inTurn makes blocks run one at a time. Those that race are racing goroutines otherwise.
+func inTurn(t *testing.T) {
+	before := runtime.GOMAXPROCS(1)
+	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
+}
+
 // TestFaults runs each kernel of testdata/faults.txt twice: as it is, and mended.
 func TestFaults(t *testing.T) {
+	inTurn(t)
 	text, err := os.ReadFile("testdata/faults.txt")
 	check(t, err)
 	for _, section := range strings.Split(string(text), "\n== ")[1:] {
@@ -58,6 +67,18 @@ func TestTheFirstBlockToFailIsReported(t *testing.T) {
 	for range 20 {
 		wantError(t, newGPU(t).try(k), "block 5, thread 0")
 	}
+}
+
+func TestAWriteOverAnotherBlocksInputShowsByTheSecondLaunch(t *testing.T) {
+	g := newGPU(t)
+	k := kernel{threads: 1, blocks: 64, in: g.upload(make([]byte, 4))}
+	k.body = "mov.u32 %r0, %ctaid.x; setp.eq.u32 %p0, %r0, 63; @!%p0 ld.u32 %r1, [%in]; @%p0 st.u32 [%in], 1;"
+	inTurn(t)
+	l := k.launch()
+	var err error
+	l.Function, err = g.Load(k.text(), "test", l.SharedBytes)
+	check(t, errors.Join(err, g.stream.Launch(l), g.stream.Launch(l)))
+	wantError(t, g.stream.Synchronize(), "block 62", "reads global memory that block 63 of this grid wrote")
 }
 
 func TestLaterGridsMayRewriteMemory(t *testing.T) {

@@ -1,11 +1,10 @@
-// Package sim is a Hopper GPU in software. It executes PTX text behind the same interface as the CUDA
-// driver, and fails where the PTX manual or the driver's leaves the outcome undefined.
 package sim
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -105,11 +104,8 @@ func (d *Device) AllocHost(bytes int) ([]byte, driver.Address, error) {
 	} else if bytes > memory.MaxBytes {
 		return nil, 0, fmt.Errorf("sim: pinning %d bytes: %w", bytes, driver.ErrOutOfMemory)
 	}
-	data := make([]byte, bytes+memory.Alignment)
+	data := slices.Repeat([]byte{0xff}, bytes+memory.Alignment) // a NaN in every float type
 	data = data[-start(data)%memory.Alignment:][:bytes:bytes]
-	for i := range data {
-		data[i] = 0xff // a NaN in every float type
-	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	address := driver.Address(d.memory.Map(data))
@@ -150,7 +146,7 @@ func (d *Device) Read(to []byte, from driver.Address) error {
 // Write sets device bytes at once. It is for a function given to [Stream.Call].
 func (d *Device) Write(to driver.Address, from []byte) error {
 	view := d.memory.Host()
-	return view.Store(uint64(to), from)
+	return view.Store(from, uint64(to))
 }
 
 // Forget makes device bytes unwritten at once. An allocator that hands memory out again can call it

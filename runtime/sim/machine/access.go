@@ -2,7 +2,6 @@ package machine
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math/bits"
 )
 
@@ -18,6 +17,7 @@ type access struct {
 	elements int
 	size     int
 	ordered  bool // it is volatile, or has memory semantics, so it may race
+	constant bool // it promises that the grid does not write what it reads
 }
 
 func (d *decoder) access() *access {
@@ -44,7 +44,7 @@ func (d *decoder) access() *access {
 func load(d *decoder) action {
 	a := d.access()
 	if a.space == globalSpace {
-		d.has("nc")
+		a.constant = d.has("nc")
 	}
 	var results []int32
 	for _, o := range d.items(a.elements) {
@@ -52,6 +52,10 @@ func load(d *decoder) action {
 	}
 	a.address = d.address(a.space)
 	width, step := a.element.width(), a.element.bytes()
+	packed := new(offsets)
+	for lane := range packed {
+		packed[lane] = uint32(lane * a.size)
+	}
 	return func(w *warp, mask uint32) {
 		bases, buffer := w.defined(a.base, mask), w.block.transfer[:]
 		if (a.space == globalSpace || a.space == paramSpace) && (a.base.constant != nil || alike(bases, mask)) {
@@ -61,13 +65,19 @@ func load(d *decoder) action {
 			}
 			return
 		}
-		poison := w.gather(a, bases, mask)
+		var poison [4]uint32
+		offsets := packed
+		if a.space == sharedSpace && !a.ordered {
+			buffer, offsets = w.readShared(a, bases, mask)
+		} else {
+			poison = w.gather(a, bases, mask)
+		}
 		for i, slot := range results {
-			to := &w.block.scratch[0]
+			to := &w.block.scratch
 			if mask == w.live {
 				to = w.write(slot, mask, poison[i])
 			}
-			unpack(to[:bits.Len32(mask)], buffer[i*step:], a.size, width)
+			unpack(to, buffer[i*step:], offsets, bits.Len32(mask), width)
 			if mask != w.live {
 				w.assign(slot, mask, poison[i], to)
 			}
@@ -117,7 +127,11 @@ func (w *warp) gather(a *access, bases *lanes, mask uint32) (poison [4]uint32) {
 		to := b.transfer[lane*a.size:][:n*a.size]
 		switch in {
 		case globalSpace:
-			w.check(lane, b.global.Load(to, at), a, at, n)
+			if b.global.Load(to, at) != nil {
+				w.blame(lane, at, to, a.size, b.global.Load)
+			} else if a.constant {
+				w.must(lane, b.global.CheckConstant(at, len(to)))
+			}
 		case sharedSpace:
 			if shared.as(lane); a.ordered {
 				shared.stamp.lane = atomicLane
@@ -137,6 +151,33 @@ func (w *warp) gather(a *access, bases *lanes, mask uint32) (poison [4]uint32) {
 	return poison
 }
 
+// readShared checks a load of shared memory, and returns that in place of the transfer buffer. Lanes often
+// read the same bytes, and those are checked once.
+func (w *warp) readShared(a *access, bases *lanes, mask uint32) ([]byte, *offsets) {
+	at, shift := &w.block.offsets, bits.TrailingZeros(uint(a.size))%8
+	var leaders uint32
+	var teams [warpSize]uint32 // of each leader
+	var recent [64]uint8       // a leader, by a hash of its address
+	*at = offsets{}
+	for lane := range each(mask) {
+		at[lane] = uint32(a.of(bases[lane]))
+		leader := &recent[at[lane]>>shift%64]
+		if teams[*leader%warpSize] == 0 || at[*leader%warpSize] != at[lane] {
+			*leader, leaders = uint8(lane), leaders|1<<lane
+		}
+		teams[*leader%warpSize] |= 1 << lane
+	}
+	shared := w.accessor()
+	for leader := range each(leaders) {
+		if shared.as(leader); teams[leader] != 1<<leader {
+			shared.thread, shared.stamp.lane, shared.knows = first(teams[leader]&^(1<<leader)), severalLanes, w.known(teams[leader])
+		}
+		shared.load(uint64(at[leader]), a.size)
+	}
+	data := w.block.shared.data
+	return data[:len(data)+slack], at
+}
+
 // scatter writes from the transfer buffer.
 func (w *warp) scatter(a *access, bases *lanes, mask uint32, poison [4]uint32) {
 	b, shared := w.block, w.accessor()
@@ -147,13 +188,15 @@ func (w *warp) scatter(a *access, bases *lanes, mask uint32, poison [4]uint32) {
 		from := b.transfer[lane*a.size:][:n*a.size]
 		switch in {
 		case globalSpace:
-			w.check(lane, b.global.Store(at, from), a, at, n)
+			if b.global.Store(from, at) != nil {
+				w.blame(lane, at, from, a.size, b.global.Store)
+			}
 		case sharedSpace:
 			if shared.as(lane); a.ordered {
 				shared.stamp.lane = atomicLane
 			}
 			if at == lastAt && bytes.Equal(from, last) { // lanes may store one value together
-				b.shared.at(int(at)).write.lane = noLane
+				b.shared.at(at).write.lane = noLane
 			} else {
 				copy(shared.store(at, a.size), from)
 			}
@@ -195,19 +238,11 @@ func (w *warp) span(a *access, bases *lanes, mask uint32) (in space, at uint64, 
 	return in, at, n
 }
 
-// check fails if an access of global memory by n lanes did, and blames the first lane that cannot read its part.
-func (w *warp) check(lane int, err error, a *access, at uint64, n int) {
-	if err == nil {
-		return
+// blame repeats a failed access of contiguous lanes one lane at a time, and fails at the culprit.
+func (w *warp) blame(lane int, at uint64, data []byte, size int, try func([]byte, uint64) error) {
+	for i := 0; i < len(data); i += size {
+		w.must(lane+i/size, try(data[i:][:size], at+uint64(i)))
 	}
-	for i := range n {
-		own := w.block.global.Check(at+uint64(i*a.size), a.size)
-		if own == nil && w.at.name[0] == 'l' {
-			own = w.block.global.Load(make([]byte, a.size), at+uint64(i*a.size))
-		}
-		w.must(lane+i, own)
-	}
-	w.must(lane, err)
 }
 
 func (w *warp) must(lane int, err error) {
@@ -222,66 +257,4 @@ func (w *warp) argument(lane int, at uint64, size int) []byte {
 		w.fail(lane, "out of bounds: %d bytes at offset %d of %d bytes of parameters", size, int64(at), len(all))
 	}
 	return all[at:][:size]
-}
-
-// localMemory holds each lane's in turn. A read of what was not written gives poison, as with a register.
-type localMemory struct {
-	data    []byte
-	written []bool
-}
-
-func (m *localMemory) reset(bytes int) {
-	m.data, m.written = resize(m.data, warpSize*bytes), resize(m.written, warpSize*bytes)
-	clear(m.written)
-}
-
-func (w *warp) localBytes(lane int, at uint64, size int) ([]byte, []bool) {
-	each := w.block.localBytes
-	if at > uint64(each) || int(at)+size > each {
-		w.fail(lane, "out of bounds: %d bytes at offset %d of %d bytes of local memory", size, int64(at), each)
-	}
-	start := lane*each + int(at)
-	return w.local.data[start:][:size], w.local.written[start:][:size]
-}
-
-var le = binary.LittleEndian
-
-func word(from []byte, size int) uint64 {
-	switch size {
-	case 1:
-		return uint64(from[0])
-	case 2:
-		return uint64(le.Uint16(from))
-	case 4:
-		return uint64(le.Uint32(from))
-	}
-	return le.Uint64(from)
-}
-
-// unpack reads 8 bytes for each value and cuts them, so from must have some to spare.
-func unpack(values []uint64, from []byte, stride int, w width) {
-	for i := range values {
-		values[i] = w.extend(le.Uint64(from[i*stride:]))
-	}
-}
-
-func pack(to []byte, values []uint64, stride, size int) {
-	switch size {
-	case 1:
-		for i, x := range values {
-			to[i*stride] = byte(x)
-		}
-	case 2:
-		for i, x := range values {
-			le.PutUint16(to[i*stride:], uint16(x))
-		}
-	case 4:
-		for i, x := range values {
-			le.PutUint32(to[i*stride:], uint32(x))
-		}
-	default:
-		for i, x := range values {
-			le.PutUint64(to[i*stride:], x)
-		}
-	}
 }

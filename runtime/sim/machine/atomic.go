@@ -21,7 +21,7 @@ func atomicOperation(d *decoder) action {
 	return func(w *warp, mask uint32) {
 		b, shared := w.block, w.accessor()
 		shared.stamp.lane = atomicLane
-		xs, ys, olds := w.defined(x, mask), w.defined(y, mask), &b.scratch[0]
+		xs, ys, olds := w.defined(x, mask), w.defined(y, mask), &b.scratch
 		for lane := range each(mask) {
 			in, at := w.locate(&a, lane)
 			buffer := b.transfer[:size]
@@ -40,7 +40,7 @@ func atomicOperation(d *decoder) action {
 				value = ys[lane]
 			}
 			if pack(buffer, []uint64{value}, 0, size); in != sharedSpace {
-				w.must(lane, b.global.Store(at, buffer))
+				w.must(lane, b.global.Store(buffer, at))
 			}
 		}
 		w.assign(result, mask, 0, olds)

@@ -28,20 +28,21 @@ type block struct {
 	timingOut bool
 	timeouts  int // since an mbarrier last changed
 
-	scratch  [2]lanes
-	transfer [warpSize*maxAccess + 8]byte
+	scratch  lanes
+	offsets  offsets
+	transfer [warpSize*maxAccess + slack]byte
 	tiles    tiles
 }
 
 const maxTimeouts = 100
 
-func (b *block) run(g *Grid, index int, global memory.View) (err error) {
+func (b *block) run(g *Grid, index int, global memory.View, reverse bool) (err error) {
 	defer catch(&err)
 	b.start(g, index, global)
 	for b.running > 0 {
 		moved := false
 		for i := range b.warps {
-			moved = b.warps[i].run() || moved
+			moved = b.warps[nth(i, len(b.warps), reverse)].run() || moved
 		}
 		if !moved && b.timeouts > maxTimeouts {
 			b.failStuck()

@@ -25,7 +25,7 @@ func shuffle(d *decoder) action {
 	x, y, z, members := d.source(b32), d.source(b32), d.source(b32), d.memberMask()
 	return func(w *warp, mask uint32) {
 		a, b, c, masks := w.read(x), w.defined(y, mask), w.defined(z, mask), &w.read(members).lanes
-		values := &w.block.scratch[0]
+		values := &w.block.scratch
 		var valid, poison uint32
 		for lane := range each(mask) {
 			by, segment := int(b[lane]&31), int(c[lane]>>8&31)

@@ -132,7 +132,7 @@ func selectValue(d *decoder) action {
 		a, b := w.read(x), w.read(y)
 		holds, poison := w.test(p)
 		poison |= a.poison&holds | b.poison&^holds
-		chosen := &w.block.scratch[0]
+		chosen := &w.block.scratch
 		switch holds & mask {
 		case mask:
 			chosen = &a.lanes

@@ -103,15 +103,18 @@ func fusedMultiplyAdd(d *decoder, t dtype) action {
 	f.relu = t.format.bits == 16 && d.has("relu")
 	op := f.operation(func(a, b, c float64) float64 { return oddSum(a*b, c, f.rounding) })
 	if f.plainSingle() {
-		op = fusedSingle
+		op = fuseSingles
 	} else if t == f64 {
 		op = f.operation(math.FMA)
 	}
 	return d.lanewise(op, t, t, t, t)
 }
 
-// fusedSingle rounds twice, which is wrong only if the first lands on a tie of the second, or among subnormals.
-func fusedSingle(d, a, b, c *lanes, n int) {
+// fuseSingles is fma.rn.f32, by the fastest way that the host has.
+var fuseSingles operation = fuseInDoubles
+
+// fuseInDoubles rounds twice, which is wrong only if the first lands on a tie of the second, or among subnormals.
+func fuseInDoubles(d, a, b, c *lanes, n int) {
 	for i := range d[:n] {
 		product, addend := float64(toFloat(a[i]))*float64(toFloat(b[i])), float64(toFloat(c[i]))
 		sum := product + addend

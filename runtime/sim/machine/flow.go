@@ -1,7 +1,5 @@
 package machine
 
-import "slices"
-
 // When a warp diverges, the lanes at the instruction of lowest rank run first, and lanes that meet go on
 // together. Ranks follow the control flow, whatever the order of the text: an instruction comes after
 // all that lead to it, but for a loop's back edge, and a loop comes whole before its exits. So lanes
@@ -66,7 +64,7 @@ func (r *ranker) successors(pc int) []int {
 	case in.guard == nil:
 		return both[1:]
 	}
-	return slices.Clip(both)
+	return both
 }
 
 // exited is the target of a branch that ends its threads.

@@ -48,6 +48,15 @@ func TestEveryRounding(t *testing.T) {
 
 // TestFusedMultiplyAddRoundsOnce uses products with few bits, which are often ties, and addends of any size.
 func TestFusedMultiplyAddRoundsOnce(t *testing.T) {
+	testFusing(t, fuseInDoubles)
+	testFusing(t, fuseSingles)
+}
+
+func testFusing(t *testing.T, fuse operation) {
+	infinite := lanes{0x7f800000}
+	if fuse(&infinite, &infinite, &lanes{}, &lanes{}, warpSize); uint32(infinite[0]) != math.MaxInt32 {
+		t.Errorf("∞·0 is %#x", infinite[0])
+	}
 	random := rand.New(rand.NewPCG(1, 1))
 	number := func(bits, exponent int) uint64 {
 		return fromFloat(float32(math.Ldexp(float64(random.IntN(2<<bits)-1<<bits), exponent-bits)))
@@ -59,7 +68,7 @@ func TestFusedMultiplyAddRoundsOnce(t *testing.T) {
 			scale := random.IntN(100) - 80
 			a[i], b[i], c[i] = number(13, scale), number(13, scale), number(random.IntN(24), 2*scale+20-random.IntN(100))
 		}
-		fusedSingle(&d, &a, &b, &c, warpSize)
+		fuse(&d, &a, &b, &c, warpSize)
 		for i := range d {
 			sum := exact(a[i])
 			if want, _ := sum.Mul(sum, exact(b[i])).Add(sum, exact(c[i])).Float32(); toFloat(d[i]) != want {

@@ -86,6 +86,13 @@ func (k *Kernel) threadBound() int {
 	return maxThreads + 1
 }
 
+func nth(i, of int, reverse bool) int {
+	if reverse {
+		return of - 1 - i
+	}
+	return i
+}
+
 func product(sizes []int) int {
 	n := 1
 	for _, size := range sizes {
@@ -100,9 +107,12 @@ var idle = make(chan *block, runtime.GOMAXPROCS(0))
 
 // Run executes the grid, and returns the failure of the first block that has one. No other grid may be
 // running in the same memory.
+//
+// Global memory remembers writes and not reads, so a race shows only if the write comes first. Every other
+// run of a kernel therefore takes its blocks, and their warps, in reverse.
 func (g *Grid) Run(global *memory.Space) error {
 	blocks := product(g.blocks[:])
-	view := global.Grid(blocks)
+	view, reverse := global.Grid(blocks), g.runs.Add(1)%2 == 0 && !g.serial
 	var (
 		next    atomic.Int64
 		mu      sync.Mutex
@@ -117,7 +127,8 @@ func (g *Grid) Run(global *memory.Space) error {
 			b = new(block)
 		}
 		for i := int(next.Add(1) - 1); i < blocks; i = int(next.Add(1) - 1) {
-			if err := b.run(g, i, view(i)); err != nil {
+			index := nth(i, blocks, reverse)
+			if err := b.run(g, index, view(index), reverse); err != nil {
 				next.Store(int64(blocks))
 				mu.Lock()
 				if i < failed {

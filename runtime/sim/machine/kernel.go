@@ -8,6 +8,7 @@ package machine
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gocompile/gocompile/runtime/sim/memory"
 	"github.com/gocompile/gocompile/runtime/sim/syntax"
@@ -27,6 +28,7 @@ type Kernel struct {
 	sharedEnd  int // of the static variables
 	dynamic    int // the address of dynamic shared memory
 
+	runs   atomic.Int64
 	serial bool // its blocks use atomics, so they run in order, for the same results every time
 }
 

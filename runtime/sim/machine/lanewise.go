@@ -51,7 +51,7 @@ func apply(op operation, to int32, sources ...operand) action {
 			op(d, &a.lanes, &b.lanes, &c.lanes, n)
 			return
 		}
-		op(&w.block.scratch[0], &a.lanes, &b.lanes, &c.lanes, n)
-		w.merge(d, &w.block.scratch[0], mask)
+		op(&w.block.scratch, &a.lanes, &b.lanes, &c.lanes, n)
+		w.merge(d, &w.block.scratch, mask)
 	}
 }

@@ -37,7 +37,7 @@ func (w *warp) mbarrier(a *address, lane int) *mbarrier {
 	if m == nil || m.made.time == 0 {
 		w.fail(lane, "no mbarrier has been initialised at offset %d of shared memory, or no barrier came between", int64(at-sharedStart))
 	}
-	if shared := &w.block.shared; shared.grains[at/chunkBytes] > 8 || !shared.holds(int(at), 8, m.made) {
+	if shared := &w.block.shared; shared.grains[at/chunkBytes] > 8 || !shared.holds(at, 8, m.made) {
 		w.fail(lane, "the mbarrier at offset %d of shared memory has been overwritten", at-sharedStart)
 	} else if m.made.time > w.clock[m.made.agent] {
 		w.fail(lane, "race: uses an mbarrier that %s", w.block.describe(m.made, "initialised"))
@@ -114,7 +114,7 @@ func arrive(d *decoder) action {
 		count = d.source(u32)
 	}
 	return func(w *warp, mask uint32) {
-		counts, sizes, phases := w.defined(count, mask), w.defined(bytes, mask), &w.block.scratch[0]
+		counts, sizes, phases := w.defined(count, mask), w.defined(bytes, mask), &w.block.scratch
 		var last *mbarrier
 		for lane := range each(mask) {
 			m, n := w.mbarrier(&a, lane), int(uint32(counts[lane]))

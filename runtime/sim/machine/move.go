@@ -74,7 +74,7 @@ func (d *decoder) join(to int32, t dtype) action {
 	}
 	ones := part.ones()
 	return func(w *warp, mask uint32) {
-		whole, poison := &w.block.scratch[0], uint32(0)
+		whole, poison := &w.block.scratch, uint32(0)
 		clear(whole[:])
 		for i, source := range sources {
 			r, by := w.read(source), uint(i*part.bits)%64

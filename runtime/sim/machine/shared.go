@@ -7,12 +7,15 @@ const sharedStart = 1024
 // a chunk is cut into grains as fine as the narrowest access since it was last written whole.
 type sharedMemory struct {
 	data    []byte
-	grains  []uint8     // the bytes in each chunk's, or zero if it is untouched
-	history []history   // of each chunk's first grain
-	finer   [][]history // of its others, by offset less one; made when first needed
+	grains  []uint8                    // the bytes in each chunk's, or zero if it is untouched
+	history []history                  // of each chunk's first grain
+	finer   []*[chunkBytes - 1]history // of its others; made when first needed
 }
 
 const chunkBytes = 16
+
+// finerPlace orders the offsets in a chunk by their alignment, so that coarse grains' histories lie together.
+var finerPlace = [chunkBytes]uint8{8: 0, 4: 1, 12: 2, 2: 3, 6: 4, 10: 5, 14: 6, 1: 7, 3: 8, 5: 9, 7: 10, 9: 11, 11: 12, 13: 13, 15: 14}
 
 // history is the last write of some bytes, and reads since. Agents whose numbers differ by a multiple
 // of four displace each other's reads.
@@ -23,20 +26,20 @@ type history struct {
 
 func (m *sharedMemory) reset(bytes int) {
 	chunks := (bytes + chunkBytes - 1) / chunkBytes
-	m.data, m.grains, m.history, m.finer = resize(m.data, bytes), resize(m.grains, chunks), resize(m.history, chunks), resize(m.finer, chunks)
+	m.data, m.grains, m.history, m.finer = resize(m.data, bytes+slack)[:bytes], resize(m.grains, chunks), resize(m.history, chunks), resize(m.finer, chunks)
 	clear(m.grains)
 }
 
-func (m *sharedMemory) at(address int) *history {
+func (m *sharedMemory) at(address uint64) *history {
 	if address%chunkBytes == 0 {
 		return &m.history[address/chunkBytes]
 	}
-	return &m.finer[address/chunkBytes][address%chunkBytes-1]
+	return &m.finer[address/chunkBytes][finerPlace[address%chunkBytes]]
 }
 
 // holds reports whether some whole grains were all last written by one access.
-func (m *sharedMemory) holds(address, bytes int, write stamp) bool {
-	for at := address; at < address+bytes; at += int(m.grains[address/chunkBytes]) {
+func (m *sharedMemory) holds(address, bytes uint64, write stamp) bool {
+	for at := address; at < address+bytes; at += uint64(m.grains[address/chunkBytes]) {
 		if m.at(at).write != write {
 			return false
 		}
@@ -45,17 +48,17 @@ func (m *sharedMemory) holds(address, bytes int, write stamp) bool {
 }
 
 // refine makes the grains of an address's chunk no larger than bytes, and returns their size.
-func (m *sharedMemory) refine(address, bytes int) int {
+func (m *sharedMemory) refine(address, bytes uint64) uint64 {
 	chunk := address / chunkBytes
 	if m.grains[chunk] == 0 {
 		m.grains[chunk], m.history[chunk] = chunkBytes, history{}
 	}
-	grain := int(m.grains[chunk])
+	grain := uint64(m.grains[chunk])
 	if grain <= bytes {
 		return grain
 	}
 	if m.finer[chunk] == nil {
-		m.finer[chunk] = make([]history, chunkBytes-1)
+		m.finer[chunk] = new([chunkBytes - 1]history)
 	}
 	for at := chunk * chunkBytes; at < (chunk+1)*chunkBytes; at += bytes {
 		*m.at(at) = *m.at(at &^ (grain - 1))
@@ -88,7 +91,7 @@ func (a *accessor) follows(s stamp) bool {
 	}
 	// What another lane did since the warp last synchronised is not ordered either.
 	recent := int(s.agent) == a.index && s.time == a.clock[s.agent] || s.agent == a.copier && s.time > a.copied
-	return !recent || s.lane == a.stamp.lane || s.lane == noLane || a.stamp.lane == noLane
+	return !recent || s.lane == a.stamp.lane && s.lane != severalLanes || s.lane == noLane || a.stamp.lane == noLane
 }
 
 // bytes returns a range that must be within bounds, and aligned to its size: a power of two up to a chunk.
@@ -105,11 +108,8 @@ func (a *accessor) bytes(address uint64, size int) []byte {
 // load returns some bytes for reading.
 func (a *accessor) load(address uint64, size int) []byte {
 	data, m := a.bytes(address, size), &a.block.shared
-	grain := int(m.grains[address/chunkBytes])
-	if grain == 0 || grain > size {
-		grain = m.refine(int(address), size)
-	}
-	for at := int(address); at < int(address)+size; at += grain {
+	grain := m.refine(address, uint64(size))
+	for at := address; at < address+uint64(size); at += grain {
 		h := m.at(at)
 		if h.write.time == 0 || !a.follows(h.write) || a.async && !a.fenced(h.write) {
 			a.failLoad(at, h.write)
@@ -130,7 +130,7 @@ func (a *accessor) fenced(write stamp) bool {
 	return int(write.agent) >= n || write.time <= a.knows[a.block.agent(fencedAgent, int(write.agent))]
 }
 
-func (a *accessor) failLoad(address int, write stamp) {
+func (a *accessor) failLoad(address uint64, write stamp) {
 	switch offset := address - sharedStart; {
 	case write.time == 0:
 		a.fail(a.thread, "read of unwritten shared memory at offset %d", offset)
@@ -144,8 +144,8 @@ func (a *accessor) failLoad(address int, write stamp) {
 // store returns some bytes for writing.
 func (a *accessor) store(address uint64, size int) []byte {
 	data, m := a.bytes(address, size), &a.block.shared
-	grain := m.refine(int(address), size)
-	for at := int(address); at < int(address)+size; at += grain {
+	grain := m.refine(address, uint64(size))
+	for at := address; at < address+uint64(size); at += grain {
 		h := m.at(at)
 		if h.write.time != 0 && !a.follows(h.write) {
 			a.fail(a.thread, "race: writes shared memory at offset %d that %s", at-sharedStart, a.block.describe(h.write, "wrote"))

@@ -15,8 +15,8 @@ type bulkCopy struct {
 	done   address // the mbarrier of a load
 }
 
-// bulkCopy decodes one. The function takes its operand in global memory.
-func (d *decoder) bulkCopy(global func(), size func()) *bulkCopy {
+// bulkCopy decodes one. The functions take its operand in global memory, and its size if it has one.
+func (d *decoder) bulkCopy(global, size func()) *bulkCopy {
 	c := &bulkCopy{loads: d.need("shared::cluster", "shared::cta", "global") != "global"}
 	_, takeHint := d.cacheHint()
 	if c.loads {
@@ -67,7 +67,7 @@ func (c *bulkCopy) moveRow(shared *accessor, start uint64, span int, row []byte,
 		for at := low; at < high; at += chunkBytes {
 			copy(row[at:], shared.load(swizzle(start+uint64(at), span), chunkBytes))
 		}
-		w.must(shared.thread, w.block.global.Store(global, row[low:high]))
+		w.must(shared.thread, w.block.global.Store(row[low:high], global))
 	}
 }
 

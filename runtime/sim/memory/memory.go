@@ -27,7 +27,7 @@ type tag uint16
 
 const (
 	unwritten tag = iota
-	settled       // by the host, a copy, an atomic, or a block of long ago
+	settled       // by the host, or a block of long ago
 	firstBlock
 	tags = 1 << 16
 )
@@ -151,8 +151,19 @@ func (v *View) Load(to []byte, address uint64) error {
 	return nil
 }
 
+// CheckConstant returns an error if the grid has written any of the bytes.
+func (v *View) CheckConstant(address uint64, bytes int) error {
+	_, writers, err := v.find(address, bytes)
+	for i, t := range distinct(writers) {
+		if int(t) >= v.first {
+			return fmt.Errorf("reads through the read-only cache what this grid wrote, at %s", describe(address+uint64(i)))
+		}
+	}
+	return err
+}
+
 // Store writes bytes.
-func (v *View) Store(address uint64, from []byte) error {
+func (v *View) Store(from []byte, address uint64) error {
 	data, writers, err := v.find(address, len(from))
 	if err != nil {
 		return err
