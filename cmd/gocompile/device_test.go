@@ -1,0 +1,64 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gocompile/gocompile/internal/doctor"
+	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/cuda"
+)
+
+// needPTX skips a test without libLLVM's NVPTX back end, and puts the process back on the CPU after it.
+func needPTX(t *testing.T) {
+	t.Cleanup(func() { check(t, runtime.SetDevice("cpu")) })
+	if check(t, runtime.DescribeFor("cuda")); runtime.Backend() != "ptx" {
+		t.Skip("needs libLLVM, with its NVPTX back end")
+	}
+}
+
+func TestExplainEmitsPTXWithNoGPU(t *testing.T) {
+	needPTX(t)
+	dir := t.TempDir()
+	check(t, os.Mkdir(filepath.Join(dir, "kernels"), 0o777))
+	stale := writeFile(t, filepath.Join(dir, "kernels"), "gemm_0123456789abcdef.ptx", "of another model")
+	var e struct{ Kernels []struct{ Name string } }
+	out := succeed(t, "explain", "--json", "--model", llamaTiny, "--batch", "1", "--seq", "8", "--device", "cuda", "--emit", dir)
+	check(t, json.Unmarshal([]byte(out.stdout), &e))
+	for _, k := range e.Kernels {
+		for extension, want := range map[string]string{".ll": "@" + k.Name + "(", ".ptx": ".entry " + k.Name + "("} {
+			if text, err := os.ReadFile(filepath.Join(dir, "kernels", k.Name+extension)); !strings.Contains(string(text), want) {
+				t.Errorf("no %s file defines %s: %v", extension, k.Name, err)
+			}
+		}
+	}
+	if _, err := os.Stat(stale); err == nil || len(e.Kernels) == 0 {
+		t.Errorf("there are %d kernels, or an older run's file is left", len(e.Kernels))
+	}
+}
+
+func TestDoctorChecksEachKindOfKernel(t *testing.T) {
+	needPTX(t)
+	var d diagnosis
+	check(t, json.Unmarshal([]byte(succeed(t, "doctor", "--device", "sim", "--json").stdout), &d))
+	for _, name := range []string{"foreach", "gemm bf16", "grouped gemm bf16", "attention bf16", "sort"} {
+		if !slices.ContainsFunc(d.Kernels, func(v doctor.Verdict) bool { return v.Name == name && v.Fault == "" && v.Seconds == 0 }) {
+			t.Errorf("%s did not pass, or a simulator was timed: %+v", name, d.Kernels)
+		}
+	}
+}
+
+func TestABuildWithNoDriverSaysHowToGetOne(t *testing.T) {
+	if needPTX(t); cuda.Built {
+		t.Skip("this build has the driver")
+	}
+	for line, status := range map[string]int{"doctor": 0, "doctor --device cuda": exitFailed, "train --device cuda:1": exitFailed} {
+		if r := command(strings.Fields(line)...); r.status != status || !strings.Contains(r.stdout+r.stderr, "-tags cuda") {
+			t.Errorf("%s: got %+v", line, r)
+		}
+	}
+}
