@@ -29,7 +29,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 
 	f.StringVar(&o.Model, "model", train.DefaultPreset,
 		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
-	f.StringVar(&o.Data, "data", "", "`FILE` of JSON lines with input_ids, or of plain text (default: a built-in text)")
+	f.StringVar(&o.Data, "data", "", "`FILE` of plain text, or of JSON lines with text, prompt and completion, messages or input_ids (default: a built-in text)")
 	f.StringVar(&o.Save, "save", "", "write the trained model, and the state to resume from, to the Hugging Face folder `DIR`")
 	f.StringVar(&o.SaveDType, "save-dtype", "", "save all weights as f32, bf16 or f16 (default: trained ones f32, frozen ones as stored)")
 
@@ -37,6 +37,8 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.IntVar(&o.Batch, "batch", 4, "rows per micro-batch")
 	f.IntVar(&o.Seq, "seq", 128, "the longest row, in tokens")
 	f.IntVar(&o.Accum, "accum", 1, "micro-batches per step")
+	f.BoolVar(&o.Shuffle, "shuffle", false, "take the rows in a new order in each epoch")
+	f.BoolVar(&o.Pack, "pack", false, "fill each row with several documents, which cannot see each other")
 
 	f.Float64Var(&o.LR, "lr", 3e-4, fmt.Sprintf("AdamW's peak learning rate; a preset's default is %v", presetLR))
 	f.IntVar(&o.Warmup, "warmup", 0, "steps of linear warm-up before the cosine decay")
@@ -56,8 +58,9 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
 	f.BoolVar(&o.FSDP, "fsdp", false, "shard the weights, gradients and optimizer state over the ranks that mpirun or srun started")
 	f.BoolVar(&o.Offload, "offload", false, "keep those in host memory, and on a GPU only the blocks in use")
+	f.Float64Var(&o.MaxMemory, "max-memory", 0, "refuse a step that needs more than `GIB` gibibytes (default: what is available)")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
-	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights and of dropout")
+	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights, dropout and shuffling")
 	f.BoolVar(&s.json, "json", false, "print JSON")
 	return s
 }

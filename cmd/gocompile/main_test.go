@@ -87,6 +87,9 @@ func TestBadUsage(t *testing.T) {
 		"explain --device tpu":            "must be cpu, cuda, cuda:N or sim",
 		"train --compile all,loss":        `--compile is "all,loss"`,
 		"train --compile model,blocks":    "not both",
+		"train --epochs 1 --steps 2":      "give one",
+		"train --validate-every 2":        "needs --validation",
+		"train --save-every 2":            "needs --save",
 		"train --lora-alpha 4":            "needs --lora",
 		"train --lora 2 --lora-dropout 1": "--lora-dropout is 1",
 	} {
@@ -100,6 +103,8 @@ func TestBadInput(t *testing.T) {
 	dir := t.TempDir()
 	cut := copyModel(t, llama4Tiny)
 	check(t, os.Truncate(filepath.Join(cut, "model.safetensors"), 100_000))
+	untokenized := copyModel(t, llamaTiny)
+	writeFile(t, untokenized, "tokenizer.model", "")
 	tokenized := copyModel(t, llamaTiny)
 	writeFile(t, tokenized, "tokenizer.json", "{}")
 	text := writeFile(t, dir, "words.txt", "some words")
@@ -113,7 +118,8 @@ func TestBadInput(t *testing.T) {
 		`config.json: model_type is "mamba"`:       {"--model", copyModel(t, llamaTiny, `"llama"`, `"mamba"`)},
 		"down_proj.weight has shape [64 96]":       {"--model", copyModel(t, llamaTiny, ": 96", ": 80")},
 		"needs --data":                             {"--model", tokenized},
-		"words.txt: text cannot be tokenized":      {"--model", tokenized, "--data", text},
+		"words.txt: text cannot be tokenized":      {"--model", untokenized, "--data", text},
+		"tokenizer.json: model.vocab":              {"--model", tokenized, "--data", text},
 		"nothing.txt: no such file":                {"--data", "nothing.txt"},
 		"is a directory":                           {"--data", dir},
 		"ids.jsonl:2: input_ids[1] is 999":         {"--data", unknownID},

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -30,8 +28,8 @@ func newProgress(cmd *cobra.Command, asJSON bool) progress {
 	switch {
 	case asJSON:
 		return jsonProgress{lines, json.NewEncoder(lines.stdout)}
-	case isTerminal(lines.stdout) && isTerminal(lines.stderr):
-		return &barProgress{plainProgress: lines}
+	case isTerminal(lines.stdout) && isTerminal(lines.stderr) && os.Getenv("TERM") != "dumb":
+		return &barProgress{plainProgress: lines, terminal: lines.stderr.(*os.File)}
 	}
 	return lines
 }
@@ -49,17 +47,21 @@ type plainProgress struct {
 func (p *plainProgress) Begin(_, steps int) { p.steps = steps }
 
 func (p *plainProgress) Step(s train.Step) error {
-	outcome := "skipped"
-	if !s.Skipped {
-		outcome = fmt.Sprintf("loss %.4f  grad norm %.3f  lr %.3g  %s", s.Loss, s.GradNorm, s.LR, throughput(s))
+	before, outcome := "", "skipped"
+	if s.InitialValLoss != 0 {
+		before = fmt.Sprintf("step 0/%d  validation loss %.4f\n", p.steps, s.InitialValLoss)
 	}
-	_, err := fmt.Fprintf(p.stdout, "step %d/%d  %s\n", s.Step, p.steps, outcome)
+	if !s.Skipped {
+		outcome = fmt.Sprintf("loss %.4f  grad norm %.3f  lr %.3g  %s", s.Loss, s.GradNorm, s.LR, throughput(float64(s.Tokens), s.Seconds))
+	}
+	if s.ValLoss != 0 {
+		outcome += fmt.Sprintf("  validation loss %.4f", s.ValLoss)
+	}
+	_, err := fmt.Fprintf(p.stdout, "%sstep %d/%d  %s\n", before, s.Step, p.steps, outcome)
 	return err
 }
 
-func throughput(s train.Step) string {
-	return fmt.Sprintf("%.0f tokens/s", float64(s.Tokens)/s.Seconds)
-}
+func throughput(tokens, seconds float64) string { return fmt.Sprintf("%.0f tokens/s", tokens/seconds) }
 
 func (p *plainProgress) Warn(message string) {
 	_, _ = fmt.Fprintln(p.stderr, "gocompile: warning:", message)
@@ -86,43 +88,4 @@ func (p jsonProgress) Step(s train.Step) error { return p.lines.Encode(s) }
 
 func (p jsonProgress) summarize(s train.Summary) error {
 	return p.lines.Encode(map[string]train.Summary{"summary": s})
-}
-
-// barProgress also prints the first step and each tenth of the run as plain lines,
-// so that the loss's course stays on the screen.
-type barProgress struct {
-	*plainProgress
-	bar *progressbar.ProgressBar // nil before the first step, which includes compiling
-}
-
-func (p *barProgress) Step(s train.Step) error {
-	if s.Step == 1 || s.Step == p.steps || s.Step%max(1, p.steps/10) == 0 {
-		p.stop()
-		if err := p.plainProgress.Step(s); err != nil {
-			return err
-		}
-	}
-	if p.bar == nil {
-		p.bar = progressbar.NewOptions(p.steps,
-			progressbar.OptionSetWriter(p.stderr),
-			progressbar.OptionSetWidth(20),
-			progressbar.OptionShowCount(),
-			progressbar.OptionThrottle(100*time.Millisecond),
-			progressbar.OptionClearOnFinish())
-	}
-	if !s.Skipped {
-		p.bar.Describe(fmt.Sprintf("loss %.4f  %s", s.Loss, throughput(s)))
-	}
-	return p.bar.Set(s.Step)
-}
-
-func (p *barProgress) Warn(message string) {
-	p.stop()
-	p.plainProgress.Warn(message)
-}
-
-func (p *barProgress) stop() {
-	if p.bar != nil {
-		_ = p.bar.Clear() // the next write reports a broken terminal
-	}
 }

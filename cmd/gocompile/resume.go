@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -18,7 +19,7 @@ import (
 // A flag that is given another value, and is in none of these lists, takes effect with a warning.
 var (
 	// localFlags belong to one invocation, and are not recorded.
-	localFlags = []string{"help", "json", "profile", "threads", "device", "fsdp", "offload", "save", "resume"}
+	localFlags = []string{"help", "json", "profile", "threads", "max-memory", "device", "fsdp", "offload", "save", "resume"}
 	// fixedFlags give the saved state its meaning.
 	fixedFlags = []string{"batch", "seq", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout"}
 	// freeFlags do not change what is learned, or name files whose contents are checked instead.
@@ -65,6 +66,9 @@ func resume(dir string, f *pflag.FlagSet, o *train.Options, warn func(string)) e
 	dealAccum(state, f.Changed("accum"), warn)
 	if !f.Changed("save") {
 		o.Save = dir
+	}
+	if f.Changed("steps") { // which then takes the place of any --epochs
+		state.Flags["steps"], state.Flags["epochs"] = strconv.Itoa(state.Steps), "0"
 	}
 	for _, name := range slices.Sorted(maps.Keys(state.Flags)) {
 		if f.Lookup(name) == nil {

@@ -67,12 +67,12 @@ func wantSameFiles(t *testing.T, got, want map[string]string) {
 
 func TestResumedRunEqualsAnUnbrokenOne(t *testing.T) {
 	for _, line := range []string{
-		"--accum 2 --warmup 2",
+		"--accum 2 --warmup 2 --shuffle --validation " + llama4Tiny + "/tokens.jsonl --validate-every 3",
+		"--pack --shuffle --float8 tensorwise",
 		"--save-dtype f16 --compile none",
 		"--dtype bf16 --save-dtype bf16",
 		"--dtype bf16-true",
-		"--lora 2 --lora-dropout 0.2 --seed 7",
-		"--lora 2 --lora-dropout 0.2 --save-dtype bf16",
+		"--lora 2 --lora-dropout 0.2 --save-dtype f16 --seed 7",
 		"--lora 2 --lora-dropout 0.2 --lora-save adapter --dtype bf16-true",
 		"llama4 --lora 2 --lora-targets experts,router",
 	} {

@@ -20,19 +20,23 @@ func trainCommand() *cobra.Command {
 With no flags, train a small built-in Llama 4 on a built-in text.`,
 		Example: `  gocompile train
   gocompile train --data notes.txt --steps 1000
-  gocompile train --model Llama-3.2-1B --data tokens.jsonl --lora 8 --save tuned --save-every 100
+  gocompile train --model stories260K --data plays.txt --validation held-out.txt --epochs 2 --shuffle
+  gocompile train --model Llama-3.2-1B --data chats.jsonl --pack --lora 8 --save tuned --save-every 100
   gocompile train --resume tuned
   mpirun -n 8 --bind-to none gocompile train --fsdp --device cuda --model Llama-3-8B --data tokens.jsonl`,
 		Args: cobra.NoArgs,
 	}
 	flags := addStepFlags(cmd)
 	f := cmd.Flags()
+	f.Float64Var(&flags.options.Epochs, "epochs", 0, "in place of --steps, pass `N` times over the data")
+	f.StringVar(&flags.options.Validation, "validation", "", "report the loss on `FILE` before the first step and after the last")
+	f.IntVar(&flags.options.ValidateEvery, "validate-every", 0, "also report it after every `N` steps")
 	f.IntVar(&flags.options.SaveEvery, "save-every", 0, "also save after every `N` steps")
 	f.StringVar(&flags.options.LoRASave, "lora-save", train.SaveMerged, "save the model with its adapters merged in, or the adapter alone in PEFT's layout: merged or adapter")
 	checkpoint := f.String("resume", "", "go on from the checkpoint in `DIR`, with its flags, and save there")
 	profile := f.String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
 	cmd.RunE = onRanks(&flags.options, func(cmd *cobra.Command) error {
-		for _, name := range []string{"resume", "profile"} {
+		for _, name := range []string{"resume", "validation", "profile"} {
 			if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
 				return fmt.Errorf("--%s is empty", name)
 			}
@@ -46,6 +50,14 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 		o, err := flags.resolve(cmd)
 		if err != nil {
 			return err
+		}
+		switch {
+		case f.Changed("epochs") && o.Epochs == 0:
+			return errors.New("--epochs is 0, but must be more")
+		case f.Changed("epochs") && f.Changed("steps"):
+			return errors.New("--epochs and --steps both say how long to train: give one")
+		case f.Changed("validate-every") && o.Validation == "":
+			return errors.New("--validate-every needs --validation FILE")
 		}
 		if ranks.Current().Rank > 0 {
 			*profile = ""

@@ -1,35 +1,60 @@
 package dataset
 
 import (
+	"bufio"
 	"bytes"
-	"errors"
+	"cmp"
 	"io"
+	"slices"
+
+	"github.com/gocompile/gocompile/internal/tokenizer"
 )
 
-// errNeedsIDs is the answer to text that would need a tokenizer.
-var errNeedsIDs = errors.New(`text cannot be tokenized for this model yet: give JSON lines of token ids, as in {"input_ids":[1,2,3]}`)
-
-// readText takes each byte as a token, and cuts the text into rows of opts.Seq.
-func readText(r io.Reader, opts Options) (*Dataset, error) {
-	if !opts.Bytes {
-		return nil, errNeedsIDs
+// readText takes the file as one text, and cuts its tokens into rows.
+func (b *builder) readText(r *bufio.Reader, source *textReader) error {
+	if start, err := r.Peek(r.Size()); err != nil && err != io.EOF {
+		return err
+	} else if err != nil && len(bytes.TrimSpace(start)) == 0 {
+		return errEmpty
 	}
-	text, err := io.ReadAll(r)
+	t, err := b.Tokenizer()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	if len(text) < 2 {
-		return nil, errors.New("the text has one token, so there is nothing to predict")
+	if err := b.addPieces(t, r, nil); err != nil {
+		return err
 	}
-	// A last byte that would be alone in its row has no target, and is left out.
-	rows := (len(text)-2)/opts.Seq + 1
-	return &Dataset{rows: rows, row: func(i int) row {
-		rest := text[i*opts.Seq:]
-		ids := make([]int32, min(opts.Seq, len(rest)))
-		for j := range ids {
-			ids[j] = int32(rest[j])
+	if _, err = io.Copy(io.Discard, r); b.Bytes {
+		return err
+	}
+	return cmp.Or(err, source.notUTF8)
+}
+
+// addPieces adds a text and then its end as documents of Seq tokens. Each starts with the begin-of-text
+// token, since a model that has one attends badly without it.
+func (b *builder) addPieces(t *tokenizer.Tokenizer, text io.Reader, end []int32) error {
+	begin := t.Begin[:min(len(t.Begin), b.Seq-1)]
+	piece := slices.Clone(begin)
+	add := func(ids []int32) error {
+		for len(ids) > 0 && !b.full() {
+			n := min(len(ids), b.Seq-len(piece))
+			if piece, ids = append(piece, ids[:n]...), ids[n:]; len(piece) == b.Seq {
+				if err := b.add(piece, piece); err != nil {
+					return err
+				}
+				piece = piece[:len(begin)]
+			}
 		}
-		return row{ids, ids}
-	}}, nil
+		return nil
+	}
+	for ids, err := range t.Stream(text) {
+		if err = cmp.Or(err, add(ids)); err != nil || b.full() {
+			return err
+		}
+	}
+	// A last token that would be alone has no target, and is left out.
+	if err := add(end); err != nil || len(piece) <= max(1, len(begin)) {
+		return err
+	}
+	return b.add(piece, piece)
 }

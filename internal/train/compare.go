@@ -40,7 +40,7 @@ func newSetup(o Options, warn func(string)) (compare.Setup, error) {
 			panic(&tensor.Error{Message: err.Error()})
 		}
 		if tokens > 0 {
-			outcome.Loss, outcome.GradNorm = r.step(batches, tokens, r.schedule(n+1))
+			outcome.Loss, outcome.GradNorm = r.train(batches, tokens, r.schedule(n+1))
 		}
 		return outcome
 	}}, nil

@@ -23,7 +23,11 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err != nil {
 		return nil, err
 	}
-	model := llama.NewShapeOnly(config)
+	return planStep(llama.NewShapeOnly(config), o, keepPasses)
+}
+
+// planStep adapts a shape-only model as o asks, and plans its step.
+func planStep(model *llama.Model, o Options, keepPasses bool) (*report.Document, error) {
 	if o.sharded() {
 		defer ranks.Pretend(max(o.Ranks, 1))()
 		model.Shard()
@@ -33,18 +37,21 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if keepPasses {
 		with = append(with, gocompile.KeepPasses())
 	}
-	step, _, err := newStep(model, o, func(string) {}, with...) // the document has its own notes
+	step, err := newStep(model, o, func(string) {}, with...) // the document has its own notes
 	if err != nil {
 		return nil, err
 	}
 	batches := make([]microBatch, o.Accum)
 	for i := range batches {
-		batches[i] = microBatch{tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq), tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq)}
+		rows := func() *tensor.Tensor { return tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq) }
+		if batches[i] = (microBatch{ids: rows(), targets: rows()}); o.Pack {
+			batches[i].positions = rows()
+		}
 	}
 	journal.Mark()
-	step(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)
+	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)
 
-	d = journal.Document()
+	d := journal.Document()
 	for _, p := range model.Parameters() {
 		whole, copies := graph.Len(tensorfile.ShapeOf(p)), 1
 		if d.Parameters += whole; p.RequiresGrad() {

@@ -1,7 +1,6 @@
 package train
 
 import (
-	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -14,7 +13,9 @@ import (
 
 	"github.com/gocompile/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/tensor"
 )
 
 // DefaultPreset is the model of a run that names none.
@@ -55,14 +56,19 @@ func readConfig(model string) (*llama.Config, error) {
 	case err == nil && !info.IsDir():
 		return nil, fmt.Errorf("%s is a file, but --model takes the folder that holds config.json", model)
 	}
-	return llama.ReadConfig(model)
+	config, err := llama.ReadConfig(model)
+	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Join(model, safetensors.AdapterConfigName)) {
+		err = fmt.Errorf("%s holds only an adapter: for a whole model, run gocompile train --resume %[1]s --lora-save merged --save DIR", model)
+	}
+	return config, err
 }
 
 // inputs are what a run reads.
 type inputs struct {
-	model *llama.Model
-	data  *dataset.Dataset
-	bytes bool // the model's tokens are bytes
+	model      *llama.Model
+	data       *dataset.Dataset
+	validation *dataset.Dataset // or nil
+	bytes      bool             // the model's tokens are bytes
 }
 
 // loadInputs checks all that is quick to check before it reads any weights.
@@ -77,14 +83,14 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 			return in, err
 		}
 	}
-	preset, untrained := IsPreset(source), true
+	var weights map[string]safetensors.Tensor
+	preset := IsPreset(source)
 	if !preset {
-		weights, err := safetensors.ReadFolder(source)
-		if err != nil {
+		if weights, err = safetensors.ReadFolder(source); err != nil {
 			return in, err
 		}
-		untrained = len(weights) == 0
 	}
+	untrained := len(weights) == 0
 	if untrained && o.savesAdapter() {
 		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source)
 	}
@@ -94,13 +100,16 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	if in.bytes = preset || fitsBytes && !hasTokenizer(source); o.Resume != nil {
 		in.bytes = o.Resume.Data.Bytes
 	}
-	if in.data, err = openData(o, config.VocabSize(), in.bytes); err != nil {
+	if err := in.openData(o, config.VocabSize(), warn); err != nil {
 		return in, err
 	}
 	if o.Resume != nil {
 		if err := o.Resume.checkResumable(o, in.data.SHA256); err != nil {
 			return in, err
 		}
+	}
+	if err := checkMemory(o, config, narrowest(weights), in.width()); err != nil {
+		return in, err
 	}
 
 	if preset {
@@ -114,23 +123,14 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	return in, err
 }
 
-func (o Options) dataName() string { return cmp.Or(o.Data, "the built-in text") }
-
-func hasTokenizer(dir string) bool {
-	return slices.ContainsFunc([]string{"tokenizer.json", "tokenizer.model", "vocab.json"}, func(name string) bool {
-		return exists(filepath.Join(dir, name))
-	})
-}
-
-func openData(o Options, vocab int, bytes bool) (*dataset.Dataset, error) {
-	opts := dataset.Options{Vocab: vocab, Seq: o.Seq, Batch: o.Batch, Bytes: bytes}
-	switch {
-	case o.Data != "":
-		return dataset.Open(o.Data, opts)
-	case bytes:
-		return dataset.Read(o.dataName(), strings.NewReader(builtInText), opts)
+// narrowest returns the narrowest dtype of the stored matrices, or no float if there are none.
+func narrowest(weights map[string]safetensors.Tensor) (least tensor.DType) {
+	for _, stored := range weights {
+		if dtype, _ := tensorfile.DType(stored); dtype.IsFloat() && len(stored.Shape) > 1 && (!least.IsFloat() || dtype.Size() < least.Size()) {
+			least = dtype
+		}
 	}
-	return nil, fmt.Errorf("%s needs --data: JSON lines of its own token ids", o.Model)
+	return least
 }
 
 func exists(path string) bool {

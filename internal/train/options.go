@@ -16,17 +16,21 @@ import (
 
 // Options are the commands' flags, after parsing.
 type Options struct {
-	Model     string // a Hugging Face folder, or the name of a preset
-	Data      string // a file, or "" for the built-in text
-	Save      string // a folder, or "" not to save
-	SaveDType string // of all saved weights, or "" for f32 in those that are trained
-	SaveEvery int    // steps between saves, or 0 to save only at the end
-	LoRASave  string // SaveMerged or SaveAdapter
+	Model      string // a Hugging Face folder, or the name of a preset
+	Data       string // a file, or "" for the built-in text
+	Validation string // a file, or ""
+	Save       string // a folder, or "" not to save
+	SaveDType  string // of all saved weights, or "" for f32 in those that are trained
+	SaveEvery  int    // steps between saves, or 0 to save only at the end
+	LoRASave   string // SaveMerged or SaveAdapter
 
 	Resume *State            // the checkpoint to go on from, or nil
 	Flags  map[string]string // all of these as they were typed, for a checkpoint to record
 
 	Steps, Batch, Seq, Accum int
+	Epochs                   float64 // if not 0, sets Steps once the data has been read
+	Shuffle, Pack            bool
+	ValidateEvery            int // steps between validations, or 0 for one at the start and one at the end
 
 	LR          float64
 	Warmup      int
@@ -45,8 +49,9 @@ type Options struct {
 	FSDP, Offload bool
 	Ranks         int // to plan for, or 0 for one
 
-	Threads int // 0 for every core
-	Seed    uint64
+	MaxMemory float64 // in GiB, or 0 for what is available
+	Threads   int     // 0 for every core
+	Seed      uint64
 
 	unchecked bool // a NaN is let through to the weights, for a comparison to find its cause
 }
@@ -82,7 +87,7 @@ func (o Options) Validate() error {
 		{"steps", float64(o.Steps), 1}, {"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 2},
 		{"accum", float64(o.Accum), 1}, {"lr", o.LR, 0}, {"warmup", float64(o.Warmup), 0},
 		{"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"threads", float64(o.Threads), 0},
-		{"save-every", float64(o.SaveEvery), 0},
+		{"save-every", float64(o.SaveEvery), 0}, {"validate-every", float64(o.ValidateEvery), 0}, {"epochs", o.Epochs, 0}, {"max-memory", o.MaxMemory, 0},
 		{"lora", float64(o.LoRA.Rank), 0}, {"lora-alpha", o.LoRA.Alpha, 0}, {"lora-dropout", o.LoRA.Dropout, 0},
 	} {
 		if flag.value < flag.least {

@@ -31,7 +31,7 @@ func (s *State) checkResumable(o Options, digest string) error {
 	case digest != s.Data.SHA256:
 		return fmt.Errorf("%s is not the data that %s was trained on (%s, SHA-256 %.12s…): to start a new run from its weights, pass it as --model",
 			o.dataName(), s.dir, Options{Data: s.Flags["data"]}.dataName(), s.Data.SHA256)
-	case o.Steps < s.Step:
+	case o.Epochs == 0 && o.Steps < s.Step:
 		return fmt.Errorf("%s is at step %d, past the %d that this run would take", s.dir, s.Step, o.Steps)
 	case o.loadsCheckpoint() && !HasWeights(s.dir):
 		return fmt.Errorf("%s has a training state, but no weights", s.dir)

@@ -24,6 +24,9 @@ type Step struct {
 	PeakBytes int     `json:"peak_bytes"`
 	// Skipped marks a step with no targets, whose loss and norm are given as 0.
 	Skipped bool `json:"skipped,omitempty"`
+	// ValLoss is the validation loss after the step, if one was due. Step 1 also has that from before it.
+	ValLoss        float64 `json:"val_loss,omitempty"`
+	InitialValLoss float64 `json:"initial_val_loss,omitempty"`
 }
 
 // A Summary is what the compiler did in a run.
@@ -38,6 +41,7 @@ type Summary struct {
 	PeakBytes      int     `json:"peak_bytes"`
 	Device         string  `json:"device"`
 	Backend        string  `json:"backend"`
+	ValLoss        float64 `json:"val_loss,omitempty"` // the last one
 }
 
 // An Observer follows a run as it goes.
@@ -65,6 +69,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 		}
 	}
 	r := &run{Options: o, warn: observer.Warn}
+	defer r.close()
 	if err := r.prepare(gocompile.Into(&r.report)); err != nil {
 		return Summary{}, err
 	}
@@ -74,7 +79,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	observer.Begin(r.taken, r.Steps)
 	var stop error
 	for r.taken < r.Steps && stop == nil {
-		s, err := r.takeStep()
+		s, err := r.takeValidatedStep()
 		if err != nil {
 			return Summary{}, err
 		}
@@ -104,17 +109,17 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 type run struct {
 	Options
 	inputs
-	warn      func(string)
-	schedule  optim.Schedule
-	step      stepFunc
-	optimizer *optim.AdamW
-	report    gocompile.Report
+	warn     func(string)
+	schedule optim.Schedule
+	stepper
+	report gocompile.Report
 
-	taken    int // steps
-	position int // micro-batches taken from the data
-	saved    int // the step that the Save folder holds, or -1
-	launches int // in the latest step that was not skipped
-	history  history
+	taken            int     // steps
+	position         int     // micro-batches taken from the data
+	saved            int     // the step that the Save folder holds, or -1
+	graphs, launches int     // in the latest step that was not skipped
+	valLoss          float64 // the latest
+	history          history
 }
 
 // prepare loads the run's inputs and makes its step, which compiles with the given options.
@@ -122,8 +127,9 @@ func (r *run) prepare(with ...gocompile.Option) (err error) {
 	if r.inputs, err = loadInputs(r.Options, r.warn); err != nil {
 		return err
 	}
+	r.Steps = r.stepsOver(r.data.Rows())
 	r.saved, r.schedule = -1, optim.WarmupCosine(r.LR, r.Warmup, r.Steps)
-	if r.step, r.optimizer, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {
+	if r.stepper, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {
 		return err
 	}
 	return r.restore(r.Resume)
@@ -158,8 +164,8 @@ func (r *run) compute(s *Step, batches []microBatch) (err error) {
 	r.report.Mark()
 	before := gocompile.ReadStats().Launches
 	var loss, norm *tensor.Tensor
-	withOwnRandom(func() { loss, norm = r.step(batches, s.Tokens, s.LR) })
-	r.launches = gocompile.ReadStats().Launches - before
+	withOwnRandom(func() { loss, norm = r.train(batches, s.Tokens, s.LR) })
+	r.graphs, r.launches = r.report.Graphs(), gocompile.ReadStats().Launches-before
 	s.Loss, s.GradNorm = loss.Item()/float64(s.Tokens), norm.Item()
 	return nil
 }
@@ -172,10 +178,7 @@ func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		batches = append(batches, microBatch{
-			ids:     tensor.FromSlice(b.IDs, b.Rows, b.Width),
-			targets: tensor.FromSlice(b.Targets, b.Rows, b.Width),
-		})
+		batches = append(batches, newMicroBatch(b))
 		r.position, tokens = r.position+world.Size, tokens+b.Tokens
 	}
 	tokens, err = ranks.Sum("the step's tokens", tokens)
@@ -185,9 +188,9 @@ func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
 func (r *run) summary() Summary {
 	stats := gocompile.ReadStats()
 	return Summary{
-		Graphs: r.report.Graphs(), Breaks: len(r.report.Breaks()), Recompiles: r.report.Recompiles(),
+		Graphs: r.graphs, Breaks: len(r.report.Breaks()), Recompiles: r.report.Recompiles(),
 		Generated: stats.Generated, Fallbacks: r.report.Fallbacks(), Kernels: r.launches,
 		CompileSeconds: stats.CompileTime.Seconds(), PeakBytes: stats.PeakBytes,
-		Device: r.Device, Backend: stats.Backend,
+		Device: r.Device, Backend: stats.Backend, ValLoss: r.valLoss,
 	}
 }

@@ -133,7 +133,7 @@ func (r *run) saveState(stage *safetensors.Stage) (err error) {
 			return err
 		}
 		data, err := json.Marshal(s)
-		return cmp.Or(err, stage.WriteFile(stateName, append(data, '\n')))
+		return cmp.Or(err, stage.WriteFile(plotName, r.history.plot(r.Steps)), stage.WriteFile(stateName, append(data, '\n')))
 	})
 }
 

@@ -5,28 +5,43 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
 
-// A microBatch is token ids and the target that follows each, both [rows, width].
-type microBatch struct{ ids, targets *tensor.Tensor }
+// A microBatch is token ids and the target that follows each, all [rows, width]. Only packed rows have positions.
+type microBatch struct{ ids, targets, positions *tensor.Tensor }
 
-// A stepFunc is one optimizer step over micro-batches that have tokens targets in
-// all. It returns their summed loss, and the gradients' norm before clipping.
-type stepFunc func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
+func newMicroBatch(b dataset.Batch) microBatch {
+	m := microBatch{ids: tensor.FromSlice(b.IDs, b.Rows, b.Width), targets: tensor.FromSlice(b.Targets, b.Rows, b.Width)}
+	if b.Positions != nil {
+		m.positions = tensor.FromSlice(b.Positions, b.Rows, b.Width)
+	}
+	return m
+}
+
+// A stepper is a model's training step, compiled as the options ask.
+type stepper struct {
+	// train is one optimizer step over micro-batches that have tokens targets in all. It returns
+	// their summed loss, and the gradients' norm before clipping.
+	train func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
+	// evaluate returns the summed loss of every rank's micro-batch, and changes nothing.
+	evaluate  func(microBatch) *tensor.Tensor
+	optimizer *optim.AdamW
+}
 
 // notFinite is the message of the check that a step makes before it changes any weight.
 const notFinite = "the loss or the gradient norm is not finite"
 
-// newStep adapts model as o asks and returns its training step and optimizer. Whatever it
-// compiles gets the given options.
-func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile.Option) (stepFunc, *optim.AdamW, error) {
+// newStep adapts model as o asks and returns its step. Whatever it compiles for training
+// gets the given options.
+func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile.Option) (stepper, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
-			return nil, nil, err
+			return stepper{}, err
 		}
 	}
 	o.offload(model)
@@ -46,10 +61,23 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 		clip = math.Inf(1)
 	}
 
-	forward := compileIf(o.Compile.Model, model.Forward, with)
+	forward := compileIf(o.Compile.Model, func(ids, positions *tensor.Tensor) *tensor.Tensor {
+		if positions == nil {
+			return model.Forward(ids)
+		}
+		return model.ForwardPacked(ids, positions)
+	}, with)
 	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
 		return nn.CrossEntropy(logits, targets, nn.Sum)
 	}, with)
+	batchLoss := func(b microBatch) (loss *tensor.Tensor) {
+		tensor.Autocast(precision.products, func() { loss = lossOf(forward(b.ids, b.positions), b.targets) })
+		return loss
+	}
+	evaluate := compileIf(o.Compile != Parts{}, func(b microBatch) (loss *tensor.Tensor) {
+		tensor.NoGrad(func() { loss = o.overRanks(batchLoss(b)) })
+		return loss
+	}, nil)
 	scaleGrads := compileIf(o.Compile.ScaleGrads, func(factor float64) {
 		optim.ScaleGrads(params, factor)
 	}, with)
@@ -66,10 +94,9 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 	}, with)
 
 	inFloat8.PrecomputeScales() // the first step then has the plan of the others
-	return compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
+	train := compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
 		for _, b := range batches {
-			var loss *tensor.Tensor
-			tensor.Autocast(precision.products, func() { loss = lossOf(forward(b.ids), b.targets) })
+			loss := batchLoss(b)
 			loss.Backward()
 			if total == nil {
 				total = loss.Detach()
@@ -80,7 +107,8 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 		total = o.overRanks(total)
 		scaleGrads(1 / float64(tokens))
 		return total, update(total, lr)
-	}, with), opt, nil
+	}, with)
+	return stepper{train, evaluate, opt}, nil
 }
 
 func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {

@@ -1,0 +1,5 @@
+//go:build !darwin
+
+package hostmem
+
+func installed() int { return Unknown }
