@@ -1,7 +1,6 @@
 package ptx
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
@@ -67,15 +66,15 @@ func (c sweepConsumer) project(s sweepStep) [][]codegen.Value {
 	return slices.Collect(slices.Chunk(c.awaitProducts(0, slices.Concat(sums...)), n))
 }
 
-// blend adds to each of the results the rows of its streamed operand, weighted by its factors, which are
-// pairs of halves. The step's rows are the depth, so the operand is transposed.
-func (c sweepConsumer) blend(s sweepStep, results [][]*codegen.Var, streams []int, factors [][]codegen.Value) {
+// blend adds to each of the results the rows of a streamed operand, from the first on, weighted by its
+// share of the factors, which are pairs of halves. The step's rows are the depth, so it is transposed.
+func (c sweepConsumer) blend(s sweepStep, firstStream int, results [][]*codegen.Var, factors []codegen.Value) {
 	const depthPairs = 4
 	all, swizzle := slices.Concat(results...), 2*c.panel
-	fenced := c.fenceProducts(append(valuesOf(all), slices.Concat(factors...)...))
+	fenced := c.fenceProducts(append(valuesOf(all), factors...))
 	sums, pairs := slices.Collect(slices.Chunk(fenced[:len(all)], c.width/2)), fenced[len(all):]
-	for i, stream := range streams {
-		rows := matrix{describe(c.streamAt(stream, s.stage), c.step*swizzle, 8*swizzle, swizzle), true}
+	for i := range sums {
+		rows := matrix{describe(c.streamAt(firstStream+i, s.stage), c.step*swizzle, 8*swizzle, swizzle), true}
 		for row := 0; row < c.step; row += halvesDepth {
 			sums[i] = c.product().startFromRegisters(sums[i], pairs[:depthPairs], rows.skip(row*swizzle), c.truth(true))
 			pairs = pairs[depthPairs:]
@@ -85,30 +84,69 @@ func (c sweepConsumer) blend(s sweepStep, results [][]*codegen.Var, streams []in
 	assign(all, c.awaitProducts(0, slices.Concat(sums...)))
 }
 
-// positions returns a function that gives the body which computes the score of sum i in a step.
-func (c sweepConsumer) positions(s sweepStep) func(i int) *codegen.Body {
-	body := s.body()
-	if !changesScores(c.k) {
-		return func(int) *codegen.Body { return body }
+// sumPosition is where a sum lies: it is sum i of a run that starts so many columns into the step.
+type sumPosition struct {
+	body   *codegen.Body // fit to compute its score
+	offset codegen.Value
+	i      int
+}
+
+// update returns a step's products after change, which gets those of one position, has replaced each.
+// A change of the scores may be long, so it runs in a loop. Registers have no index: each pass takes a
+// run of sums from the front, and puts its results at the back.
+func (c sweepConsumer) update(s sweepStep, products [][]codegen.Value, change func(p sumPosition, x []codegen.Value)) [][]codegen.Value {
+	body, n := s.body(), c.step/2
+	run, bodyAt := n, func(sumPosition) *codegen.Body { return body }
+	if changesScores(c.k) {
+		rows := c.rowBodies(s, c.k.Score)
+		run, bodyAt = 8, func(p sumPosition) *codegen.Body {
+			return s.at(rows[c.rowOf(p.i)], c.other, s.first.Add(p.offset).Add(c.column(p.i)))
+		}
 	}
-	rows := []*codegen.Body{s.at(body, c.own, c.row(0)), s.at(body, c.own, c.row(1))}
-	return func(i int) *codegen.Body { return s.at(rows[c.rowOf(i)], c.other, s.first.Add(c.column(i))) }
+	sums := c.variables(slices.Concat(products...))
+	c.forRange(c.i32(0), c.i32(c.step), 2*run, func(offset codegen.Value) {
+		queues := slices.Collect(slices.Chunk(valuesOf(sums), n))
+		for i := range run {
+			p, x := sumPosition{offset: offset, i: i}, make([]codegen.Value, len(queues))
+			for j, queue := range queues {
+				x[j] = queue[0]
+			}
+			p.body = bodyAt(p)
+			change(p, x)
+			for j, queue := range queues {
+				queues[j] = append(queue[1:], x[j])
+			}
+		}
+		assign(sums, slices.Concat(queues...))
+	})
+	return slices.Collect(slices.Chunk(valuesOf(sums), n))
+}
+
+// rowBodies returns the kernel's body at each of the thread's rows, with what can be had there of a value.
+func (c sweepConsumer) rowBodies(s sweepStep, wanted kernel.Value) (rows [2]*codegen.Body) {
+	body := s.body()
+	for r := range rows {
+		rows[r] = s.at(body, c.own, c.row(r))
+		rows[r].Hoist(wanted)
+	}
+	return rows
+}
+
+func (c sweepConsumer) variables(initial []codegen.Value) []*codegen.Var {
+	vars := make([]*codegen.Var, len(initial))
+	for i, x := range initial {
+		vars[i] = c.Var(x)
+	}
+	return vars
 }
 
 // mask returns values, after exclude has changed each by the mask, if the step needs that. exclude can ask
 // whether the position of any sum is included. The mask's code may be long, so it runs in a loop, and
 // leaves a word of bits for each row.
 func (c sweepConsumer) mask(s sweepStep, values []codegen.Value, exclude func(i int, included func(sum int) codegen.Value) codegen.Value) []codegen.Value {
-	masked := make([]*codegen.Var, len(values))
-	for i, x := range values {
-		masked[i] = c.Var(x)
-	}
+	masked := c.variables(values)
 	c.If(c.has(s.class, excludesSome), func() {
-		body, bits := s.body(), c.Vars(2, c.i32(0))
-		rows := []*codegen.Body{s.at(body, c.own, c.row(0)), s.at(body, c.own, c.row(1))}
-		for _, row := range rows {
-			row.Hoist(c.k.Mask)
-		}
+		rows, bits := c.rowBodies(s, c.k.Mask), c.Vars(2, c.i32(0))
 		c.forRange(c.i32(0), c.i32(c.step/quadLanes), 2, func(bit codegen.Value) {
 			for i := range 4 {
 				other, r := s.first.Add(bit.Times(quadLanes)).Add(c.column(i)), c.rowOf(i)
@@ -140,106 +178,4 @@ func (c sweepConsumer) store(operand, r int, sums []*codegen.Var, factor codegen
 			}
 		}
 	})
-}
-
-// attend is the online softmax. A lane sums its own weights, and a quad adds those up at the end.
-func (c sweepConsumer) attend() {
-	scale, never := c.scale(), c.float(math.Inf(-1))
-	highest, total, out := c.Vars(2, never), c.Vars(2, c.float(0)), c.Vars(c.width/2, c.float(0))
-	// It passes over a NaN, which reaches the results through its weight.
-	higher := func(x, y codegen.Value) codegen.Value { return compute(codegen.F32, "max.f32 $0, $1, $2;", x, y) }
-	c.consume(func(s sweepStep) {
-		scores := c.project(s)[0]
-		position := c.positions(s)
-		for i, x := range scores {
-			scores[i] = c.score(position(i), x.Mul(scale))
-		}
-		scores = c.mask(s, scores, func(i int, included func(int) codegen.Value) codegen.Value {
-			return included(i).Select(scores[i], never)
-		})
-
-		before, peak, base, decay := valuesOf(highest), valuesOf(highest), make([]codegen.Value, 2), make([]codegen.Value, 2)
-		for i, score := range scores {
-			peak[c.rowOf(i)] = higher(peak[c.rowOf(i)], score)
-		}
-		for r := range peak {
-			highest[r].Set(c.across(quadLanes, peak[r], higher))
-			base[r] = c.baseline(highest[r].Get())
-			decay[r] = c.weight(before[r], base[r])
-			total[r].Set(total[r].Get().Mul(decay[r]))
-		}
-		weights := make([]codegen.Value, len(scores))
-		for i, score := range scores {
-			r := c.rowOf(i)
-			weights[i] = c.weight(score, base[r])
-			total[r].Set(total[r].Get().Add(weights[i]))
-		}
-		for i, sum := range out {
-			sum.Set(sum.Get().Mul(decay[c.rowOf(i)]))
-		}
-		c.blend(s, [][]*codegen.Var{out}, []int{1}, [][]codegen.Value{c.pairs(c.half(), weights)})
-	})
-	for r := range highest {
-		factor, lse := c.normalise(highest[r].Get(), c.across(quadLanes, total[r].Get(), codegen.Value.Add))
-		c.store(kernel.Out, r, out, factor)
-		c.If(c.column(0).Eq(c.i32(0)).And(c.row(r).Lt(c.size(queryDim))), func() { c.rowStart(kernel.LSE, c.row(r)).Store(lse) })
-	}
-}
-
-// differentiate is either sweep of the backward pass.
-func (c sweepConsumer) differentiate() {
-	scale, results := c.scale(), [][]*codegen.Var{c.Vars(c.width/2, c.float(0))}
-	var byRow [][]codegen.Value
-	if c.sweep == querySweep {
-		byRow = [][]codegen.Value{c.loadRun(c.statistics(c.row(0)), 2), c.loadRun(c.statistics(c.row(1)), 2)}
-	} else {
-		results = append(results, c.Vars(c.width/2, c.float(0)))
-	}
-	c.consume(func(s sweepStep) {
-		statistics := func(i int) []codegen.Value {
-			if c.sweep == querySweep {
-				return byRow[c.rowOf(i)]
-			}
-			ofPair := c.statisticsAt(s.stage).Add(c.column(0).Times(8)).In(codegen.Shared, codegen.F32).Skip(i / 4 * 16)
-			return c.loadRun(ofPair, 4)[i%2*2:]
-		}
-		dScores, weights := c.gradients(s, scale, statistics)
-		factors := slices.Concat([][]codegen.Value{dScores, weights}[:len(results)]...)
-		factors = c.mask(s, factors, func(i int, included func(int) codegen.Value) codegen.Value {
-			sum, none := 2*(i%len(dScores)), c.i32(0)
-			return factors[i].And(included(sum).Select(c.i32(0xffff), none).Or(included(sum+1).Select(c.i32(^0xffff), none)))
-		})
-		c.blend(s, results, []int{0, 1}[:len(results)], slices.Collect(slices.Chunk(factors, len(dScores))))
-	})
-	for r := range 2 {
-		if c.sweep == querySweep {
-			c.store(kernel.DQ, r, results[0], scale)
-		} else {
-			c.store(kernel.DK, r, results[0], scale)
-			c.store(kernel.DV, r, results[1], codegen.Value{})
-		}
-	}
-}
-
-// gradients returns a step's dS and P as pairs of halves, before the mask. statistics gives those of the
-// query of sum i.
-func (c sweepConsumer) gradients(s sweepStep, scale codegen.Value, statistics func(i int) []codegen.Value) (dScores, weights []codegen.Value) {
-	products := c.project(s)
-	position := c.positions(s)
-	for first := 0; first < c.step/2; first += 2 {
-		var dScore, weight [2]codegen.Value
-		for j := range 2 {
-			i := first + j
-			body, query := position(i), statistics(i)
-			score := c.score(body, products[0][i].Mul(scale))
-			weight[j] = c.weight(score, query[0])
-			dScore[j] = c.scoreGradient(body, weight[j], products[1][i], query[1])
-			if changesScores(c.k) {
-				excluded := c.isExcluded(score)
-				weight[j], dScore[j] = excluded.Select(c.float(0), weight[j]), excluded.Select(c.float(0), dScore[j])
-			}
-		}
-		dScores, weights = append(dScores, c.pairs(c.half(), dScore[:])...), append(weights, c.pairs(c.half(), weight[:])...)
-	}
-	return dScores, weights
 }
