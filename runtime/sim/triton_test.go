@@ -107,9 +107,10 @@ func (r reference) check(t *testing.T, name, ptx string, s sizes) {
 	for _, p := range r.Params {
 		if p.Shape == nil {
 			bits := binary.LittleEndian.AppendUint64(nil, uint64(s.of(p.Value)))
-			if p.Type == "fp32" {
+			switch p.Type {
+			case "fp32":
 				bits = elements["fp32"].encode([]float64{s.of(p.Value)})
-			} else if p.Type == "i32" {
+			case "i32":
 				bits = bits[:4]
 			}
 			l.Params = append(l.Params, bits)

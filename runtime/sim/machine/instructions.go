@@ -6,17 +6,21 @@ import "math"
 // and the rest of its name is modifiers. A new instruction is a row here, and a function that takes its
 // modifiers and operands from the [decoder] and returns what a warp then does.
 var instructions = map[string]func(*decoder) action{
-	"add": numeric(add, floatAdd),
-	"sub": numeric(subtract, floatSubtract),
-	"mul": numeric(multiply, floatMultiply),
-	"mad": numeric(multiplyAdd, fusedMultiplyAdd),
-	"fma": numeric(nil, fusedMultiplyAdd),
-	"div": numeric(divide, floatDivide),
-	"rem": numeric(remainder, nil),
-	"neg": numeric(negate, floatNegate),
-	"abs": numeric(absolute, floatAbsolute),
-	"min": numeric(minimum, floatExtreme),
-	"max": numeric(maximum, floatExtreme),
+	"add":    numeric(add, floatAdd),
+	"sub":    numeric(subtract, floatSubtract),
+	"add.cc": carrying,
+	"addc":   carrying,
+	"sub.cc": carrying,
+	"subc":   carrying,
+	"mul":    numeric(multiply, floatMultiply),
+	"mad":    numeric(multiplyAdd, fusedMultiplyAdd),
+	"fma":    numeric(nil, fusedMultiplyAdd),
+	"div":    numeric(divide, floatDivide),
+	"rem":    numeric(remainder, nil),
+	"neg":    numeric(negate, floatNegate),
+	"abs":    numeric(absolute, floatAbsolute),
+	"min":    numeric(minimum, floatExtreme),
+	"max":    numeric(maximum, floatExtreme),
 
 	"copysign": numeric(nil, copySign),
 	"rcp":      function(func(x float64) float64 { return 1 / x }, true),
@@ -110,6 +114,9 @@ var instructions = map[string]func(*decoder) action{
 // numeric is the row of an opcode with one decoder for integers and another for floats. Either may be nil.
 func numeric(integers, floats func(*decoder, dtype) action) func(*decoder) action {
 	return func(d *decoder) action {
+		if name := d.option("s16x2", "u16x2"); name != "" {
+			return d.integerPairs(dtypes[name[:3]])
+		}
 		t := d.dtype(integer*class(flag(integers != nil)) | float*class(flag(floats != nil)))
 		if t.is(float) {
 			return floats(d, t)

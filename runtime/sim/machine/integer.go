@@ -103,3 +103,32 @@ func (d *decoder) division(t dtype, op operation) action {
 		w.registers[to].poison |= zero & mask
 	}
 }
+
+// integerPairs decodes add, min and max on two halves of a type.
+func (d *decoder) integerPairs(t dtype) action {
+	if d.opcode != "add" && d.opcode != "min" && d.opcode != "max" {
+		d.fail("unknown modifier .%sx2", t.name)
+	}
+	f := d.combiner(d.opcode, t)
+	return d.lanewise(dyadic(func(a, b uint64) uint64 { return f(a, b)&0xffff | f(a>>16, b>>16)<<16 }), b32, b32, b32)
+}
+
+// carrying decodes the steps of a wide sum or difference. Those named with a c take a carry, and .cc gives one.
+func carrying(d *decoder) action {
+	step, takes := bits.Add64, d.opcode[3] == 'c'
+	if d.opcode[0] == 's' {
+		step = bits.Sub64
+	}
+	gives, t := !takes || d.has("cc"), d.dtype(integer)
+	to, x, y := d.destination(t), d.source(t), d.source(t)
+	return func(w *warp, mask uint32) {
+		a, b := w.read(x), w.read(y)
+		result := w.write(to, mask, a.poison|b.poison)
+		for lane := range each(mask) {
+			sum, carry := step(a.lanes[lane]&t.ones(), b.lanes[lane]&t.ones(), uint64(w.carry>>lane&flag(takes)))
+			if result[lane] = sum; gives {
+				w.carry = w.carry&^(1<<lane) | flag(carry|sum>>t.bits != 0)<<lane
+			}
+		}
+	}
+}

@@ -16,6 +16,7 @@ type warp struct {
 	until     func() bool  // set by an action after which its lanes must wait
 	turns     int          // backward branches taken
 	registers []register
+	carry     uint32 // the flag of each lane
 	local     localMemory
 
 	knowledge
