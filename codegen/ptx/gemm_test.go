@@ -89,7 +89,7 @@ func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 		s.storeOver(s.op(graph.Add, old, sum), old)
 		s.store(s.cast(graph.BF16, s.op(graph.Mul, s.op(graph.Add, sum, s.load(graph.F32, "n")), s.load(graph.F32, ""))), "mn")
 		s.store(s.op(graph.Lt, sum, s.op(graph.Add, old, s.load(graph.F32, "m"))), "mn")
-		s.store(s.op(graph.Add, s.cast(graph.I64, sum), s.iota(1000, 1, 0)), "mn")
+		s.store(s.op(graph.Add, s.cast(graph.I64, sum), s.iota(1<<40, 1<<31, 0)), "mn")
 		s.store(s.cast(graph.E4M3, s.op(graph.Add, sum, s.load(graph.F32, "nm"))), "nm")
 		s.verify(oneSM)
 	}
