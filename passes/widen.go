@@ -48,5 +48,5 @@ func takesNarrow(n *graph.Node) bool {
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32
 	}
-	return isProduct(n) && (n.DType == graph.BF16 || isScaled(n))
+	return isProduct(n) && (graph.IsHalf(n.DType) || isScaled(n))
 }
