@@ -48,6 +48,7 @@ func TestSaveAndLoad(t *testing.T) {
 		return nn.Group{
 			"embed": embedding, "head": &nn.Linear{Weight: embedding.Weight}, "body": nn.Group{"conv": half, "drop": nn.NewDropout(0.1)},
 			"count": nn.Parameter(tensor.RandInt(0, 1<<62)), "mask": nn.Parameter(tensor.Rand(9).Lt(tensor.Scalar(0.5))),
+			"e4m3": nn.Parameter(tensor.Rand(5).To(tensor.E4M3)), "e5m2": nn.Parameter(tensor.Rand(5).To(tensor.E5M2)),
 			"strided": nn.Parameter(tensor.Rand(2, 3).To(tensor.F64).T()), "empty": nn.Parameter(tensor.Rand(0, 2)),
 		}
 	}

@@ -46,7 +46,9 @@ func pieceOwners(g *graph.Graph) []*graph.Node {
 
 // hasRows reports whether operand i of the ragged n has a row for each of n's. All do but a weight
 // and its amax.
-func hasRows(n *graph.Node, i int) bool { return n.Op != graph.MatMul && n.Op != graph.Float8MatMul || i == 0 }
+func hasRows(n *graph.Node, i int) bool {
+	return n.Op != graph.MatMul && n.Op != graph.Float8MatMul || i == 0
+}
 
 type pieceLowering struct {
 	*graph.Rewriter
