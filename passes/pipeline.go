@@ -55,6 +55,7 @@ var compiling = []pass{
 	// This is what lets a gradient rule reuse the statistics that its forward operation computed.
 	{name: "cse", optional: true, rewrite: shareSubexpressions},
 	{name: "dead-code", optional: true, rewrite: removeDead},
+	{name: "accumulate", optional: true, when: []graph.Op{graph.ReduceScatter}, rewrite: accumulateEarly},
 	{name: "lower", schedule: lower},
 	{name: "fuse", optional: true, schedule: fuse},
 	{name: "tidy", schedule: tidy},

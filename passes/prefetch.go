@@ -19,7 +19,7 @@ import (
 // From here on, a backward pass's gather stays. A later pass could drop its uses for a reason that is
 // one rank's alone, such as an empty batch.
 func prefetch(g *graph.Graph) *graph.Graph {
-	followers := map[*graph.Node]*graph.Node{} // the gather that moves up to each collective's old place
+	followers := map[int][]*graph.Node{}
 	var previous, gather *graph.Node
 	for id, live := range g.Live() {
 		n := g.Nodes[id]
@@ -31,7 +31,7 @@ func prefetch(g *graph.Graph) *graph.Graph {
 				previous = gather
 			}
 			if previous != nil && followsFrom(n.Args, previous) {
-				followers[previous] = n
+				followers[previous.ID] = []*graph.Node{n}
 			}
 			gather = n
 		} else if n.Op != graph.ReduceScatter {
@@ -39,39 +39,11 @@ func prefetch(g *graph.Graph) *graph.Graph {
 		}
 		previous = n
 	}
-
-	b := graph.Builder{}
-	copies := make([]*graph.Node, len(g.Nodes))
-	var place func(n *graph.Node) *graph.Node
-	place = func(n *graph.Node) *graph.Node {
-		if copies[n.ID] == nil {
-			moved := *n
-			moved.Args = make([]*graph.Node, len(n.Args))
-			for i, arg := range n.Args {
-				moved.Args[i] = place(arg)
-			}
-			if n.Op == graph.AllGather && n.Region < 0 && graph.Regather(n.Offset) == graph.RegatherIfNeeded {
-				moved.Offset = int(graph.RegatherAlways)
-			}
-			b.Pos, b.Region = n.Pos, n.Region
-			copies[n.ID] = b.Emit(moved)
+	return hoist(g, followers, func(n *graph.Node) {
+		if n.Op == graph.AllGather && n.Region < 0 && graph.Regather(n.Offset) == graph.RegatherIfNeeded {
+			n.Offset = int(graph.RegatherAlways)
 		}
-		return copies[n.ID]
-	}
-	for id, live := range g.Live() {
-		if n := g.Nodes[id]; live {
-			if place(n); followers[n] != nil {
-				place(followers[n])
-			}
-		}
-	}
-	for _, n := range g.Outputs {
-		b.Graph.Outputs = append(b.Graph.Outputs, place(n))
-	}
-	for _, w := range g.Writes {
-		b.Graph.Writes = append(b.Graph.Writes, graph.Write{Input: w.Input, Value: place(w.Value)})
-	}
-	return &b.Graph
+	})
 }
 
 // followsFrom reports whether values are cheaply made of inputs, and of what is known before a node.
