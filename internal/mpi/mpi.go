@@ -98,7 +98,7 @@ func (w *World) AllGather(own, all []byte) error {
 // Meet is [World.AllGather] for ranks that may arrive far apart. MPI's own wait would spin, and take a
 // core from the kernels that the others are waiting for.
 func (w *World) Meet(own, all []byte) error {
-	const spin, longestNap = 50 * time.Microsecond, 500 * time.Microsecond
+	const spin, longestNap = 50 * time.Microsecond, 2 * time.Millisecond
 	var pinned runtime.Pinner
 	defer pinned.Unpin()
 	pinned.Pin(first(own))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +54,8 @@ func onRanks(t *testing.T, ranks int, tests string) {
 
 func sharedFolder(t *testing.T) string {
 	if dir := os.Getenv("GOCOMPILE_TEST_FOLDER"); dir != "" {
+		dir = filepath.Join(dir, t.Name())
+		check(t, os.MkdirAll(dir, 0o777))
 		return dir
 	}
 	return t.TempDir()

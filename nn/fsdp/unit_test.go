@@ -304,3 +304,37 @@ func TestFilesHoldWholeTensors(t *testing.T) {
 		t.Errorf("the folder has %v", files)
 	}
 }
+
+func TestOffloadedOnTheSimulator(t *testing.T) {
+	trained := func(sharded bool) *nn.Linear {
+		layer := &nn.Linear{Weight: noise(1, 5, 8).RequireGrad()}
+		run := func(fn func() *tensor.Tensor) *tensor.Tensor { return fn() }
+		if sharded {
+			unit := fsdp.Shard(layer)
+			check(t, gocompile.SetDevice("sim"))
+			defer func() { check(t, gocompile.SetDevice("cpu")) }()
+			unit.Offload()
+			run = unit.Run
+		}
+		opt := optim.NewSGD(nn.Parameters(layer), 0.1)
+		opt.Momentum = 0.5
+		step := gocompile.Compile(func(ok bool) {
+			for rank := range fsdp.Size() {
+				if !sharded || rank == fsdp.Rank() {
+					x := tensor.FromSlice(slices.Repeat([]float32{float32(rank), 1, -2, 0.5}, 4), 2, 8)
+					run(func() *tensor.Tensor { return layer.Forward(x).Tanh() }).Sum().Backward()
+				}
+			}
+			gocompile.Check(tensor.Scalar(ok), "the test's")
+			opt.Step()
+			opt.ZeroGrad()
+		})
+		step(true)
+		if sharded {
+			wantError(t, "heck", func() { step(fsdp.Rank() > 0) })
+		}
+		step(true)
+		return layer
+	}
+	wantSameWeights(t, trained(true), trained(false), 1e-5)
+}
