@@ -27,6 +27,12 @@ type factor struct {
 	dim   int // of its indices
 }
 
+// gemmVariant is all that either kernel's code depends on, beside the product.
+type gemmVariant struct {
+	columns  int // of a tile
+	epilogue epilogue
+}
+
 func productOf(k *kernel.Kernel) product {
 	p := product{Kernel: k, m: k.Rank - 3, n: k.Rank - 2, k: k.Rank - 1}
 	p.sum = kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))

@@ -25,19 +25,13 @@ const (
 	loopRegisters = 32
 )
 
-// pipelineVariant is all that the pipelined kernel's code depends on, beside its kernel.
-type pipelineVariant struct {
-	columns  int
-	epilogue epilogue
-}
-
 // pipelinedGEMM launches c, whose factors are loads that suit TMA, as a part of the original call.
 func (b *binder) pipelinedGEMM(c, original kernel.Call) {
 	p, widest := productOf(c.Kernel), 4*stripColumns
 	if p.promotes() {
 		widest /= 2
 	}
-	var v pipelineVariant
+	var v gemmVariant
 	for columns, fits := b.tileWidth(c, widest), false; columns >= stripColumns && !fits; columns /= 2 {
 		v.columns = columns
 		v.epilogue, fits = planEpilogue(c, consumerRegisters-loopRegisters-columns/2)
@@ -63,7 +57,7 @@ func (p product) promotes() bool { return graph.IsFloat8(p.operand(p.factors[0])
 type pipeline struct {
 	*thread
 	product
-	pipelineVariant
+	gemmVariant
 	a, b         panel
 	stages       int
 	ring, strips codegen.Value
@@ -71,9 +65,9 @@ type pipeline struct {
 	stage, phase *codegen.Var // where this thread is in the ring, and the parity of its lap
 }
 
-func (t *thread) pipelinedGEMM(p product, v pipelineVariant) {
+func (t *thread) pipelinedGEMM(p product, v gemmVariant) {
 	panels := p.panels(v.columns)
-	g := &pipeline{thread: t, product: p, pipelineVariant: v, a: panels[0], b: panels[1], ring: t.tiles()}
+	g := &pipeline{thread: t, product: p, gemmVariant: v, a: panels[0], b: panels[1], ring: t.tiles()}
 	g.stages, g.strips = ringBytes/g.stageBytes(), g.ring.Plus(ringBytes)
 	g.full = mbarrier{g.strips.Plus(tileWarps * stripBytes)}
 	g.empty = g.full.at(t.i32(g.stages))

@@ -22,14 +22,8 @@ const (
 	plainEpilogueRegisters = 144
 )
 
-// plainVariant is all that the plain kernel's code depends on, beside its kernel.
-type plainVariant struct {
-	columns  int
-	epilogue epilogue
-}
-
-// sliceBytes returns the size of one slice of both factors.
-func (v plainVariant) sliceBytes() int {
+// sliceBytes returns the size of one of the plain kernel's slices of both factors.
+func (v gemmVariant) sliceBytes() int {
 	return 4 * sliceDepth * (tileRows + v.columns + 2*linePadding)
 }
 
@@ -38,7 +32,7 @@ func (b *binder) plainGEMM(c, original kernel.Call) {
 	const maxBlocks = 1 << 20
 	p := productOf(c.Kernel)
 	e, fits := planEpilogue(c, plainEpilogueRegisters)
-	v := plainVariant{stripColumns, e}
+	v := gemmVariant{stripColumns, e}
 	if fits {
 		v.columns = b.tileWidth(c, 2*stripColumns)
 	}
@@ -52,7 +46,7 @@ func (b *binder) plainGEMM(c, original kernel.Call) {
 	}, min(mostTiles(c, v.columns), maxBlocks), table, original)
 }
 
-func (t *thread) plainGEMM(p product, v plainVariant) {
+func (t *thread) plainGEMM(p product, v gemmVariant) {
 	strips := t.SharedMemory()
 	warp, half, place := t.index().Shr(t.i32(5)), t.index().Shr(t.i32(4)), t.index().And(t.i32(halfWarp-1))
 	// Slices take turns in two places, so one barrier for each is enough.
