@@ -88,9 +88,9 @@ func (t *thread) multiplySlices(sums []*codegen.Var, a, b codegen.Value, lineOfA
 	t.forRange(t.i32(0), t.i32(sliceDepth), unrolled, func(first codegen.Value) {
 		a, b := a.At(first.Times(lineOfA)), b.At(first.Times(lineOfB))
 		for k := range unrolled {
-			rows := a.Skip(k*lineOfA).LoadAligned(threadRows)
+			rows := a.Skip(k * lineOfA).LoadAligned(threadRows)
 			for i := range len(sums) / threadRows {
-				columns := b.Skip(k*lineOfB+i*stripColumns).LoadAligned(stripLanes)
+				columns := b.Skip(k*lineOfB + i*stripColumns).LoadAligned(stripLanes)
 				for r, sum := range sums[i*threadRows:][:threadRows] {
 					sum.Set(rows.Lane(r).MulAdd(columns, sum.Get()))
 				}

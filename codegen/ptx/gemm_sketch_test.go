@@ -218,9 +218,10 @@ func (s *gemmSketch) multiply(a, b term) term {
 	}
 	return s.instr(kernel.Instr{Op: graph.MatMul, DType: graph.F32, Args: []kernel.Value{a.Value, b.Value}}, func(index []int) (sum float64) {
 		begin, end := 0, s.dims[k]
-		if s.k.Ragged == kernel.RaggedK {
+		switch s.k.Ragged {
+		case kernel.RaggedK:
 			begin, end = s.span(index[0])
-		} else if s.k.Ragged == kernel.RaggedM {
+		case kernel.RaggedM:
 			if _, rowEnd := s.span(index[0]); index[m] >= rowEnd {
 				return 0
 			}
