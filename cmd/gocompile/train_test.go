@@ -151,6 +151,19 @@ func TestSaveIntoTheInputFolder(t *testing.T) {
 	check(t, err)
 }
 
+func TestSaveAmongOtherFiles(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"notes.txt", "config.json", "loss.svg"} {
+		writeFile(t, dir, name, "mine")
+	}
+	for range 2 {
+		trainJSON(t, shortRun(llamaTiny, "--save", dir, "--save-every", "2")...)
+	}
+	files := contents(t, dir)
+	maps.DeleteFunc(files, func(name, text string) bool { return text != "mine" && !strings.HasPrefix(name, "replaced-") })
+	wantSameFiles(t, files, map[string]string{"notes.txt": "mine", "replaced-1/config.json": "mine", "replaced-1/loss.svg": "mine"})
+}
+
 func TestLoRASavesTheMergedModel(t *testing.T) {
 	saved := t.TempDir()
 	_, summary := trainJSON(t, "--model", llama4Tiny, "--steps", "2", "--batch", "2", "--seq", "48", "--save", saved,

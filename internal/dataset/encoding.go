@@ -102,8 +102,8 @@ func (t *textReader) fill() error {
 	if bytes.IndexByte(chunk, '\r') >= 0 {
 		chunk = bytes.ReplaceAll(bytes.ReplaceAll(chunk, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
-	if bytes.IndexByte(chunk, 0) >= 0 {
-		return errors.New("the file is binary: it must be JSON lines or plain text")
+	if before, _, found := bytes.Cut(chunk, []byte{0}); found {
+		return fmt.Errorf("the file is binary, with a zero byte in line %d: it must be JSON lines or plain text", t.line+bytes.Count(before, []byte("\n")))
 	}
 	if t.newlines > 0 && len(bytes.TrimLeft(chunk, "\n")) > 0 {
 		t.ready = bytes.Repeat([]byte("\n"), min(t.newlines, bufferBytes))

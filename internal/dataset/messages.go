@@ -55,7 +55,7 @@ func parseMessages(key string, list field) ([]tokenizer.Message, error) {
 	messages := make([]tokenizer.Message, len(listed))
 	for i, m := range listed {
 		role, err := m.Role.text("role")
-		switch messages[i].Role = roles[strings.ToLower(role)]; {
+		switch messages[i].Role = roles[strings.ToLower(strings.TrimSpace(role))]; {
 		case err != nil:
 		case messages[i].Role == "":
 			err = fmt.Errorf("role is %.20q, but must be system, user, assistant or tool", role)

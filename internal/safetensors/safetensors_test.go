@@ -118,6 +118,16 @@ func TestBadFiles(t *testing.T) {
 	}
 }
 
+func TestDataNeedNotBeAligned(t *testing.T) {
+	dir := t.TempDir()
+	const header = `{"__metadata__":{"format":"pt"},"a":{"dtype":"F32","shape":[1],"data_offsets":[1,5]}}`
+	if len(header)%4 == 3 {
+		t.Fatal("the header's length aligns the data")
+	}
+	write(t, dir, singleName, encode(header, 0xff, 0, 0, 0xc0, 0x3f))
+	wantValues(t, dir, 1.5)
+}
+
 func TestFailedWriteLeavesTheOldFile(t *testing.T) {
 	dir := t.TempDir()
 	path, broken := filepath.Join(dir, singleName), floats("b", 3)

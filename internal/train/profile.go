@@ -16,8 +16,10 @@ func RunProfiled(o Options, observer Observer, path string) (Summary, error) {
 	if path == "" {
 		return Run(o, observer)
 	}
-	if SameFile(path, o.Data) {
-		return Summary{}, fmt.Errorf("--profile would overwrite the data in %s", o.Data)
+	for _, data := range []string{o.Data, o.Validation} {
+		if SameFile(path, data) {
+			return Summary{}, fmt.Errorf("--profile would overwrite the data in %s", data)
+		}
 	}
 	trace, err := profile.CreateTrace(path)
 	if err != nil {
