@@ -26,8 +26,9 @@ func convertF16(x codegen.Value) codegen.Value {
 	return compute(codegen.F16, "cvt.rn.f16.f32 $0, $1;", x)
 }
 
+// narrowBF16 converts two, since ptxas gives the instruction for one to the slow unit that also divides.
 func narrowBF16(x codegen.Value) codegen.Value {
-	return compute(codegen.BF16, "cvt.rn.bf16.f32 $0, $1;", x)
+	return unpack(compute(codegen.I32, "cvt.rn.bf16x2.f32 $0, $1, $1;", x), codegen.BF16, 0)
 }
 
 // convertFloat8 uses the lower half of an instruction that converts two.

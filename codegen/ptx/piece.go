@@ -66,8 +66,8 @@ func trim(c kernel.Call, dim, unit int) (whole, rest kernel.Call) {
 	return cut(c, dim, c.Dims[dim]/unit*unit)
 }
 
-// mostIndices bounds what is counted in an i32, with room to overshoot.
-const mostIndices = 1 << 30
+// mostIndices bounds what is counted in an i32, with room to overshoot. Tests lower it.
+var mostIndices = 1 << 30
 
 // numbering is some dimensions of a space, the fastest first, whose patches are counted with one i32.
 type numbering []int
