@@ -7,7 +7,7 @@ import (
 )
 
 // The functions here stand in for the C library's in freestanding code. They take and return scalars of
-// f64, give what C does for zeros, infinities and NaN, and are within 3 units in the last place.
+// f64, give what C does for zeros, infinities and NaN, and are within 3 units in the last place of it.
 
 // What rounding takes from some constants.
 const (

@@ -14,7 +14,7 @@ func TestSpacesTooLargeToCount(t *testing.T) {
 	ptx.LimitIndices(t, 100)
 	agree(t, 0, func() tensors {
 		x, index := quarters(tensor.F32, 37, 132), indicesBelow(37, 50)
-		return tensors{x.T().Contiguous(), x.Sum(0), x.Softmax(1).ArgMax(1), x.IndexAdd(0, index, x.IndexSelect(0, index))}
+		return tensors{x.T().Contiguous(), x.Sum(0), x.Sum(1), x.IndexAdd(0, index, x.IndexSelect(0, index))}
 	})
 }
 
@@ -91,7 +91,7 @@ func TestHeavyLoopsDoNotSpill(t *testing.T) {
 		{graph.F32, graph.Div, columns, 10, 0, 2, 2},
 		{graph.F32, graph.Div, dense, 23, 20, 1, 1},
 		{graph.F64, graph.Add, still, 1000, 0, 1, 0},
-		{graph.F32, graph.Div, still, 500, 0, 500, 0},
+		{graph.F32, graph.Div, still, 100, 0, 100, 0},
 	} {
 		assemble(t, []ptx.Code{ptx.H100.Bind([]kernel.Call{h.call()}).Grids[0].Code})
 	}

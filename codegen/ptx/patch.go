@@ -81,20 +81,22 @@ func (p patch) aligned(c kernel.Call) bool {
 const (
 	mostPoints       = 16
 	mostUnrolled     = 4
-	mostDataWords    = 64 // registers for operands' elements
+	mostDataWords    = 64 // registers for the elements of operands that move, and again of those that do not
 	mostInstructions = 1500
 )
 
 // affords reports whether a thread can have so many patches of k under way.
 func (p patch) affords(k *kernel.Kernel, count int) bool {
-	words := 0
+	var moving, still int
 	for _, o := range k.Operands {
-		if moves := codegen.Moves(o); moves != 0 {
-			words += count * (p.project(p.points()-1, moves) + 1) * ceilDiv(o.DType.Size(), 4)
+		if moves, words := codegen.Moves(o), ceilDiv(o.DType.Size(), 4); moves != 0 {
+			moving += count * (p.project(p.points()-1, moves) + 1) * words
+		} else {
+			still += words
 		}
 	}
 	points := count * p.points()
-	return points <= mostPoints && words <= mostDataWords && points*instructions(k) <= mostInstructions
+	return points <= mostPoints && max(moving, still) <= mostDataWords && points*instructions(k) <= mostInstructions
 }
 
 // unrolled returns how many patches of k a thread loads before it uses the first. It takes tens of

@@ -155,8 +155,8 @@ func (n numbering) place(s *site, indices []codegen.Value) *site {
 	return s
 }
 
-// divisor is a positive i32, with what turns a division by it into a multiplication. After Granlund and
-// Montgomery, "Division by invariant integers using multiplication" (1994).
+// divisor is a positive i32, with what turns a division by it into a multiplication. The multiplier
+// is 2^shift / size rounded up, which fits 32 bits and is too close for any i32 to tell the difference.
 type divisor struct{ size, multiplier, shift codegen.Value }
 
 func (t *Table) putDivisor(size int) {
