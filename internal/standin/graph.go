@@ -45,9 +45,9 @@ func (c *context) unsafeInCapture(what string) {
 
 // follow makes a stream part of the capture, if any, in which an event that it waits for was recorded.
 func (s *stream) follow(in *capture) {
-	switch {
-	case in == s.capture:
-	case in == nil:
+	switch in {
+	case s.capture:
+	case nil:
 		s.capture.invalidated = true
 		require(false, C.CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a captured stream waits for an event from outside the capture")
 	default:
