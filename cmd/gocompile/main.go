@@ -19,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/vetdriver"
 )
 
@@ -59,6 +60,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
+	defer ranks.Disconnect() // once any error has been printed
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0

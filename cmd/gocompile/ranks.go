@@ -33,7 +33,7 @@ func onRanks(o *train.Options, run func(*cobra.Command) error) func(*cobra.Comma
 			cmd.SetErr(io.Discard)
 		}
 		own := run(cmd)
-		verdict := fsdp.Leave(own)
+		verdict := ranks.Leave(own)
 		if errors.Is(verdict, ranks.ErrElsewhere) {
 			cmd.Root().SetErr(io.Discard)
 		}

@@ -146,6 +146,13 @@ func TestKilledRankLeavesACheckpointForAnyNumberOfRanks(t *testing.T) {
 	}
 }
 
+func TestRanksThatFailAlikeSaySoOnce(t *testing.T) {
+	out, err := mpirun(t, append([]string{"-n", "3"}, trainCommand([]string{"--fsdp", "--model", "nowhere"})...)...).CombinedOutput()
+	if err == nil || strings.Count(string(out), "gocompile:") != 1 || !strings.Contains(string(out), "nowhere: no such folder") {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
 func TestBadDataOnOneRankEndsAll(t *testing.T) {
 	bad := filepath.Join(t.TempDir(), "bad.jsonl")
 	check(t, os.WriteFile(bad, []byte("{\"input_ids\":[1,2]}\n{\"input_ids\":[1,99999]}\n"), 0o666))

@@ -14,13 +14,23 @@ import (
 
 // Pending is a collective that has been started.
 type Pending struct {
-	exchange *kernel.Exchange // nil if the rank is leaving
+	kind     kind
+	exchange *kernel.Exchange
 	in, out  [][]byte
-	failed   bool // the rank is leaving for an error
 
 	done chan struct{}
 	err  error
 }
+
+// kind tells a collective from the other things that go through the queue, as a rank ends.
+type kind uint8
+
+const (
+	exchanging kind = iota
+	succeeded
+	failed
+	disconnecting
+)
 
 // Start begins a collective on host memory, given by part. Until it has been waited for, in must not
 // change and out must not be touched. Sums are taken in the order of the ranks, and rounded once, so
@@ -83,16 +93,16 @@ func ReadTraffic() map[graph.Op]Traffic {
 // OnFirst calls fn on rank 0 alone, and returns once that has. If it fails, the other ranks get an
 // [ErrElsewhere].
 func OnFirst(fn func() error) (err error) {
-	failed := []byte{0}
+	outcome := []byte{0}
 	if Current().Rank == 0 {
 		if err = fn(); err != nil {
-			failed[0] = 1
+			outcome[0] = 1
 		}
 	}
 	if Current().Size == 1 {
 		return err
 	}
-	if lost := Broadcast("rank 0's outcome", failed, 0); err != nil || failed[0] == 0 {
+	if lost := Broadcast("rank 0's outcome", outcome, 0); err != nil || outcome[0] == 0 {
 		return cmp.Or(err, lost)
 	}
 	return fmt.Errorf("%w: rank 0", ErrElsewhere)

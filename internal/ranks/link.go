@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,12 +16,14 @@ import (
 type link struct {
 	job           *mpi.World
 	broken        error // once ranks have disagreed, nothing says which of their collectives belong together
-	left          bool
 	send, receive []byte
 }
 
 func (l *link) serve(queue <-chan *Pending) {
 	for p := range queue {
+		if p.kind == disconnecting {
+			l.broken = cmp.Or(l.job.Finalize(), errors.New("this rank has left the job"))
+		}
 		if l.broken == nil {
 			l.broken = l.agree(p)
 		}
@@ -28,14 +31,6 @@ func (l *link) serve(queue <-chan *Pending) {
 			l.broken = l.transfer(p.exchange, p.in, p.out)
 		}
 		p.err = l.broken
-		switch {
-		case p.exchange != nil:
-		case l.left:
-			p.err = nil
-		default:
-			p.err = errors.Join(p.err, l.job.Finalize())
-			l.left, l.broken = true, errors.New("this rank has left the job")
-		}
 		close(p.done)
 	}
 }
@@ -47,11 +42,11 @@ const leaving, failing = "its end", "an error"
 
 func intentOf(p *Pending) []byte {
 	text, whole := leaving, leaving
-	switch e := p.exchange; {
-	case e != nil:
+	switch e := p.exchange; p.kind {
+	case exchanging:
 		text = fmt.Sprintf("%s (%d bytes)", e, e.Bytes())
 		whole = fmt.Sprint(text, e.Root, e.Parts)
-	case p.failed:
+	case failed:
 		text, whole = failing, failing
 	}
 	intent := make([]byte, intentBytes)
@@ -68,10 +63,10 @@ func (l *link) agree(p *Pending) error {
 	}
 	intents := slices.Collect(slices.Chunk(all, intentBytes))
 	textOf := func(intent []byte) string { return string(bytes.TrimRight(intent[hashBytes:], "\x00")) }
-	if failed := slices.IndexFunc(intents, func(intent []byte) bool { return textOf(intent) == failing }); failed == l.job.Rank {
+	if first := slices.IndexFunc(intents, func(intent []byte) bool { return textOf(intent) == failing }); first == l.job.Rank {
 		return errors.New("this rank has failed")
-	} else if failed >= 0 {
-		return fmt.Errorf("%w: rank %d", ErrElsewhere, failed)
+	} else if first >= 0 {
+		return fmt.Errorf("%w: rank %d", ErrElsewhere, first)
 	}
 	other := slices.IndexFunc(intents, func(intent []byte) bool { return !bytes.Equal(intent, intents[0]) })
 	if other < 0 {

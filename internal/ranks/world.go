@@ -8,7 +8,6 @@ package ranks
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gocompile/gocompile/internal/mpi"
 )
@@ -106,37 +104,4 @@ func hashOf(text string) uint64 {
 	hash := fnv.New64a()
 	hash.Write([]byte(text))
 	return hash.Sum64()
-}
-
-// patience is how long a rank that has failed waits for the others to hear of it.
-const patience = 3 * time.Second
-
-// ErrElsewhere is in the errors that only report another rank's failure, which that rank explains.
-var ErrElsewhere = errors.New("another rank has failed")
-
-// Leave ends this rank's part in the job, with the error that it failed of, if any. It waits for the
-// others, each of which either leaves too or gets an error from its next collective. A rank that has
-// failed waits only briefly: the launcher ends the others when it exits.
-//
-// The result is the cause, or else why the job has failed. It is an [ErrElsewhere] on all ranks but one.
-func Leave(cause error) error {
-	w := Current()
-	if w.queue == nil {
-		return cause
-	}
-	p := &Pending{failed: cause != nil, done: make(chan struct{})}
-	w.queue <- p
-	var timeout <-chan time.Time
-	if cause != nil {
-		timeout = time.After(patience)
-	}
-	select {
-	case <-p.done:
-	case <-timeout:
-		return cause
-	}
-	if cause == nil || errors.Is(p.err, ErrElsewhere) {
-		return p.err
-	}
-	return cause
 }

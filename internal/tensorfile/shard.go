@@ -30,6 +30,25 @@ func OwnRows(stored safetensors.Tensor, s *trace.Sharding) safetensors.Tensor {
 	return stored.Rows(s.Rows(ranks.Current().Rank))
 }
 
+// ReadShard is [ReadTied] for this rank's rows alone.
+func ReadShard(copies ...safetensors.Tensor) (*tensor.Tensor, error) {
+	s, own := &trace.Sharding{Shape: copies[0].Shape}, make([]safetensors.Tensor, len(copies))
+	for i, stored := range copies {
+		own[i] = OwnRows(stored, s)
+	}
+	t, err := ReadTied(own...)
+	if err == nil {
+		(*trace.Tensor)(t).SetSharding(s)
+	}
+	return t, err
+}
+
+// ShardedLike returns t, which is from now on divided among the ranks, and offloaded, if like is.
+func ShardedLike(like, t *tensor.Tensor) *tensor.Tensor {
+	(*trace.Tensor)(t).SetSharding(ShardingOf(like))
+	return t
+}
+
 // writeShards writes each rank's rows in turn, given this rank's. All ranks must call it. A write that
 // fails does not stop it, since the others would be left waiting.
 func writeShards(w io.Writer, name string, s *trace.Sharding, own []byte, dtype tensor.DType) (failed error) {

@@ -46,6 +46,20 @@ func Shard(m nn.Module, inner ...*Unit) *Unit {
 	return u
 }
 
+// ShardOf returns this rank's shard of the tensor that whole makes, as a frozen weight that [Shard] takes as it is.
+// Whole's operations form one graph with the slicing, so the other ranks' random rows are never drawn.
+func ShardOf(whole func() *tensor.Tensor) *tensor.Tensor {
+	world()
+	var s trace.Sharding
+	shard := trace.Region(func() *trace.Tensor {
+		w := operand("ShardOf", whole())
+		s.Shape = w.Shape()
+		return w.OwnRows(&s)
+	})
+	shard.SetSharding(&s)
+	return (*tensor.Tensor)(shard)
+}
+
 // Replicate is [Shard] for plain data parallelism. Every rank keeps all the weights, which start as rank
 // 0's. Nothing is gathered, and the gradients are all-reduced.
 func Replicate(m nn.Module, inner ...*Unit) *Unit {

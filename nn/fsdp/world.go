@@ -25,7 +25,11 @@ func Join() error { return runtime.Join() }
 // Leave ends this rank's part in the job, and must be called before the process exits. Its argument is
 // the error that the rank has failed of, or nil. After a failure, the other ranks get an error from
 // their next collective or from their own Leave. It returns the error that the process should exit with.
-func Leave(failure error) error { return ranks.Leave(failure) }
+// Print a failure first: the launcher ends all ranks as soon as one exits with it.
+func Leave(failure error) error {
+	defer ranks.Disconnect()
+	return ranks.Leave(failure)
+}
 
 // Rank returns this process's number among the ranks, from 0.
 func Rank() int { return world().Rank }

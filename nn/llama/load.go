@@ -12,7 +12,6 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
-	"github.com/gocompile/gocompile/trace"
 )
 
 const (
@@ -80,7 +79,7 @@ func (l *loader) load(c *Config) (*Model, error) {
 	m := build(c, func(name string, shape []int) *tensor.Tensor {
 		var weight *tensor.Tensor
 		if err == nil {
-			weight, err = l.read(name, shape)
+			weight, err = l.read(name)
 		}
 		if err != nil {
 			return tensor.ShapeOnly(c.dtype, shape...)
@@ -148,18 +147,13 @@ func checkWeight(t safetensors.Tensor, shape []int) error {
 	return tensorfile.CheckShape(t, shape, configName)
 }
 
-func (l *loader) read(name string, shape []int) (*tensor.Tensor, error) {
-	var s *trace.Sharding
-	if l.sharded {
-		s = &trace.Sharding{Shape: shape}
-	}
+func (l *loader) read(name string) (*tensor.Tensor, error) {
 	var copies []safetensors.Tensor
 	for _, alias := range l.storedAs[name] {
-		copies = append(copies, tensorfile.OwnRows(l.stored[alias], s))
+		copies = append(copies, l.stored[alias])
 	}
-	weight, err := tensorfile.ReadTied(copies...)
-	if err == nil {
-		(*trace.Tensor)(weight).SetSharding(s)
+	if l.sharded {
+		return tensorfile.ReadShard(copies...)
 	}
-	return weight, err
+	return tensorfile.ReadTied(copies...)
 }

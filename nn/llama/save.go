@@ -12,7 +12,6 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
-	"github.com/gocompile/gocompile/trace"
 )
 
 // shardBytes is the size past which transformers, too, splits a checkpoint.
@@ -122,9 +121,7 @@ func weightEntry(name string, weight *tensor.Tensor, dtype tensor.DType, delta f
 		if delta != nil {
 			value = delta().AddInPlace(weight)
 		}
-		value = value.To(dtype)
-		(*trace.Tensor)(value).SetSharding(tensorfile.ShardingOf(weight))
-		return value
+		return tensorfile.ShardedLike(weight, value.To(dtype))
 	})
 }
 

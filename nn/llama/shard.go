@@ -8,13 +8,15 @@ import (
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/nn/fsdp"
 	"github.com/gocompile/gocompile/tensor"
-	"github.com/gocompile/gocompile/trace"
 )
 
 // NewSharded is [New] and then [Model.Shard], but computes only this rank's rows of each weight. They
 // are the rows that one process would draw.
 func NewSharded(c *Config) *Model {
-	m := build(c, ownRows(randomWeights(c.dtype, c.initSpread)))
+	whole := randomWeights(c.dtype, c.initSpread)
+	m := build(c, func(name string, shape []int) *tensor.Tensor {
+		return fsdp.ShardOf(func() *tensor.Tensor { return whole(name, shape) })
+	})
 	m.Shard()
 	return m
 }
@@ -25,17 +27,6 @@ func LoadSharded(dir string) (*Model, error) {
 		return nil, err
 	}
 	return loadFolder(dir, true)
-}
-
-// ownRows draws each weight within one graph with its slicing, so that the other rows are never computed.
-func ownRows(whole weightSource) weightSource {
-	fsdp.Size() // which joins the other ranks
-	return func(name string, shape []int) *tensor.Tensor {
-		s := &trace.Sharding{Shape: shape}
-		shard := trace.Region(func() *trace.Tensor { return (*trace.Tensor)(whole(name, shape)).OwnRows(s) })
-		shard.SetSharding(s)
-		return (*tensor.Tensor)(shard)
-	}
 }
 
 // Shard divides the model's weights among the ranks, as [fsdp.Shard] does. The embedding is one unit,

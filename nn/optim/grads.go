@@ -121,17 +121,11 @@ type averages []*tensor.Tensor
 func (a averages) of(i int, p *tensor.Tensor) *tensor.Tensor {
 	switch {
 	case a[i] == nil && p.IsShapeOnly():
-		a[i] = shardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...))
+		a[i] = tensorfile.ShardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...))
 	case a[i] == nil:
-		a[i] = shardedLike(p, tensor.Zeros(stateType(p), p.Shape()...))
+		a[i] = tensorfile.ShardedLike(p, tensor.Zeros(stateType(p), p.Shape()...))
 	case a[i].DType() != stateType(p):
 		trace.Failf("Step: parameter %d is now %s, but its state is %s; make a new optimizer", i, p.DType(), a[i].DType())
 	}
 	return a[i]
-}
-
-// shardedLike returns state, which is divided among the ranks and offloaded if p is.
-func shardedLike(p, state *tensor.Tensor) *tensor.Tensor {
-	(*trace.Tensor)(state).SetSharding(tensorfile.ShardingOf(p))
-	return state
 }

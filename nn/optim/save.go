@@ -142,7 +142,7 @@ func (s state) plan(started []bool) (wanted []tensorfile.Wanted, places []func(*
 				wanted = append(wanted, tensorfile.Wanted{
 					Names: []string{averageName(i, name)}, Shape: tensorfile.ShapeOf(p), DType: stateType(p), Sharding: tensorfile.ShardingOf(p),
 				})
-				places = append(places, func(t *tensor.Tensor) { s.averages[name][i] = shardedLike(p, t) })
+				places = append(places, func(t *tensor.Tensor) { s.averages[name][i] = tensorfile.ShardedLike(p, t) })
 			}
 		}
 	}
