@@ -1,12 +1,16 @@
-// Gocompile trains Llama and Llama 4 models through the compiler, and explains
-// what the compiler makes of a training step.
+// Gocompile trains Llama and Llama 4 models through the compiler, samples text
+// from them, and explains what the compiler makes of a training step.
 //
 //	gocompile train [flags]
+//	gocompile generate [flags]
 //	gocompile explain [flags]
 //	gocompile compare [flags]
 //	gocompile bench [flags]
 //	gocompile doctor [flags]
 //	gocompile vet [flags] PACKAGES
+//	gocompile cache [clean]
+//	gocompile version
+//	gocompile completion SHELL
 //
 // The exit status is 0 for success, 1 for a run that failed and 2 for bad usage.
 package main
@@ -47,18 +51,29 @@ func failed(err error) error {
 	return runError{err}
 }
 
-// execute runs a command line and returns its exit status.
-func execute(args []string, stdout, stderr io.Writer) int {
+func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "gocompile",
-		Short:         "A tracing compiler for training steps",
+		Use:   "gocompile",
+		Short: "A tracing compiler for training steps",
+		Example: `  gocompile train --data notes.txt --save mine
+  gocompile generate --model mine --prompt "It was"
+  gocompile doctor`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(trainCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(), doctorCommand())
-	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	root.AddCommand(trainCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
+		doctorCommand(), cacheCommand(), versionCommand())
+	addCompletion(root)
+	return root
+}
+
+// execute runs a command line and returns its exit status.
+func execute(args []string, stdout, stderr io.Writer) int {
+	root := rootCommand(stdout, stderr)
+	root.SetArgs(args)
 
 	defer ranks.Disconnect() // once any error has been printed
 	cmd, err := root.ExecuteC()

@@ -14,6 +14,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -118,11 +120,9 @@ func (c Cache) Put(key Key, object []byte) {
 	}
 }
 
-// trim removes the entries used longest ago, until the rest are within the limit.
-func (c Cache) trim() {
-	listed, _ := os.ReadDir(c.Folder) // what could be listed is all that can be removed
-	var files []os.FileInfo
-	var total int64
+// files lists what the cache has written. After an error, it has what could be listed.
+func (c Cache) files() (files []os.FileInfo, total int64, err error) {
+	listed, err := os.ReadDir(c.Folder)
 	for _, entry := range listed {
 		if !ownFile.MatchString(entry.Name()) {
 			continue
@@ -131,9 +131,42 @@ func (c Cache) trim() {
 			files, total = append(files, info), total+info.Size()
 		}
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return files, total, err
+}
+
+// trim removes the entries used longest ago, until the rest are within the limit.
+func (c Cache) trim() {
+	files, total, _ := c.files() // what could be listed is all that can be removed
 	slices.SortFunc(files, func(a, b os.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	for ; total > c.Limit && len(files) > 0; files = files[1:] {
 		_ = os.Remove(filepath.Join(c.Folder, files[0].Name())) // another process may have been first
 		total -= files[0].Size()
 	}
+}
+
+// Usage is a number of entries, and the bytes that they take.
+type Usage struct {
+	Entries int   `json:"kernels"`
+	Bytes   int64 `json:"bytes"`
+}
+
+// Usage returns what the cache holds.
+func (c Cache) Usage() (Usage, error) {
+	files, total, err := c.files()
+	return Usage{len(files), total}, err
+}
+
+// Clean removes every entry, and returns what it removed.
+func (c Cache) Clean() (removed Usage, err error) {
+	files, _, err := c.files()
+	for _, file := range files {
+		if err := os.Remove(filepath.Join(c.Folder, file.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return removed, err
+		}
+		removed.Entries, removed.Bytes = removed.Entries+1, removed.Bytes+file.Size()
+	}
+	return removed, err
 }

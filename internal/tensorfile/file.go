@@ -31,6 +31,12 @@ func Open(path, reader string) (*File, error) {
 	return f, nil
 }
 
+// Has reports whether the file has a tensor that is yet to be taken.
+func (f *File) Has(name string) bool {
+	_, ok := f.unclaimed[name]
+	return ok
+}
+
 // Wanted describes a tensor that a file must have.
 type Wanted struct {
 	Names    []string // it is stored under one or more of these

@@ -95,9 +95,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source)
 	}
 
-	// Trained weights know one tokenization, which can be bytes only if nothing else fits.
-	fitsBytes := config.VocabSize() == byteVocab || untrained && config.VocabSize() > byteVocab
-	if in.bytes = preset || fitsBytes && !hasTokenizer(source); o.Resume != nil {
+	if in.bytes = readsBytes(source, config, untrained); o.Resume != nil {
 		in.bytes = o.Resume.Data.Bytes
 	}
 	if err := in.openData(o, config.VocabSize(), warn); err != nil {
@@ -121,6 +119,13 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	}
 	in.model, err = o.loadModel(source)
 	return in, err
+}
+
+// readsBytes reports whether a model's tokens are bytes. Trained weights know one tokenization, which
+// can be bytes only if nothing else fits.
+func readsBytes(model string, config *llama.Config, untrained bool) bool {
+	fits := config.VocabSize() == byteVocab || untrained && config.VocabSize() > byteVocab
+	return IsPreset(model) || fits && !hasTokenizer(model)
 }
 
 // narrowest returns the narrowest dtype of the stored matrices, or no float if there are none.

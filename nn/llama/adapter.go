@@ -57,33 +57,18 @@ func (m *Model) adapterCheckpoint() (c safetensors.Checkpoint, err error) {
 		Type: "LORA", Task: "CAUSAL_LM", Base: m.origin.dir, Bias: "none", Modules: []string{},
 		Rank: m.lora.Rank, Alpha: m.lora.Alpha, Dropout: m.lora.Dropout,
 	}
+	adapted := func(own string) bool { return adapterOf(m.layers[own]) != nil }
 	for _, own := range slices.Sorted(maps.Keys(m.layers)) {
-		switch layer := m.layers[own].(type) {
-		case *nn.Linear:
-			if layer.Adapter == nil {
-				continue
-			}
-			weight := m.origin.storedAs[own+".weight"][0]
-			module := strings.TrimSuffix(weight, ".weight")
-			if strings.HasSuffix(own, ".router") {
-				config.Parameters = append(config.Parameters, weight)
-			} else {
-				config.Modules = append(config.Modules, module)
-			}
-			c.Entries = append(c.Entries, peftEntries(module, layer.Adapter)...)
-		case *expertLinear:
-			if layer.adapter == nil {
-				continue
-			}
-			weight := m.origin.storedAs[own][0]
-			module := weight[:strings.LastIndexByte(weight, '.')]
-			// PEFT wraps the experts once for each weight, and the wrapper of down_proj goes outside.
-			if experts, inner := strings.CutSuffix(own, ".gate_up_proj"); inner && m.layers[experts+".down_proj"].(*expertLinear).adapter != nil {
-				module += ".base_layer"
-			}
-			config.Parameters = append(config.Parameters, weight)
-			c.Entries = append(c.Entries, peftEntries(module, layer.adapter)...)
+		if !adapted(own) {
+			continue
 		}
+		module, weight := m.peftNames(own, adapted)
+		if strings.HasSuffix(own, ".router") || matches(own, "experts") {
+			config.Parameters = append(config.Parameters, weight)
+		} else {
+			config.Modules = append(config.Modules, module)
+		}
+		c.Entries = append(c.Entries, peftEntries(module, adapterOf(m.layers[own]))...)
 	}
 	if config.Parameters != nil {
 		config.Dropout = 0 // PEFT refuses any with them
@@ -96,6 +81,35 @@ func (m *Model) adapterCheckpoint() (c safetensors.Checkpoint, err error) {
 	return c, err
 }
 
+// adapterOf returns a layer's adapter, or nil.
+func adapterOf(module nn.Module) *nn.LoRA {
+	switch layer := module.(type) {
+	case *nn.Linear:
+		return layer.Adapter
+	case *expertLinear:
+		return layer.adapter
+	}
+	return nil
+}
+
+// peftNames returns the module under which PEFT files a layer's adapter, and the stored name of its weight.
+func (m *Model) peftNames(own string, adapted func(own string) bool) (module, weight string) {
+	if !matches(own, "experts") {
+		own += ".weight"
+	}
+	weight = m.origin.storedAs[own][0]
+	module = weight[:strings.LastIndexByte(weight, '.')]
+	// PEFT wraps the experts once for each weight, and the wrapper of down_proj goes outside.
+	if experts, inner := strings.CutSuffix(own, ".gate_up_proj"); inner && adapted(experts+".down_proj") {
+		module += ".base_layer"
+	}
+	return module, weight
+}
+
+func peftMatrices(module string) (a, b string) {
+	return peftPrefix + module + ".lora_A.weight", peftPrefix + module + ".lora_B.weight"
+}
+
 // peftEntries stores an adapter as two matrices. For a stack of n, the rows of A run over [n, rank]
 // and the columns of B over [rank, n].
 func peftEntries(module string, l *nn.LoRA) []safetensors.Entry {
@@ -104,11 +118,12 @@ func peftEntries(module string, l *nn.LoRA) []safetensors.Entry {
 	if len(a) > 2 {
 		n = a[0]
 	}
+	nameA, nameB := peftMatrices(module)
 	return []safetensors.Entry{
-		tensorfile.Computed(peftPrefix+module+".lora_A.weight", tensor.F32, []int{n * rank, in}, func() *tensor.Tensor {
+		tensorfile.Computed(nameA, tensor.F32, []int{n * rank, in}, func() *tensor.Tensor {
 			return fsdp.Whole(l.A).To(tensor.F32).Reshape(n*rank, in).Clone()
 		}),
-		tensorfile.Computed(peftPrefix+module+".lora_B.weight", tensor.F32, []int{out, rank * n}, func() *tensor.Tensor {
+		tensorfile.Computed(nameB, tensor.F32, []int{out, rank * n}, func() *tensor.Tensor {
 			return fsdp.Whole(l.B).To(tensor.F32).Reshape(n, out, rank).Permute(1, 2, 0).Reshape(out, rank*n).Clone()
 		}),
 	}

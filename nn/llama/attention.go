@@ -40,6 +40,9 @@ func (a *attention) forward(x *tensor.Tensor, at Positions) *tensor.Tensor {
 		q = q.Mul(at.temperature)
 	}
 	q, k = q.To(v.DType()), k.To(v.DType()) // the positions are applied in F32
+	if at.past != nil {
+		k, v = remember(at.past.keys, k, at.packed), remember(at.past.values, v, at.packed)
+	}
 	mixed := tensor.Attention(q.Transpose(1, 2), k.Transpose(1, 2), v.Transpose(1, 2), tensor.WithMask(at.mask(a.chunk)))
 	return a.out.Forward(mixed.Transpose(1, 2).Reshape(batch, seq, -1))
 }

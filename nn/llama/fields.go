@@ -63,7 +63,7 @@ func (f fields) has(name string) bool { return f.values[name] != nil && !f.isNul
 
 // setting is the types that a field can have.
 type setting interface {
-	bool | truthy | int | float64 | string | []int | map[string]json.RawMessage
+	bool | truthy | int | float64 | string | []int | []string | map[string]json.RawMessage
 }
 
 // optional returns a field's value, or fallback if it is missing or null.

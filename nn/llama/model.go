@@ -1,4 +1,4 @@
-// Package llama is Llama and the text model of Llama 4, for training.
+// Package llama is Llama and the text model of Llama 4, for training and sampling.
 //
 // It loads and saves Hugging Face folders as they are, and computes what
 // transformers computes. The models are written in the public API alone, with
@@ -84,14 +84,22 @@ func (m *Model) ForwardPacked(ids, positions *tensor.Tensor) *tensor.Tensor {
 }
 
 func (m *Model) forward(ids, packed *tensor.Tensor) *tensor.Tensor {
+	x, at := m.embed(ids), m.positions(ids.Dim(1), packed)
+	for _, block := range m.blocks {
+		x = block(x, at)
+	}
+	return m.logits(x)
+}
+
+func (m *Model) embed(ids *tensor.Tensor) *tensor.Tensor {
 	x := m.inUnit(0, func() *tensor.Tensor { return m.embedding.Forward(ids).To(m.dtype) })
 	if pad := m.config.padID; pad >= 0 {
 		x = tensor.Where(ids.Eq(tensor.Scalar(pad)).Unsqueeze(-1), x.Detach(), x)
 	}
-	at := m.positions(ids.Dim(1), packed)
-	for _, block := range m.blocks {
-		x = block(x, at)
-	}
+	return x
+}
+
+func (m *Model) logits(x *tensor.Tensor) *tensor.Tensor {
 	return m.inUnit(1+len(m.blocks), func() *tensor.Tensor { return m.head.Forward(m.norm.Forward(x)) })
 }
 

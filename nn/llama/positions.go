@@ -18,6 +18,8 @@ type Positions struct {
 	temperature *tensor.Tensor
 	// packed [batch, seq] has each token's position in its document, or is nil if a row is one document.
 	packed *tensor.Tensor
+	// past has the block's keys and values of earlier calls, or is nil. With it, packed gives the tokens' rows there.
+	past *layerCache
 }
 
 // positions counts from the start of each row, unless packed gives the positions.
@@ -44,11 +46,17 @@ func (m *Model) positions(seq int, packed *tensor.Tensor) Positions {
 
 // mask is causal within each document, and within its chunks of the given size unless that is 0.
 func (at Positions) mask(chunk int) tensor.Mask {
+	var causal tensor.Mask = tensor.Causal
+	if chunk > 0 {
+		causal = tensor.Chunked(chunk)
+	}
 	switch {
-	case at.packed == nil && chunk == 0:
-		return tensor.Causal
 	case at.packed == nil:
-		return tensor.Chunked(chunk)
+		return causal
+	case at.past != nil:
+		return func(batch, head, _, key *tensor.Tensor) *tensor.Tensor {
+			return causal(batch, head, at.packed.Reshape(1, 1, -1, 1), key)
+		}
 	}
 	reach := at.packed.To(tensor.I64) // how far back each token sees
 	if chunk > 0 {
