@@ -14,7 +14,7 @@ const modulePath = "github.com/gocompile/gocompile"
 var rows = [][]string{
 	{"internal/endtoend", "internal/fuzz"},
 	{"cmd/gocompile", "internal/standin"},
-	{"internal/train", "internal/doctor", "internal/vetdriver"},
+	{"internal/train", "internal/generate", "internal/doctor", "internal/vetdriver"},
 	{"nn/llama"},
 	{"nn/fsdp", "nn/float8"},
 	{"nn", "nn/optim", "gocompiletest", "vet"},
