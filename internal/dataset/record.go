@@ -65,7 +65,7 @@ func (b *builder) addRecord(object []byte) error {
 			return err
 		}
 		return b.addMessages(context, "completion", r.Completion)
-	case !absent(r.Prompt) && !absent(r.Completion), absent(r.Text) && !(absent(r.Prompt) && absent(r.Completion)):
+	case !absent(r.Prompt) && !absent(r.Completion), absent(r.Text) && (!absent(r.Prompt) || !absent(r.Completion)):
 		prompt, badPrompt := r.Prompt.text("prompt")
 		completion, badCompletion := r.Completion.text("completion")
 		if err := cmp.Or(badPrompt, badCompletion); err != nil {

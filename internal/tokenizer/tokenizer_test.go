@@ -227,7 +227,8 @@ func BenchmarkStream(b *testing.B) {
 				tokenizer, text := parse(b, name), strings.Repeat(unit, 4<<20/len(unit))
 				b.SetBytes(int64(len(text)))
 				for b.Loop() {
-					for range tokenizer.Stream(strings.NewReader(text)) {
+					for _, err := range tokenizer.Stream(strings.NewReader(text)) {
+						check(b, err)
 					}
 				}
 			})
