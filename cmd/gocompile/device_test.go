@@ -45,7 +45,9 @@ func TestDoctorChecksEachKindOfKernel(t *testing.T) {
 	needPTX(t)
 	var d diagnosis
 	check(t, json.Unmarshal([]byte(succeed(t, "doctor", "--device", "sim", "--json").stdout), &d))
-	for _, name := range []string{"foreach", "gemm bf16", "grouped gemm bf16", "attention bf16", "sort"} {
+	for _, name := range []string{
+		"foreach", "gemm bf16", "gemm tf32", "gemm float8, and backward", "grouped gemm, and backward", "attention bf16, heads of 16", "sort",
+	} {
 		if !slices.ContainsFunc(d.Kernels, func(v doctor.Verdict) bool { return v.Name == name && v.Fault == "" && v.Seconds == 0 }) {
 			t.Errorf("%s did not pass, or a simulator was timed: %+v", name, d.Kernels)
 		}

@@ -43,7 +43,7 @@ func Examine(device string, timed bool, report func(Verdict)) error {
 	if !isGPU {
 		return fmt.Errorf("%s is not a GPU", device)
 	}
-	for _, t := range trials {
+	try := func(t trial) {
 		v := Verdict{Name: t.name}
 		err := catch(func() (err error) {
 			if v.Error, err = t.check(device, checkedSize(gpu.Multiprocessors)); err == nil && timed {
@@ -56,6 +56,12 @@ func Examine(device string, timed bool, report func(Verdict)) error {
 		}
 		report(v)
 	}
+	for _, t := range trials {
+		try(t)
+	}
+	gocompile.SetTF32(true)
+	try(tf32Trial)
+	gocompile.SetTF32(false)
 	return gocompile.SetDevice(device)
 }
 

@@ -15,10 +15,8 @@ type trial struct {
 
 type tensors = []*tensor.Tensor
 
-// Sums in f32 differ with their order, and results in bf16 by a rounding or two.
-const exact, inF32, inBF16 = 0, 1e-4, 2e-2
-
-const experts, headSize = 8, 128
+// Sums in f32 differ with their order, and those of narrower numbers by a rounding or two.
+const exact, inF32, inTF32, inBF16 = 0, 1e-4, 2e-3, 2e-2
 
 var trials = []trial{
 	{"pointwise", "pointwise", inF32, func(n int) func() tensors {
@@ -41,41 +39,18 @@ var trials = []trial{
 			return results
 		}
 	}},
-	{"gemm f32", "gemm", inF32, product(tensor.F32)},
-	{"gemm bf16", "gemm", inBF16, product(tensor.BF16)},
-	{"grouped gemm bf16", "grouped_gemm", inBF16, func(n int) func() tensors {
-		sizes := make([]int64, experts) // the first group is empty, and the last takes what is left
-		for i := 1; i < experts; i++ {
-			sizes[i] = int64(2*n/experts + i)
-			sizes[0] += sizes[i]
-		}
-		sizes[0], sizes[experts-1] = 0, sizes[experts-1]+int64(2*n)-sizes[0]
-		x, weights, counts := halves(2*n, n), halves(experts, n/8*4, n), tensor.FromSlice(sizes, experts)
-		return func() tensors {
-			pieces := x.SplitBy(counts)
-			for i, piece := range pieces {
-				pieces[i] = piece.MatMul(weights.Select(0, i).T())
-			}
-			return tensors{tensor.Cat(0, pieces...)}
-		}
-	}},
-	{"attention bf16", "attention", inBF16, func(n int) func() tensors {
-		q, k, v := heads(n)
-		return func() tensors { return tensors{tensor.Attention(q, k, v, tensor.WithMask(tensor.Causal))} }
-	}},
-	{"attention bf16, and backward", "attention", inBF16, func(n int) func() tensors {
-		q, k, v := heads(n)
-		seed := halves(q.Shape()...)
-		leaves := tensors{q.RequireGrad(), k.RequireGrad(), v.RequireGrad()}
-		return func() (grads tensors) {
-			tensor.Attention(q, k, v, tensor.WithMask(tensor.Causal)).BackwardWith(seed)
-			for _, leaf := range leaves {
-				grads = append(grads, leaf.Grad())
-				leaf.SetGrad(nil)
-			}
-			return grads
-		}
-	}},
+	{"gemm f32", "gemm", inF32, forward(product(tensor.F32))},
+	{"gemm bf16", "gemm", inBF16, forward(product(tensor.BF16))},
+	{"gemm bf16, and backward", "gemm", inBF16, backward(product(tensor.BF16))},
+	{"gemm float8, and backward", "gemm", inBF16, backward(float8Product)},
+	{"grouped gemm bf16", "grouped_gemm", inBF16, forward(groupedProduct)},
+	{"grouped gemm, and backward", "grouped_gemm", inBF16, backward(groupedProduct)},
+	{"attention bf16", "attention", inBF16, forward(attention(128))},
+	{"attention bf16, and backward", "attention", inBF16, backward(attention(128))},
+	// Each size of head has a layout of its own in shared memory.
+	{"attention bf16, heads of 64", "attention", inBF16, backward(attention(64))},
+	{"attention bf16, heads of 32", "attention", inBF16, backward(attention(32))},
+	{"attention bf16, heads of 16", "attention", inBF16, backward(attention(16))},
 	{"gather", "gather", exact, func(n int) func() tensors {
 		table, index := tensor.Randn(n, n), tensor.RandInt(0, n, n)
 		return func() tensors { return tensors{table.IndexSelect(0, index)} }
@@ -94,17 +69,5 @@ var trials = []trial{
 	}},
 }
 
-func halves(shape ...int) *tensor.Tensor { return tensor.Randn(shape...).To(tensor.BF16) }
-
-func product(dtype tensor.DType) func(n int) func() tensors {
-	return func(n int) func() tensors {
-		x, w := tensor.Randn(n, n).To(dtype), tensor.Randn(n, n).To(dtype)
-		return func() tensors { return tensors{x.MatMul(w.T())} }
-	}
-}
-
-// heads returns the operands of an attention over n positions, with two heads of queries to each of keys.
-func heads(n int) (q, k, v *tensor.Tensor) {
-	keyHeads := 1 + n/512
-	return halves(1, 2*keyHeads, n, headSize), halves(1, keyHeads, n, headSize), halves(1, keyHeads, n, headSize)
-}
+// tf32Trial is made with TF32 allowed, and the others without.
+var tf32Trial = trial{"gemm tf32", "gemm", inTF32, forward(product(tensor.F32))}
