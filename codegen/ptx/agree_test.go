@@ -131,5 +131,9 @@ func assemble(t *testing.T, codes []ptx.Code) {
 		if err != nil || slowCode.Match(out) {
 			t.Errorf("ptxas on %s: %v\n%s", source.Symbol, err, out)
 		}
+		// With fewer, the consumers would wait for ever for registers that the block does not have.
+		if strings.Contains(source.PTX, "setmaxnreg") && !strings.Contains(string(out), "Used 168 registers") {
+			t.Errorf("%s deals out 168 registers a thread, but starts with others:\n%s", source.Symbol, out)
+		}
 	}
 }
