@@ -64,7 +64,16 @@ func (a *accelerator) build(e *entry) {
 	if source, e.err = buildPTX(e.code); e.err != nil {
 		return
 	}
-	if e.function, e.err = a.Load(e.code, source.PTX); e.err != nil {
+	load := func() (err error) {
+		e.function, err = a.Load(e.code, source.PTX)
+		return err
+	}
+	if e.err = load(); errors.Is(e.err, driver.ErrOutOfMemory) { // until then, kernels load side by side
+		streams.Lock()
+		e.err = a.WithRoom(load)
+		streams.Unlock()
+	}
+	if e.err != nil {
 		e.err = fmt.Errorf("loading %s: %w", e.code.Symbol, e.err)
 	}
 	e.ready.Store(e.err == nil)

@@ -188,6 +188,27 @@ func TestRunningOutOfMemoryIsAnErrorThatLosesNothing(t *testing.T) {
 	expect(t, x.Neg(), -1, -2)
 }
 
+func TestTheCacheMakesRoomForKernelsAndGraphs(t *testing.T) {
+	w := watch(t, sim.Options{MemoryBytes: 24 << 20})
+	x, f := ramp(4, 0), gocompile.Compile(func(x *tensor.Tensor) *tensor.Tensor { return x.CumSum(0).Neg() })
+	fillCache := func() {
+		w.own = 0
+		large := tensor.Zeros(tensor.F32, 1<<20)
+		expect(t, large.Narrow(0, 0, 1).Neg(), 0)
+		large.Free()
+		w.own = 4 << 20
+	}
+	for _, last := range []string{"launch"} {
+		fillCache()
+		w.take()
+		y := f(x)
+		if calls := w.take(); !slices.Contains(calls, "free") || calls[len(calls)-1] != last {
+			t.Errorf("before a %s, the driver was asked to %v", last, calls)
+		}
+		expect(t, y, 0, -1, -3, -6)
+	}
+}
+
 func TestADroppedPlanFreesItsGraph(t *testing.T) {
 	w := watch(t, sim.Options{})
 	func() {

@@ -17,6 +17,8 @@ type watched struct {
 	driver.Device
 	mu    sync.Mutex
 	calls []string
+
+	own int // the bytes that must be free for it to load a kernel or to make a graph
 }
 
 var attached atomic.Int32
@@ -72,6 +74,24 @@ func (w *watched) Free(at driver.Address) error {
 	return w.Device.Free(at)
 }
 
+func (w *watched) findRoom() error {
+	if w.own == 0 {
+		return nil
+	}
+	at, err := w.Device.Alloc(w.own)
+	if err != nil {
+		return err
+	}
+	return w.Device.Free(at)
+}
+
+func (w *watched) Load(ptx, symbol string, sharedBytes int) (driver.Function, error) {
+	if err := w.findRoom(); err != nil {
+		return 0, err
+	}
+	return w.Device.Load(ptx, symbol, sharedBytes)
+}
+
 func (w *watched) Encode(m driver.TensorMap) ([driver.TensorMapBytes]byte, error) {
 	w.note("encode")
 	return w.Device.Encode(m)
@@ -111,6 +131,9 @@ func (s watchedStream) Synchronize() error {
 
 func (s watchedStream) Capture(enqueue func() error) (driver.Graph, error) {
 	s.w.note("capture")
+	if err := s.w.findRoom(); err != nil {
+		return nil, err
+	}
 	g, err := s.Stream.Capture(enqueue)
 	return watchedGraph{g, s.w}, err
 }

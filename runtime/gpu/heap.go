@@ -226,6 +226,15 @@ func (h *heap) grow(bytes, first int) (s *span, err error) {
 	return s, nil
 }
 
+// trim gives the driver back all that it can have, the garbage included.
+func (h *heap) trim() error {
+	runtime.GC()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sweep()
+	return h.shrink()
+}
+
 // shrink gives the driver back every segment that holds no block.
 func (h *heap) shrink() (err error) {
 	h.free = slices.DeleteFunc(h.free, func(s *span) bool {
