@@ -103,6 +103,9 @@ func (p *placement) commitInPlace(id kernel.BufferID) bool {
 		if u.o.written && u.g.role == seed && u.g.operands[0].buffer == input {
 			copied = u.g
 		}
+		if u.o.written && u.g.role == start && p.lastCheck >= 0 {
+			return false // on a GPU, a failed check stops the kernels and not the collectives
+		}
 	}
 	if p.firstWrite(id, copied) < p.lastCheck || !p.canOverwrite(input, id, copied) {
 		return false

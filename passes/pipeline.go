@@ -21,6 +21,7 @@ import (
 type pass struct {
 	name     string
 	optional bool       // it changes speed and memory alone
+	forGPU   bool       // the CPU does without it
 	when     []graph.Op // if set, it has nothing to do in a graph with none of these
 	rewrite  func(*graph.Graph) *graph.Graph
 	schedule func(*schedule)
@@ -48,6 +49,7 @@ var preparing = []pass{
 var compiling = []pass{
 	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
 	{name: "expand", rewrite: expand},
+	{name: "widen-reductions", forGPU: true, when: collectives, rewrite: widenReductions},
 	{name: "widen-gradients", rewrite: widen},
 	{name: "doubles", rewrite: spellOutDoubles},
 	{name: "degenerate", rewrite: removeDegenerate},
@@ -67,9 +69,10 @@ var compiling = []pass{
 	{name: "memory", schedule: planMemory},
 }
 
-// Options controls a run of the passes. The zero value runs them all.
+// Options controls a run of the passes. The zero value runs all that the CPU needs.
 type Options struct {
 	Off    []string // optional passes to leave out
+	GPU    bool     // the program is for one
 	Verify bool     // check the graph after each pass, and panic if it is ill-formed
 	// After, if set, is told of each pass that ran, how long it took, and the graph or program it left.
 	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
@@ -118,7 +121,7 @@ func (o Options) compiling() []pass {
 func (o Options) run(table []pass, s *schedule) {
 	for _, p := range table {
 		applies := p.when == nil || slices.ContainsFunc(s.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(p.when, n.Op) })
-		if !applies || p.optional && slices.Contains(o.Off, p.name) {
+		if !applies || p.forGPU && !o.GPU || p.optional && slices.Contains(o.Off, p.name) {
 			continue
 		}
 		began := time.Now()

@@ -85,6 +85,7 @@ func NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
 // NewPlan plans a prepared graph.
 func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
 	p := &Plan{}
+	options.GPU = d.gpu != nil || mode == Describe && d.target != nil
 	switch {
 	case mode == Reference:
 		p.executor = interpreting(g)

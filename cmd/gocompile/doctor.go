@@ -18,7 +18,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what this machine has, and check a GPU's kernels",
-		Long: `List what was found of libLLVM, vector units, MPI and a GPU, and how to install what was not.
+		Long: `List what was found of libLLVM, vector units, MPI, NCCL and a GPU, and how to install what was not.
 With a GPU, check each kind of kernel against the CPU, and time it.
 It fails without libLLVM, if a kernel is wrong, or if the GPU that --device names is missing.`,
 		Example: `  gocompile doctor

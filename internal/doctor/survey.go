@@ -10,6 +10,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/internal/llvm"
 	"github.com/gocompile/gocompile/internal/mpi"
+	"github.com/gocompile/gocompile/internal/nccl"
 	"github.com/gocompile/gocompile/internal/units"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/cuda"
@@ -41,7 +42,15 @@ func Survey(device string) []Finding {
 			finding("PTX", "kernels can be generated for sm_90a", library.CheckPTX()))
 	}
 	name, _, err := mpi.Find()
-	return append(findings, finding("MPI", name, err), findGPU(device))
+	return append(findings, finding("MPI", name, err), findNCCL(), findGPU(device))
+}
+
+func findNCCL() Finding {
+	library, err := nccl.Load()
+	if err != nil {
+		return finding("NCCL", "", err)
+	}
+	return finding("NCCL", library.Version+", "+library.Name, nil)
 }
 
 func findGPU(device string) Finding {

@@ -29,7 +29,7 @@ var rows = [][]string{
 	{"codegen", "codegen/cpu", "codegen/ptx", "internal/interp"},
 	{"passes", "guards", "internal/ranks", "internal/approx"},
 	{"graph", "graph/kernel", "internal/dataset"},
-	{"internal/cache", "internal/driver", "internal/hostmem", "internal/llvm", "internal/mpi", "internal/safetensors", "internal/threads", "internal/tokenizer", "internal/units"},
+	{"internal/cache", "internal/driver", "internal/hostmem", "internal/llvm", "internal/mpi", "internal/nccl", "internal/safetensors", "internal/threads", "internal/tokenizer", "internal/units"},
 }
 
 // TestImportsGoOneWay checks that a package imports only its parent and packages in rows below its own.

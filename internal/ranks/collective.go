@@ -17,6 +17,7 @@ type Pending struct {
 	kind     kind
 	exchange *kernel.Exchange
 	in, out  [][]byte
+	terms    Terms // this rank's, and at the end those that all share
 
 	done chan struct{}
 	err  error
@@ -27,6 +28,7 @@ type kind uint8
 
 const (
 	exchanging kind = iota
+	agreeing
 	succeeded
 	failed
 	disconnecting
@@ -36,8 +38,18 @@ const (
 // change and out must not be touched. Sums are taken in the order of the ranks, and rounded once, so
 // they have the same bits on every rank and in every run.
 func Start(e *kernel.Exchange, in, out [][]byte) *Pending {
-	w, p := Current(), &Pending{exchange: e, in: in, out: out, done: make(chan struct{})}
-	count(e, w.Size)
+	Count(e)
+	return (&Pending{exchange: e, in: in, out: out}).start()
+}
+
+// Carry performs a collective that is not counted as traffic.
+func Carry(e *kernel.Exchange, in, out [][]byte) error {
+	return (&Pending{exchange: e, in: in, out: out}).start().Wait()
+}
+
+func (p *Pending) start() *Pending {
+	w := Current()
+	p.done = make(chan struct{})
 	if w.queue != nil {
 		w.queue <- p
 		return p
@@ -45,16 +57,23 @@ func Start(e *kernel.Exchange, in, out [][]byte) *Pending {
 	if w.Size > 1 {
 		p.err = errors.New("the ranks are only pretended, so no collective can run")
 	}
-	for i := range in {
-		copy(out[i], in[i])
+	for i := range p.in {
+		copy(p.out[i], p.in[i])
 	}
 	close(p.done)
 	return p
 }
 
-// Agree is [Start] for a collective whose data goes another way, such as between GPUs. It ends once
-// every rank is known to have started the same one.
-func Agree(e *kernel.Exchange) *Pending { return Start(e, nil, nil) }
+// Terms are numbers that the ranks compare, and may differ in.
+type Terms [3]uint64
+
+// Agree is for a collective whose data goes between GPUs. It returns once every rank has come to the same
+// one. Each term of the result is that which all have given, or else 0.
+func Agree(e *kernel.Exchange, own Terms) (Terms, error) {
+	p := (&Pending{kind: agreeing, exchange: e, terms: own}).start()
+	err := p.Wait()
+	return p.terms, err
+}
 
 // Wait returns when the collective has ended. After an error, every later one fails too.
 func (p *Pending) Wait() error {
@@ -76,11 +95,12 @@ var traffic = struct {
 	byOp map[graph.Op]Traffic
 }{byOp: map[graph.Op]Traffic{}}
 
-func count(e *kernel.Exchange, ranks int) {
+// Count adds a collective to the traffic, as [Start] does.
+func Count(e *kernel.Exchange) {
 	traffic.Lock()
 	defer traffic.Unlock()
 	t := traffic.byOp[e.Op]
-	traffic.byOp[e.Op] = Traffic{t.Count + 1, t.Bytes + e.Sent(ranks)}
+	traffic.byOp[e.Op] = Traffic{t.Count + 1, t.Bytes + e.Sent(Current().Size)}
 }
 
 // ReadTraffic returns the process's traffic so far.

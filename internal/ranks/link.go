@@ -36,15 +36,18 @@ func (l *link) serve(queue <-chan *Pending) {
 }
 
 // An intent is what a rank is about to do: a hash of it all, and as much of a description as fits.
-const hashBytes, intentBytes = 8, 128
+// Its terms follow it.
+const hashBytes, intentBytes, termBytes = 8, 128, 8 * len(Terms{})
 
 const leaving, failing = "its end", "an error"
 
 func intentOf(p *Pending) []byte {
 	text, whole := leaving, leaving
 	switch e := p.exchange; p.kind {
-	case exchanging:
-		text = fmt.Sprintf("%s (%d bytes)", e, e.Bytes())
+	case exchanging, agreeing:
+		if text = fmt.Sprintf("%s (%d bytes)", e, e.Bytes()); p.kind == agreeing {
+			text += " on its GPU"
+		}
 		whole = fmt.Sprint(text, e.Root, e.Parts)
 	case failed:
 		text, whole = failing, failing
@@ -52,16 +55,27 @@ func intentOf(p *Pending) []byte {
 	intent := make([]byte, intentBytes)
 	binary.LittleEndian.PutUint64(intent, hashOf(whole))
 	copy(intent[hashBytes:], text)
+	for _, term := range p.terms {
+		intent = binary.LittleEndian.AppendUint64(intent, term)
+	}
 	return intent
 }
 
 // agree returns an error, on every rank, unless all are about to do the same.
 func (l *link) agree(p *Pending) error {
-	all := make([]byte, intentBytes*l.job.Size)
+	all := make([]byte, (intentBytes+termBytes)*l.job.Size)
 	if err := l.job.Meet(intentOf(p), all); err != nil {
 		return err
 	}
-	intents := slices.Collect(slices.Chunk(all, intentBytes))
+	var intents [][]byte
+	for said := range slices.Chunk(all, intentBytes+termBytes) {
+		intents = append(intents, said[:intentBytes])
+		for i, term := range p.terms {
+			if binary.LittleEndian.Uint64(said[intentBytes+8*i:]) != term {
+				p.terms[i] = 0
+			}
+		}
+	}
 	textOf := func(intent []byte) string { return string(bytes.TrimRight(intent[hashBytes:], "\x00")) }
 	if first := slices.IndexFunc(intents, func(intent []byte) bool { return textOf(intent) == failing }); first == l.job.Rank {
 		return errors.New("this rank has failed")

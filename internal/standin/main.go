@@ -10,6 +10,9 @@
 //
 // GOCOMPILE_STANDIN describes the machine, as in "driver=12090,gpus=1,capability=90,memory=1073741824",
 // which is the default.
+//
+// With the further tag nccl, and NVIDIA's nccl.h, the same file is also a libnccl.so.2: link that name to
+// it. The setting "cut=N" then breaks the last rank's link at the Nth collective that it replays from a graph.
 package main
 
 func main() {}

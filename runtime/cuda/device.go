@@ -11,6 +11,8 @@ import (
 	"gorgonia.org/cu"
 
 	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/internal/nccl"
+	"github.com/gocompile/gocompile/internal/ranks"
 )
 
 // Built reports whether this build has the CUDA driver.
@@ -20,6 +22,7 @@ const Built = true
 type device struct {
 	context    cu.CUContext
 	properties driver.Properties
+	communicator
 }
 
 // Resolve returns the GPU that an ordinal stands for, or why there is none.
@@ -46,6 +49,11 @@ func Open(ordinal int) (driver.Device, error) {
 	}
 	if err := checkArchitecture(d.properties); err != nil {
 		return nil, err
+	}
+	if ranks.Current().Size > 1 { // sooner than the first collective, which comes after the model is loaded
+		if _, err := nccl.Load(); err != nil {
+			return nil, err
+		}
 	}
 	if d.context, err = gpu.RetainPrimaryCtx(); err != nil {
 		return nil, failure("making a context on "+d.properties.Name, err)

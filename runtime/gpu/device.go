@@ -1,11 +1,13 @@
 // Package gpu runs programs on a [driver.Device]: it owns the device's memory, its stream, and each
 // program's tables and captured graph. It is the compiler's own, and not part of the users' API.
 //
-// All work goes to one stream. So memory can be reused the moment that the host lets go of it, and one
-// scratch arena and one copy of a program's tables serve every run, however far the host is ahead.
+// All work goes to one stream, or branches off it and joins it again within a run. So memory can be reused
+// the moment that the host lets go of it, and one scratch arena and one copy of a program's tables serve
+// every run, however far the host is ahead.
 package gpu
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
@@ -21,7 +23,9 @@ type Device struct {
 	heaps   [spaces]*heap
 	arenas  [spaces]*Block
 
-	transport Transport // or nil
+	transport transport
+	lane      lane
+	captures  uint64 // of runs with collectives, which all ranks count alike
 }
 
 // Space is a kind of memory that kernels can reach.
@@ -44,7 +48,10 @@ func Open(device driver.Device) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{driver: device, stream: stream, staging: staging, heaps: [spaces]*heap{newHeap(device, OnDevice), newHeap(device, Pinned)}}, nil
+	return &Device{
+		driver: device, stream: stream, staging: staging, transport: transportOf(device),
+		heaps: [spaces]*heap{newHeap(device, OnDevice), newHeap(device, Pinned)},
+	}, nil
 }
 
 // Properties describes the device.
@@ -65,7 +72,12 @@ func (d *Device) PeakBytes() int { return int(d.heaps[OnDevice].peak.Load()) }
 func (d *Device) Upload(to driver.Address, from []byte) error { return d.staging.upload(to, from) }
 
 // Download waits for all work so far, and copies bytes from the device.
-func (d *Device) Download(to []byte, from driver.Address) error { return d.staging.download(to, from) }
+func (d *Device) Download(to []byte, from driver.Address) error {
+	return d.waited(d.staging.download(to, from))
+}
+
+// waited is the outcome of a wait for the device, which may have ended only because a collective was aborted.
+func (d *Device) waited(err error) error { return cmp.Or(d.transport.Err(), err) }
 
 // Copy copies between two ranges that do not overlap.
 func (d *Device) Copy(to, from driver.Address, bytes int) error {
@@ -76,7 +88,7 @@ func (d *Device) Copy(to, from driver.Address, bytes int) error {
 }
 
 // Synchronize waits for all work so far.
-func (d *Device) Synchronize() error { return d.stream.Synchronize() }
+func (d *Device) Synchronize() error { return d.waited(d.stream.Synchronize()) }
 
 // seedBytes is how much of a pattern the host sends. The device doubles it from there.
 const seedBytes = 16 << 10

@@ -13,7 +13,7 @@ import (
 
 // Executable is a schedule on a device. Its first run launches each grid, its second captures them as a
 // graph, and the rest replay that. Since a grid's parameters only point into the image, the graph serves
-// wherever the tensors lie. An executable that becomes unreachable frees both.
+// wherever the tensors lie, but for those of collectives. An executable that becomes unreachable frees both.
 type Executable struct {
 	*Schedule
 	device    *Device
@@ -25,6 +25,11 @@ type Executable struct {
 	ran   bool
 	graph driver.Graph
 	watch *stopwatch // during a timed run
+
+	cleanup       runtime.Cleanup // of the graph
+	captureNumber uint64          // among the device's, if there are collectives
+	wasted        int             // captures that no replay has made up for
+	adrift        bool            // a collective's tensor has moved since the last run
 }
 
 // Range is memory that kernels can reach.
@@ -91,6 +96,9 @@ func (e *Executable) prepare(args Arguments, copies *[]*Block) (err error) {
 	for i := range e.regions {
 		r := &e.regions[i]
 		base, err := e.baseOf(r, args)
+		if err == nil && r.exchanged {
+			base, err = e.moor(r, base)
+		}
 		if err != nil {
 			return err
 		}
@@ -106,6 +114,11 @@ func (e *Executable) prepare(args Arguments, copies *[]*Block) (err error) {
 			base = aligned.Address
 		}
 		if base != e.bases[i] {
+			if r.exchanged {
+				if err := e.dropGraph(); err != nil {
+					return err
+				}
+			}
 			e.bases[i] = 0 // until all its patches are made
 			if err := e.move(r, base); err != nil {
 				return err
@@ -193,21 +206,42 @@ func (e *Executable) upload(scalars []graph.Bits) error {
 
 func (e *Executable) start() error {
 	if len(e.meetings) > 0 {
-		return e.launchAndMeet()
+		return e.startTogether()
 	}
 	if !e.ran || e.watch != nil || len(e.Grids) == 1 {
 		e.ran = true
 		return e.launchAll()
 	}
 	if e.graph == nil {
-		captured, err := e.device.stream.Capture(e.launchAll)
-		if err != nil {
+		if err := e.capture(e.launchAll); err != nil {
 			return err
 		}
-		e.graph = captured
-		runtime.AddCleanup(e, func(g driver.Graph) { _ = g.Destroy() }, captured) // nobody is left to hear of an error
 	}
 	return e.device.stream.Replay(e.graph)
+}
+
+// capture replaces the graph.
+func (e *Executable) capture(enqueue func() error) error {
+	if err := e.dropGraph(); err != nil {
+		return err
+	}
+	captured, err := e.device.stream.Capture(enqueue)
+	if err != nil {
+		return err
+	}
+	e.graph = captured
+	e.cleanup = runtime.AddCleanup(e, func(g driver.Graph) { _ = g.Destroy() }, captured) // nobody is left to hear of an error
+	return nil
+}
+
+func (e *Executable) dropGraph() error {
+	old := e.graph
+	if old == nil {
+		return nil
+	}
+	e.cleanup.Stop()
+	e.graph = nil
+	return old.Destroy()
 }
 
 func (e *Executable) launchAll() error {

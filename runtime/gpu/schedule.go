@@ -27,6 +27,7 @@ type Schedule struct {
 	known       map[regionID]int // positions in regions
 	checks      []kernel.Launch  // by number, from 1
 	meetings    []meeting
+	hash        uint64 // of the collectives, and not 0 if there are any
 }
 
 // Grid is one launch of an entry.
@@ -46,6 +47,10 @@ type region struct {
 	reach    int // the bytes that grids may touch
 	pointers []patch
 	maps     []mapPatch
+
+	exchanged bool           // a collective touches it, and what follows is kept
+	given     driver.Address // for the latest run
+	berth     *Block         // where runs have it instead, or nil
 }
 
 // regionID names an input, an output, or the whole of another place.

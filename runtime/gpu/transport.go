@@ -1,0 +1,147 @@
+package gpu
+
+import (
+	"cmp"
+	"errors"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/sim"
+)
+
+// A transport carries collectives between the memories of the ranks' devices. A driver that has the
+// methods is its own.
+type transport interface {
+	// Exchange adds a collective to a stream, which may be one that is being captured. The addresses are
+	// by part, and may be those of pinned memory.
+	Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver.Address) error
+	// Abort gives up on all collectives, those in flight included. Err then returns the first cause, and
+	// nothing that the device has computed can be trusted.
+	Abort(cause error)
+	Err() error
+}
+
+func transportOf(device driver.Device) transport {
+	if own, ok := device.(transport); ok {
+		return own
+	}
+	simulator, _ := device.(*sim.Device)
+	return &overMPI{simulator: simulator}
+}
+
+// overMPI is the simulator's transport.
+type overMPI struct {
+	simulator *sim.Device
+	failed    atomic.Pointer[error]
+}
+
+func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver.Address) error {
+	if t.simulator == nil {
+		return errors.New("this device cannot reach the other ranks")
+	}
+	gives, gets := 1, 1 // shares
+	switch e.Op {
+	case graph.AllGather:
+		gets = ranks.Current().Size
+	case graph.ReduceScatter:
+		gives = ranks.Current().Size
+	}
+	return s.(*sim.Stream).Call(func() (err error) {
+		sent, received := make([][]byte, len(in)), make([][]byte, len(in))
+		for i, part := range e.Parts {
+			if part.Len > 0 {
+				sent[i], received[i] = make([]byte, gives*part.Bytes()), make([]byte, gets*part.Bytes())
+				err = cmp.Or(err, t.simulator.Peek(sent[i], in[i]))
+			}
+		}
+		if err == nil {
+			err = ranks.Carry(e, sent, received)
+		}
+		for i, part := range received {
+			if err == nil && part != nil {
+				err = t.simulator.Write(out[i], part)
+			}
+		}
+		return err
+	})
+}
+
+func (t *overMPI) Abort(cause error) { t.failed.CompareAndSwap(nil, &cause) }
+
+func (t *overMPI) Err() error {
+	if cause := t.failed.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// lane is the stream on which collectives run, beside the kernels'. Events join the two:
+//
+//	kernels:  ──●── kernels that overlap ──●──
+//	      ready  ╲                        ╱  ended
+//	lane:         ●───── collective ─────●
+//
+// Every run waits for all that it has started. So the kernels' stream alone says when memory is free.
+type lane struct {
+	stream  driver.Stream
+	ready   driver.Event
+	running []driver.Event // the ends of those not yet waited for, oldest first
+	spare   []driver.Event
+}
+
+// start begins a collective after the kernels so far, and does not hold later ones back.
+func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) (err error) {
+	l := &d.lane
+	if l.stream == nil {
+		l.stream, err = d.driver.NewStream()
+	}
+	if err == nil && l.ready == nil {
+		l.ready, err = d.driver.NewEvent()
+	}
+	var ended driver.Event
+	if last := len(l.spare) - 1; last >= 0 {
+		ended, l.spare = l.spare[last], l.spare[:last]
+	} else if err == nil {
+		ended, err = d.driver.NewEvent()
+	}
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(d.stream.Record(l.ready), l.stream.Wait(l.ready)); err != nil {
+		return err
+	}
+	l.running = append(l.running, ended)
+	return cmp.Or(d.exchange(e, in, out), l.stream.Record(ended))
+}
+
+func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err error) {
+	if ranks.Current().Size > 1 {
+		return d.transport.Exchange(d.lane.stream, e, in, out)
+	}
+	for i, part := range e.Parts {
+		if err == nil && part.Len > 0 {
+			err = d.lane.stream.Copy(out[i], in[i], part.Bytes())
+		}
+	}
+	return err
+}
+
+// wait holds later kernels back until the oldest collective has ended.
+func (d *Device) wait() error {
+	l := &d.lane
+	oldest := l.running[0]
+	l.running, l.spare = l.running[1:], append(l.spare, oldest)
+	return d.stream.Wait(oldest)
+}
+
+// drive must come before the host waits for another rank, which may itself be waiting for a collective
+// in the stream. A GPU gets on with that unasked, and the simulator does not.
+func (d *Device) drive(s driver.Stream) error {
+	if _, lazy := d.driver.(*sim.Device); lazy && s != nil && ranks.Current().Size > 1 {
+		return s.Synchronize()
+	}
+	return nil
+}
