@@ -54,7 +54,7 @@ func (o *AdamW) Step() {
 			meanSquare := wide(o.meanSquare.of(i, p)).Lerp(g.Square(), 1-o.Beta2)
 			change := mean.Mul(c.rate).Div(meanSquare.Sqrt().Add(c.eps))
 
-			r := newRounding(o.steps.taken, i)
+			r := newRounding(o.steps.taken, i, p)
 			r.store(o.mean[i], mean)
 			r.store(o.meanSquare[i], meanSquare)
 			r.store(p, wide(p).Scale(1-o.LR*o.WeightDecay).Sub(change))

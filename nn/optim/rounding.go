@@ -2,6 +2,8 @@ package optim
 
 import (
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -23,28 +25,36 @@ func stateType(p *tensor.Tensor) tensor.DType {
 }
 
 // A rounding stores the new values of one parameter and its state at one step. Its random
-// numbers are a function of the step, the stream and the element's index. So it leaves the
-// process's generator alone, and a saved optimizer repeats them.
+// numbers are a function of the step, the stream and the element's index in the whole parameter.
+// So it leaves the process's generator alone, and a saved optimizer repeats them on any number of ranks.
 type rounding struct {
 	step *tensor.Tensor
 	// Each store takes the next stream. One noise for them all would be given memory, and cut the kernel in two.
 	stream int
+	first  int // the index of a shard's first element
 }
 
 // streamsPerParameter is the most stores that an update may make.
 const streamsPerParameter = 8
 
-func newRounding(step *tensor.Tensor, parameter int) *rounding {
-	return &rounding{step, parameter * streamsPerParameter}
+// newRounding returns that of p, which is parameter i.
+func newRounding(step *tensor.Tensor, i int, p *tensor.Tensor) *rounding {
+	o := &rounding{step: step, stream: i * streamsPerParameter}
+	if s := tensorfile.ShardingOf(p); s != nil {
+		row, _ := s.Rows(ranks.Current().Rank)
+		o.first = row * graph.Len(s.Stacked()[1:])
+	}
+	return o
 }
 
 // noise records the next stream's numbers, which are uniform in [0, 1).
 func (o *rounding) noise(r *trace.Recorder, shape []int) *graph.Node {
 	// Odd words with no pattern, which keep each stream far from every other.
 	const perStep, perStream = 0xd1342543de82ef95, 0xaf251af3b0f025b5
+	const perIndex = 0x9e3779b97f4a7c15 // what graph.Uniform adds to its key from one element to the next
 	word := graph.Type{DType: tensor.I64}
 	key := r.Apply(graph.Mul, r.Read((*trace.Tensor)(o.step)), r.Emit(graph.Const, word, graph.Attr{Value: perStep}))
-	key = r.Apply(graph.Add, key, r.Scalar(word, graph.Bits(o.stream)*perStream))
+	key = r.Apply(graph.Add, key, r.Scalar(word, graph.Bits(o.stream)*perStream+graph.Bits(o.first)*perIndex))
 	o.stream++
 	return r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, key)
 }

@@ -29,7 +29,7 @@ func (o *SGD) Step() {
 			if p.Grad() == nil {
 				continue
 			}
-			g, value, r := wide(p.Grad()), wide(p), newRounding(o.taken, i)
+			g, value, r := wide(p.Grad()), wide(p), newRounding(o.taken, i, p)
 			if o.WeightDecay != 0 {
 				g = g.Add(value.Scale(o.WeightDecay))
 			}
