@@ -29,7 +29,11 @@ func (u *Unit) Run(fn func() *tensor.Tensor) *tensor.Tensor {
 		for i, whole := range u.unshard(weights) {
 			*weights[i] = *whole
 		}
-		return (*trace.Tensor)(fn())
+		result := (*trace.Tensor)(fn())
+		if slices.Contains(weights, result) { // that pointer is about to stand for the shard again
+			return new(*result)
+		}
+		return result
 	}))
 }
 

@@ -61,7 +61,7 @@ func ShardOf(whole func() *tensor.Tensor) *tensor.Tensor {
 }
 
 // Replicate is [Shard] for plain data parallelism. Every rank keeps all the weights, which start as rank
-// 0's. Nothing is gathered, and the gradients are all-reduced.
+// 0's. Nothing is gathered, and the gradients are all-reduced: those of uses within [Unit.Run], and no others.
 func Replicate(m nn.Module, inner ...*Unit) *Unit {
 	u := newUnit("Replicate", m, inner, true)
 	trace.NoGrad(func() {

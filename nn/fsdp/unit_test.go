@@ -257,6 +257,19 @@ func TestNestedUnits(t *testing.T) {
 	wantError(t, "outside the compiled function", gocompile.Compile(func() { fsdp.Shard(b) }))
 }
 
+func TestRunReturnsAWeightWhole(t *testing.T) {
+	inBothModes(t, func(t *testing.T, run func(func())) {
+		for _, divide := range []divider{fsdp.Shard, fsdp.Replicate} {
+			table := noise(1, 5, 2).RequireGrad()
+			unit := divide(nn.Parameter(table))
+			run(func() {
+				unit.Run(func() *tensor.Tensor { return table }).Mul(tensor.Ones(tensor.F32, 5, 2)).Sum().Backward()
+			})
+			wantClose(t, "the gradient", table.Grad(), tensor.Ones(tensor.F32, table.Shape()...).Scale(float64(fsdp.Size())), 0)
+		}
+	})
+}
+
 func TestFailedCheckStopsEveryRank(t *testing.T) {
 	n, untouched := newNet(fsdp.Shard), newNet(fsdp.Shard)
 	step := gocompile.Compile(func(ok bool, early bool) {
