@@ -21,11 +21,13 @@ type Scaling int
 // The scalings.
 const (
 	// Tensorwise gives each factor one scale. It is the faster.
-	Tensorwise Scaling = graph.Tensorwise
+	Tensorwise Scaling = iota
 	// Rowwise gives one to each vector along the dimension that a product sums over, so an outlier
 	// costs only its own row precision.
-	Rowwise Scaling = graph.Rowwise
+	Rowwise
 )
+
+var graphScalings = [...]int{Tensorwise: graph.Tensorwise, Rowwise: graph.Rowwise}
 
 func (s Scaling) check(op string) {
 	if s != Tensorwise && s != Rowwise {
@@ -79,6 +81,6 @@ func record(x, w *trace.Tensor, scaling Scaling, amax knownAmax) *trace.Tensor {
 	if amax.all != nil {
 		args = append(args, amax.over(r, []int{1, 1}))
 	}
-	product := r.Emit(graph.Float8MatMul, graph.Type{}, graph.Attr{Index: int(scaling)}, args...)
+	product := r.Emit(graph.Float8MatMul, graph.Type{}, graph.Attr{Index: graphScalings[scaling]}, args...)
 	return r.ResultAs(product, graph.Resized(shape, last, w.Dim(1)))
 }
