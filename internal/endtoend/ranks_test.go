@@ -146,6 +146,26 @@ func TestKilledRankLeavesACheckpointForAnyNumberOfRanks(t *testing.T) {
 	}
 }
 
+func TestSignalThroughTheLauncherSaves(t *testing.T) {
+	saved := t.TempDir()
+	job := mpirun(t, append([]string{"-n", "2"}, trainCommand(onLlama4("--fsdp", "--steps", "100000", "--accum", "3", "--save", saved))...)...)
+	out, err := job.StdoutPipe()
+	check(t, err)
+	check(t, job.Start())
+	lines, last := json.NewDecoder(out), train.Step{}
+	check(t, lines.Decode(&last))
+	check(t, job.Process.Signal(syscall.SIGUSR1))
+	for lines.More() {
+		check(t, lines.Decode(&last))
+	}
+	if job.Wait() == nil {
+		t.Error("the job has succeeded")
+	}
+	if state, err := train.ReadState(saved); err != nil || state.Step != last.Step {
+		t.Errorf("the state is %+v (%v), want step %d", state, err, last.Step)
+	}
+}
+
 func TestRanksThatFailAlikeSaySoOnce(t *testing.T) {
 	out, err := mpirun(t, append([]string{"-n", "3"}, trainCommand([]string{"--fsdp", "--model", "nowhere"})...)...).CombinedOutput()
 	if err == nil || strings.Count(string(out), "gocompile:") != 1 || !strings.Contains(string(out), "nowhere: no such folder") {
