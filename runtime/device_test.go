@@ -198,7 +198,7 @@ func TestTheCacheMakesRoomForKernelsAndGraphs(t *testing.T) {
 		large.Free()
 		w.own = 4 << 20
 	}
-	for _, last := range []string{"launch"} {
+	for _, last := range []string{"launch", "replay"} {
 		fillCache()
 		w.take()
 		y := f(x)
@@ -206,6 +206,19 @@ func TestTheCacheMakesRoomForKernelsAndGraphs(t *testing.T) {
 			t.Errorf("before a %s, the driver was asked to %v", last, calls)
 		}
 		expect(t, y, 0, -1, -3, -6)
+	}
+}
+
+func TestAPlanWithNoRoomForItsGraphLaunchesEachGrid(t *testing.T) {
+	w := watch(t, sim.Options{MemoryBytes: 24 << 20})
+	x, f := ramp(4, 0), gocompile.Compile(func(x *tensor.Tensor) *tensor.Tensor { return x.CumSum(0).Neg() })
+	f(x)
+	w.own = 24 << 20
+	expect(t, f(x), 0, -1, -3, -6)
+	w.take()
+	expect(t, f(x), 0, -1, -3, -6)
+	if calls := w.take(); slices.Contains(calls, "capture") {
+		t.Errorf("the driver was asked to %v", calls)
 	}
 }
 

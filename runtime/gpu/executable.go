@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -27,6 +28,7 @@ type Executable struct {
 	watch *stopwatch // during a timed run
 
 	cleanup       runtime.Cleanup // of the graph
+	cramped       bool            // the driver had no memory for a graph
 	captureNumber uint64          // among the device's, if there are collectives
 	wasted        int             // captures that no replay has made up for
 	adrift        bool            // a collective's tensor has moved since the last run
@@ -208,12 +210,15 @@ func (e *Executable) start() error {
 	if len(e.meetings) > 0 {
 		return e.startTogether()
 	}
-	if !e.ran || e.watch != nil || len(e.Grids) == 1 {
+	if !e.ran || e.cramped || e.watch != nil || len(e.Grids) == 1 {
 		e.ran = true
 		return e.launchAll()
 	}
 	if e.graph == nil {
-		if err := e.capture(e.launchAll); err != nil {
+		err := e.device.WithRoom(func() error { return e.capture(e.launchAll) })
+		if e.cramped = errors.Is(err, driver.ErrOutOfMemory); e.cramped {
+			return e.launchAll()
+		} else if err != nil {
 			return err
 		}
 	}
