@@ -173,6 +173,13 @@ func TestRanksThatFailAlikeSaySoOnce(t *testing.T) {
 	}
 }
 
+func TestOneRankIsShortOfMemory(t *testing.T) {
+	rank := append([]string{"-n", "1"}, trainCommand(onLlama4("--fsdp", "--steps", "1", "--accum", "3"))...)
+	if out, err := mpirun(t, slices.Concat(rank, []string{":"}, rank, []string{"--max-memory", "0.005"})...).CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
 func TestBadDataOnOneRankEndsAll(t *testing.T) {
 	bad := filepath.Join(t.TempDir(), "bad.jsonl")
 	check(t, os.WriteFile(bad, []byte("{\"input_ids\":[1,2]}\n{\"input_ids\":[1,99999]}\n"), 0o666))

@@ -23,6 +23,7 @@ import (
 type World struct {
 	Rank, Size int
 	LocalRank  int // among the ranks of this machine
+	LocalSize  int // how many those are
 	Sharers    int // the ranks that run on the same cores as this one, itself included
 
 	queue chan *Pending // nil if there is no other process
@@ -30,7 +31,7 @@ type World struct {
 
 var current atomic.Pointer[World]
 
-func init() { current.Store(&World{Size: 1, Sharers: 1}) }
+func init() { current.Store(&World{Size: 1, LocalSize: 1, Sharers: 1}) }
 
 // Current returns the world, which nobody may change.
 func Current() *World { return current.Load() }
@@ -38,7 +39,7 @@ func Current() *World { return current.Load() }
 // Pretend makes the process rank 0 of a world of some size, until restore is called. Collectives can
 // then be planned, and not run.
 func Pretend(size int) (restore func()) {
-	real := current.Swap(&World{Size: size, Sharers: 1})
+	real := current.Swap(&World{Size: size, LocalSize: 1, Sharers: 1})
 	return func() { current.Store(real) }
 }
 
@@ -82,8 +83,11 @@ func connect() (*link, *World, error) {
 	}
 	for rank := range w.Size {
 		other := all[rank*len(own):][:len(own)]
-		if string(other[:8]) == string(own[:8]) && rank < w.Rank {
-			w.LocalRank++
+		if rank == w.Rank {
+			w.LocalRank = w.LocalSize
+		}
+		if string(other[:8]) == string(own[:8]) {
+			w.LocalSize++
 		}
 		if string(other) == string(own) {
 			w.Sharers++

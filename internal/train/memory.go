@@ -22,6 +22,9 @@ type room struct {
 func (o Options) rooms() (step, state room) {
 	bytes, bound := hostmem.Available()
 	step = room{bytes, "available to " + bound}
+	if n := ranks.Current().LocalSize; n > 1 {
+		step = room{bytes / n, fmt.Sprintf("left for each of the %d ranks in %s", n, bound)}
+	}
 	state = step
 	if gpu, ok := runtime.CurrentDevice().GPU(); ok {
 		if step = (room{gpu.MemoryBytes, "on the " + gpu.Name}); !o.Offload {
@@ -42,8 +45,10 @@ func (o Options) rooms() (step, state room) {
 // and the weights are stored in the given dtype. It plans the step only if a cheap bound leaves a doubt.
 func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int) error {
 	step, state := o.rooms()
-	if ceiling(llama.NewShapeOnly(config), o.Accum*o.Batch*width) < float64(min(step.bytes, state.bytes)) {
-		return nil
+	// Planning numbers units, so all ranks plan or none. And none loads before all have measured their room.
+	inDoubt := ceiling(llama.NewShapeOnly(config), o.Accum*o.Batch*width) >= float64(min(step.bytes, state.bytes))
+	if plans, err := onAnyRank("the ranks that are short of memory", inDoubt); err != nil || !plans {
+		return err
 	}
 	defer tensor.RestoreRandom(tensor.SaveRandom())
 	// One graph needs the least, and a third micro-batch no more than the second.

@@ -44,14 +44,21 @@ func (o Options) overRanks(loss *tensor.Tensor) *tensor.Tensor {
 
 // agreeToStop makes every rank stop after the step at which one must.
 func agreeToStop(stop error) (agreed, err error) {
-	stopping := 0
-	if stop != nil {
-		stopping = 1
-	}
-	if stopping, err = ranks.Sum("the ranks that are stopping", stopping); stopping > 0 && stop == nil {
+	stopping, err := onAnyRank("the ranks that are stopping", stop != nil)
+	if stopping && stop == nil {
 		stop = ErrInterrupted
 	}
 	return stop, err
+}
+
+// onAnyRank reports whether something holds on at least one rank. All must ask.
+func onAnyRank(label string, holds bool) (bool, error) {
+	own := 0
+	if holds {
+		own = 1
+	}
+	all, err := ranks.Sum(label, own)
+	return all > 0, err
 }
 
 // withOwnRandom calls step with random numbers that are this rank's alone, so that the ranks' dropout
