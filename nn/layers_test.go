@@ -120,3 +120,16 @@ func TestSetDTypeConvertsWhatIsTrained(t *testing.T) {
 	wantPanic(t, "not a float", func() { nn.SetDType(layer, tensor.I32) })
 	wantPanic(t, "outside the compiled function", gocompile.Compile(func() { nn.SetDType(layer, tensor.F32) }))
 }
+
+func TestLinearWithAProductCanBeCompared(t *testing.T) {
+	layer := nn.Linear{Weight: tensor.FromSlice([]float32{2}, 1, 1)}
+	plain, x := layer, tensor.FromSlice([]float32{3}, 1, 1)
+	layer.SetProduct(func(x, weight *tensor.Tensor) *tensor.Tensor { return x.Add(weight) })
+	if got := layer.Forward(x).Item(); got != 5 || layer == plain {
+		t.Errorf("with a product of its own, the layer gives %v", got)
+	}
+	layer.SetProduct(nil)
+	if got := layer.Forward(x).Item(); got != 6 || layer != plain {
+		t.Errorf("without it, the layer gives %v", got)
+	}
+}

@@ -11,11 +11,19 @@ type Linear struct {
 	Weight  *tensor.Tensor // [out, in]
 	Bias    *tensor.Tensor // [out], or nil for none
 	Adapter *LoRA          // added to the result, or nil for none
-	Product Product        // computes x·Weightᵀ, or nil for the usual way
+
+	product *Product // or nil for the usual one; a pointer, so that layers can be compared
 }
 
 // A Product is another way to multiply x [..., in] by the transpose of weight [out, in], such as in float8.
 type Product func(x, weight *tensor.Tensor) *tensor.Tensor
+
+// SetProduct makes the layer compute x·Weightᵀ with p, or in the usual way if p is nil.
+func (l *Linear) SetProduct(p Product) {
+	if l.product = nil; p != nil {
+		l.product = &p
+	}
+}
 
 // NewLinear returns a layer with a bias, initialized as PyTorch does it: uniformly
 // within ±1/√in.
@@ -31,9 +39,9 @@ func uniformWeight(fanIn int, shape ...int) *tensor.Tensor {
 // Forward maps x [..., in] to [..., out]. It computes in x's dtype or the one that
 // [tensor.Autocast] sets, whichever of F16, BF16 and F32 the weights have.
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
-	product := l.Product
-	if product == nil {
-		product = project
+	product := project
+	if l.product != nil {
+		product = *l.product
 	}
 	y := product(x, l.Weight)
 	if l.Bias != nil {

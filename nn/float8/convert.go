@@ -109,7 +109,7 @@ func nameOr(name string) string {
 func linearLayer(m nn.Module) (*tensor.Tensor, func([]nn.Product)) {
 	switch layer := m.(type) {
 	case *nn.Linear:
-		return layer.Weight, func(products []nn.Product) { layer.Product = products[0] }
+		return layer.Weight, func(products []nn.Product) { layer.SetProduct(products[0]) }
 	case Stack:
 		return layer.StackedWeight(), layer.SetProducts
 	}

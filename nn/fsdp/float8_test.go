@@ -45,8 +45,9 @@ func newFloat8Net(divide divider, scaling float8.Scaling, gatherFirst bool) *flo
 	}
 	n.layers = float8.Convert(n, float8.Config{Scaling: scaling, Filter: func(string) bool { return !gatherFirst }})
 	if gatherFirst {
-		n.up.Product = func(x, weight *tensor.Tensor) *tensor.Tensor { return float8.Linear(x, weight, scaling) }
-		n.experts.products = slices.Repeat([]nn.Product{n.up.Product}, 3)
+		product := func(x, weight *tensor.Tensor) *tensor.Tensor { return float8.Linear(x, weight, scaling) }
+		n.up.SetProduct(product)
+		n.experts.products = slices.Repeat([]nn.Product{product}, 3)
 	}
 	return n
 }

@@ -77,7 +77,7 @@ func (l *expertLinear) perExpert() []nn.Linear {
 		layers[e].Weight = weight.T()
 	}
 	for e, product := range l.products {
-		layers[e].Product = product
+		layers[e].SetProduct(product)
 	}
 	if stack := l.adapter; stack != nil {
 		a, b := stack.A.Unbind(0), stack.B.Unbind(0)
