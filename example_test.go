@@ -3,6 +3,7 @@ package gocompile_test
 import (
 	"errors"
 	"fmt"
+	"log"
 	"math"
 
 	"github.com/gocompile/gocompile"
@@ -29,6 +30,25 @@ func ExampleCompile() {
 	// 80
 	// 20
 	// 5
+}
+
+// The same code runs on a GPU, if there is one.
+func ExampleSetDevice() {
+	if err := gocompile.SetDevice("cuda"); err != nil {
+		log.Println("staying on the CPU:", err)
+	}
+	squares := gocompile.Compile(func(x *tensor.Tensor) *tensor.Tensor { return x.Square().Sum() })
+	x := tensor.FromSlice([]float32{3, 4})
+	fmt.Println(squares(x).Item())
+
+	// Tensors and compiled functions follow the device.
+	if err := gocompile.SetDevice("cpu"); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(squares(x).Item())
+	// Output:
+	// 25
+	// 25
 }
 
 func ExampleFullGraph() {
