@@ -27,11 +27,8 @@ of arithmetic or of memory bandwidth.`,
   gocompile bench --model Llama-3.2-1B --data tokens.jsonl --lora 8 --steps 3 --json`,
 		Args: cobra.NoArgs,
 	}
-	flags, f := addStepFlags(cmd), cmd.Flags()
-	steps := f.Lookup("steps")
-	steps.DefValue, steps.Usage = benchSteps, "timed steps of each copy"
-	f.Lookup("save").Hidden, f.Lookup("save-dtype").Hidden = true, true
-	cobra.CheckErr(steps.Value.Set(benchSteps))
+	flags, f := addTrialFlags(cmd, benchSteps), cmd.Flags()
+	f.Lookup("steps").Usage = "timed steps of each copy"
 	top := f.Int("top", 20, "list the `N` kernels that take longest, or with 0 all; JSON has all")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -28,10 +28,7 @@ small graph that still fails, and exit with status 1.`,
   gocompile compare --replay /tmp/gocompile-123.graph`,
 		Args: cobra.NoArgs,
 	}
-	flags, f := addStepFlags(cmd), cmd.Flags()
-	steps := f.Lookup("steps")
-	steps.DefValue, f.Lookup("save").Hidden, f.Lookup("save-dtype").Hidden = compareSteps, true, true
-	cobra.CheckErr(steps.Value.Set(compareSteps))
+	flags, f := addTrialFlags(cmd, compareSteps), cmd.Flags()
 
 	var how compare.Options
 	f.BoolVar(&how.Reference, "reference", false, "also run in the reference interpreter, which is slow")
@@ -54,7 +51,7 @@ small graph that still fails, and exit with status 1.`,
 		case o.Compile == train.Parts{}:
 			return errors.New("--compile none leaves nothing to compare with eager")
 		}
-		summary, err := train.Compare(o, how, func(message string) { cmd.PrintErrln("warning:", message) })
+		summary, err := train.Compare(o, how, func(message string) { cmd.PrintErrln("gocompile: warning:", message) })
 		return failed(printComparison(cmd, flags.json, summary, err))
 	}
 	return cmd

@@ -45,10 +45,8 @@ may be far larger than this machine.`,
 		case o.Ranks < 1 || o.Ranks > maxRanks:
 			return fmt.Errorf("--ranks is %d, but must be from 1 to %d", o.Ranks, maxRanks)
 		}
-		for _, name := range []string{"html", "emit"} {
-			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty", name)
-			}
+		if err := refuseEmpty(cmd.Flags(), "html", "emit"); err != nil {
+			return err
 		}
 		d, err := train.Explain(o, files != explainFiles{})
 		if err == nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gocompile/gocompile/internal/train"
 )
@@ -54,7 +55,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
 	f.StringVar(&o.DType, "dtype", "f32", "f32; bf16 for bf16 products with f32 weights; or bf16-true for bf16 weights and state too")
 	f.StringVar(&o.Float8, "float8", "", "multiply in float8 inside the blocks, with tensorwise or rowwise `SCALING`")
-	f.StringVar(&o.Device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
+	addDeviceFlag(f, &o.Device)
 	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
 	f.BoolVar(&o.FSDP, "fsdp", false, "shard the weights, gradients and optimizer state over the ranks that mpirun or srun started")
 	f.BoolVar(&o.Offload, "offload", false, "keep those in host memory, and on a GPU only the blocks in use")
@@ -65,17 +66,36 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	return s
 }
 
+func addDeviceFlag(f *pflag.FlagSet, device *string) {
+	f.StringVar(device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
+}
+
+// addTrialFlags is addStepFlags for a command that takes a few steps and saves nothing.
+func addTrialFlags(cmd *cobra.Command, steps string) *stepFlags {
+	s, f := addStepFlags(cmd), cmd.Flags()
+	f.Lookup("steps").DefValue, f.Lookup("save").Hidden, f.Lookup("save-dtype").Hidden = steps, true, true
+	cobra.CheckErr(f.Lookup("steps").Value.Set(steps))
+	return s
+}
+
+// refuseEmpty keeps an unset shell variable from quietly meaning a default, such as no save.
+func refuseEmpty(f *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
 // resolve returns the options that cmd's parsed flags stand for, or a usage error.
 func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 	o, f := s.options, cmd.Flags()
 	if o.Compile, err = train.ParseParts(s.compile); err != nil {
 		return o, err
 	}
-	// An unset shell variable must not quietly mean the built-in text, or no save.
-	for _, name := range []string{"model", "data", "save", "save-dtype", "float8"} {
-		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return o, fmt.Errorf("--%s is empty", name)
-		}
+	if err := refuseEmpty(f, "model", "data", "save", "save-dtype", "float8"); err != nil {
+		return o, err
 	}
 	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout", "lora-save"} {
 		if f.Changed(name) && o.LoRA.Rank == 0 {

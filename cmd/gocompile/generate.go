@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +57,7 @@ With --chat, print the answer to --prompt, or without one to each line of stdin 
 	f.IntVar(&g.sampling.TopK, "top-k", 0, "draw from the `K` likeliest tokens (default: all)")
 	f.Float64Var(&g.sampling.TopP, "top-p", 1, "draw from the fewest tokens whose probabilities add up to `P`")
 	f.Uint64Var(&g.sampling.Seed, "seed", 0, "the seed of the draws, and of random weights")
-	f.StringVar(&g.device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
+	addDeviceFlag(f, &g.device)
 	f.IntVar(&g.threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.BoolVar(&g.json, "json", false, "print one line of JSON for the text, or for each answer")
 	cmd.RunE = func(*cobra.Command, []string) error {
@@ -79,8 +78,6 @@ func (g *generation) validate() error {
 	switch s, given := g.sampling, g.cmd.Flags().Changed; {
 	case g.model == "":
 		return errors.New("--model is needed: the folder of a model, such as one that train --save wrote")
-	case given("adapter") && g.adapter == "":
-		return errors.New("--adapter is empty")
 	case given("system") && !g.chat:
 		return errors.New("--system needs --chat")
 	case g.tokens < 1:
@@ -96,7 +93,7 @@ func (g *generation) validate() error {
 	case runtime.CheckDeviceName(g.device) != nil:
 		return fmt.Errorf("--device is %q, but must be cpu, cuda, cuda:N or sim", g.device)
 	}
-	return nil
+	return refuseEmpty(g.cmd.Flags(), "adapter")
 }
 
 func (g *generation) run() error {

@@ -164,6 +164,19 @@ func TestResumeWithSomethingChanged(t *testing.T) {
 		t.Errorf("a new run into the folder gave %+v", r)
 	}
 	wantSameFiles(t, contents(t, saved), before)
+
+	later := changed(state, strings.NewReplacer(`"version":1`, `"version":2`).Replace)
+	if r := command(append([]string{"train", "--save", later}, shortRun(llamaTiny)...)...); !strings.Contains(r.stderr, "may hold an unfinished run") {
+		t.Errorf("a new run into a later release's folder gave %+v", r)
+	}
+}
+
+func TestResumingAFinishedRunSaysSo(t *testing.T) {
+	saved := t.TempDir()
+	trainJSON(t, shortRun(llamaTiny, "--save", saved)...)
+	if r := succeed(t, "train", "--resume", saved); !strings.Contains(r.stderr, "ended with step 4") {
+		t.Errorf("got %+v", r)
+	}
 }
 
 // The checkpoints were written by the release that brought in their format. They are never rewritten.

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,10 +35,8 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 	checkpoint := f.String("resume", "", "go on from the checkpoint in `DIR`, with its flags, and save there")
 	profile := f.String("profile", "", "write a trace of steps and kernels, which Perfetto opens, to `FILE`")
 	cmd.RunE = onRanks(&flags.options, func(cmd *cobra.Command) error {
-		for _, name := range []string{"resume", "validation", "profile"} {
-			if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty", name)
-			}
+		if err := refuseEmpty(f, "resume", "validation", "profile"); err != nil {
+			return err
 		}
 		out := newProgress(cmd, flags.json)
 		if *checkpoint != "" {
@@ -61,6 +58,9 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 		}
 		if ranks.Current().Rank > 0 {
 			*profile = ""
+		}
+		if _, watched := out.(*barProgress); watched && o.Save == "" && o.Data != "" {
+			out.Warn("without --save DIR, the trained model is not kept")
 		}
 		observer := &interruptible{progress: out, saves: o.Save != ""}
 		defer observer.close()

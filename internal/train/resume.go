@@ -2,6 +2,8 @@ package train
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/safetensors"
@@ -23,6 +25,31 @@ func (o Options) source() string {
 		return o.Resume.dir
 	}
 	return o.Model
+}
+
+// resumeCommand goes on from o.Save. It repeats where the run computes, which a checkpoint does not record.
+func (o Options) resumeCommand() string {
+	command := "gocompile train --resume " + shellWord(o.Save)
+	if o.Device != "cpu" {
+		command += " --device " + o.Device
+	}
+	if o.FSDP {
+		command += " --fsdp"
+	}
+	if o.Offload {
+		command += " --offload"
+	}
+	return command
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_./:@%+=,-]+$`)
+
+// shellWord quotes a path if a shell would otherwise split or expand it.
+func shellWord(path string) string {
+	if plainWord.MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
 
 // checkResumable makes the checks that need no weights.

@@ -76,6 +76,9 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	// Tensors live outside Go's heap, so the steps would not reuse what loading left there.
 	debug.FreeOSMemory()
 
+	if r.saved == r.Steps {
+		r.warn(fmt.Sprintf("the run in %s ended with step %d: raise --steps or --epochs to train on", r.Save, r.Steps))
+	}
 	observer.Begin(r.taken, r.Steps)
 	var stop error
 	for r.taken < r.Steps && stop == nil {
@@ -102,7 +105,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	case r.Save == "":
 		return summary, stop
 	}
-	return summary, fmt.Errorf("%w; step %d of %d is saved, and this goes on from there: gocompile train --resume %s", stop, r.taken, r.Steps, r.Save)
+	return summary, fmt.Errorf("%w; step %d of %d is saved, and this goes on from there: %s", stop, r.taken, r.Steps, r.resumeCommand())
 }
 
 // A run is the state of the training loop.

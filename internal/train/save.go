@@ -35,8 +35,16 @@ func checkDestination(o Options) error {
 	if weights, _ := safetensors.ReadFolder(o.Save); len(weights) > 0 && o.savesAdapter() {
 		return fmt.Errorf("%s holds a model's weights, so an adapter needs another --save", o.Save)
 	}
-	if s, err := ReadState(o.Save); err == nil && s.Step < s.Steps && (o.Resume == nil || !SameFile(o.Resume.dir, o.Save)) {
-		return fmt.Errorf("%s holds an unfinished run, at step %d of %d: go on with --resume %[1]s, or --save elsewhere", o.Save, s.Step, s.Steps)
+	if o.Resume != nil && SameFile(o.Resume.dir, o.Save) {
+		return nil
+	}
+	switch s, err := ReadState(o.Save); {
+	case errors.Is(err, ErrNoState):
+	case err != nil:
+		return fmt.Errorf("%s may hold an unfinished run, so remove it or --save elsewhere: %w", o.Save, err)
+	case s.Step < s.Steps:
+		return fmt.Errorf("%s holds an unfinished run, at step %d of %d: go on with --resume %s, or --save elsewhere",
+			o.Save, s.Step, s.Steps, shellWord(o.Save))
 	}
 	return nil
 }
