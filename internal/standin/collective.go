@@ -113,7 +113,7 @@ func addCollective(sig signature, send, receive uintptr, handle C.ncclComm_t, s 
 		insist(sig.Reduction == C.ncclSum || sig.Reduction == C.ncclMax, C.ncclInvalidArgument, "the stand-in does not have reduction %d", sig.Reduction)
 		insist(sig.Root >= 0 && sig.Root < c.size, C.ncclInvalidArgument, "there is no rank %d", sig.Root)
 		insist(sig.Count > 0, C.ncclInvalidArgument, "the stand-in takes no empty collective")
-		insist(g.communicator == nil || g.communicator == c && g.stream == C.CUstream(s), C.ncclInvalidUsage, "the group has another communicator or stream")
+		insist(g.communicator == nil || g.communicator == c && g.stream == s, C.ncclInvalidUsage, "the group has another communicator or stream")
 		next := collective{sig, driver.Address(send), driver.Address(receive), sig.Count * size, sig.Count * size}
 		switch sig.Name {
 		case "ncclAllGather":
@@ -129,7 +129,7 @@ func addCollective(sig signature, send, receive uintptr, handle C.ncclComm_t, s 
 				C.ncclInvalidUsage, "one collective of the group writes another's buffer")
 		}
 		insist(!next.writes(next.send, next.gives), C.ncclInvalidUsage, "the stand-in has no collective in place")
-		g.communicator, g.stream, g.collectives = c, C.CUstream(s), append(g.collectives, next)
+		g.communicator, g.stream, g.collectives = c, s, append(g.collectives, next)
 	})
 }
 
