@@ -100,6 +100,11 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 		t.Fatalf("%d answers to 2 lines", len(turns))
 	}
 
+	spelled := generateJSON(t, "", "--model", dir, "--prompt", "<|begin_of_text|>hello", "--tokens", "1")[0]
+	if got := spelled.IDs[:spelled.PromptTokens]; !slices.Equal(got, words.Encode("hello")) {
+		t.Errorf("a prompt that spells its first token is %v", got)
+	}
+
 	chat, err := words.Chat()
 	check(t, err)
 	messages := []tokenizer.Message{{Role: "system", Content: "be brief"}, {Role: "user", Content: "hello"}}

@@ -17,7 +17,7 @@ type builder struct {
 	rows *rowStore
 	row  []token // not yet stored
 
-	longest int
+	documents, longest int
 	// Of the documents that were tokenized whole: all, those longer than Seq, and those left with no target.
 	examples, cut, untrained int
 }
@@ -38,6 +38,7 @@ func (b *builder) add(ids, labels []int32) error {
 		}
 		b.row = append(b.row, token{id, labels[i], i == 0})
 	}
+	b.documents++
 	if b.longest = max(b.longest, len(ids)); b.Pack {
 		return nil
 	}
@@ -69,6 +70,9 @@ func (b *builder) endRow() error {
 
 func (b *builder) finish() error {
 	switch {
+	case b.untrained > 0 && b.untrained == b.documents:
+		return fmt.Errorf("there is nothing to learn: of %s, none has a completion or an assistant's turn within --seq %d",
+			units.Count(b.examples, "example"), b.Seq)
 	case b.full():
 	case b.longest < 2:
 		return errors.New("no row has more than one token, so there is nothing to predict")

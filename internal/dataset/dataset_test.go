@@ -157,6 +157,7 @@ func TestWhatEachFormTrains(t *testing.T) {
 	}{
 		{"llama2", `{"text":"It is so.","id":7}`, "It is so.|", 2},
 		{"llama2", `{"text":"<s>It is so.</s>"}`, "It is so.|", 2},
+		{"llama2", `<s>It is so.`, "It is so.", 2},
 		{"llama2", `{"prompt":"Why? It","completion":"'s so.","text":"all"}`, "'s so.|", 2},
 		{"llama3", `{"prompt":"Why?","completion":" So."}`, " So.|", 401},
 		{"llama3", `{"prompt":"Why?","messages":[` + user + "," + assistant + "," + user + "," + assistant + `]}`, "So.|So.|", 404},
@@ -194,6 +195,13 @@ func TestCutExamplesAreCounted(t *testing.T) {
 	readWith(t, opts, "d", `{"text":"abc"} {"text":"abcd"} {"text":" "} {"prompt":"abcd","completion":"e"}`)
 	if len(warnings) != 2 || !strings.HasSuffix(warnings[0], "2 of 3 examples") || !strings.HasSuffix(warnings[1], "1 of 3 examples") {
 		t.Errorf("got %q", warnings)
+	}
+}
+
+func TestExamplesWithNoTargetAtAllAreRefused(t *testing.T) {
+	_, err := Read("d", strings.NewReader(`{"prompt":"abcd","completion":"e"} {"prompt":"fghij","completion":"k"}`), options)
+	if err == nil || !strings.Contains(err.Error(), "of 2 examples, none has a completion") {
+		t.Errorf("got %v", err)
 	}
 }
 

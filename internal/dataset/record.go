@@ -97,15 +97,6 @@ func (b *builder) tokenizerWithEnd() (*tokenizer.Tokenizer, int32, error) {
 	return t, t.Ends[0], nil
 }
 
-// begin returns the ids of the start of a text, with one begin-of-text token even if it spells its own.
-func begin(t *tokenizer.Tokenizer, text string) []int32 {
-	ids := t.Append(nil, text)
-	if len(ids) >= len(t.Begin) && slices.Equal(ids[:len(t.Begin)], t.Begin) {
-		return ids
-	}
-	return slices.Concat(t.Begin, ids)
-}
-
 // ended adds an end token, unless the text spells its own.
 func ended(ids []int32, end int32) []int32 {
 	if len(ids) > 0 && ids[len(ids)-1] == end {
@@ -120,7 +111,7 @@ func (b *builder) addText(text string) error {
 	if err != nil || b.full() || strings.TrimSpace(text) == "" {
 		return err
 	}
-	ids := ended(begin(t, t.Head(text, b.Seq)), end)
+	ids := ended(t.Start(t.Head(text, b.Seq)), end)
 	if b.Pack && len(ids) > b.Seq {
 		return b.addPieces(t, strings.NewReader(text), []int32{end})
 	}
@@ -137,6 +128,6 @@ func (b *builder) addCompletion(prompt, completion string) error {
 	if prompt == "" {
 		encode = t.Append
 	}
-	context, reply := begin(t, t.Head(prompt, b.Seq)), ended(encode(nil, t.Head(completion, b.Seq)), end)
+	context, reply := t.Start(t.Head(prompt, b.Seq)), ended(encode(nil, t.Head(completion, b.Seq)), end)
 	return b.addExample(append(context, reply...), append(make([]bool, len(context)), slices.Repeat([]bool{true}, len(reply))...))
 }

@@ -47,7 +47,11 @@ func (b *builder) addPieces(t *tokenizer.Tokenizer, text io.Reader, end []int32)
 		}
 		return nil
 	}
+	started := false
 	for ids, err := range t.Stream(text) {
+		if !started && len(ids) > 0 {
+			started, ids = true, t.TrimBegin(ids)
+		}
 		if err = cmp.Or(err, add(ids)); err != nil || b.full() {
 			return err
 		}

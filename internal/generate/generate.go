@@ -46,7 +46,7 @@ func NewSequence(model *llama.Model, t *tokenizer.Tokenizer, how Sampling) *Sequ
 // Complete writes a prompt, and up to limit tokens that follow it. The sequence must be empty.
 func (s *Sequence) Complete(w io.Writer, prompt string, limit int) (Result, error) {
 	t := s.tokenizer
-	ids := t.Append(slices.Clone(t.Begin), prompt)
+	ids := t.Start(prompt)
 	if len(ids) == 0 && len(t.Ends) > 0 {
 		ids = append(ids, t.Ends[0]) // with no token to begin a text, one begins where another ends
 	}

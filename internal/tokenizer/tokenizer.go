@@ -52,6 +52,19 @@ func (t *Tokenizer) Encode(text string) []int32 {
 	return append(t.Append(slices.Clone(t.Begin), text), t.after...)
 }
 
+// Start returns the ids of the start of a text, with Begin once, even if the text spells it too.
+func (t *Tokenizer) Start(text string) []int32 {
+	return slices.Concat(t.Begin, t.TrimBegin(t.Append(nil, text)))
+}
+
+// TrimBegin returns ids without Begin, if they start with it.
+func (t *Tokenizer) TrimBegin(ids []int32) []int32 {
+	if n := len(t.Begin); len(ids) >= n && slices.Equal(ids[:n], t.Begin) {
+		return ids[n:]
+	}
+	return ids
+}
+
 // Append appends the ids of the start of a text, without Begin.
 func (t *Tokenizer) Append(ids []int32, text string) []int32 {
 	return t.encode(ids, text, atStart, true)
