@@ -166,7 +166,11 @@ func (w windows) load(start value) value {
 }
 
 func (w windows) store(start, x value) {
-	start.At(w.offset(0)).StoreMasked(permute(x.Splat(w.lanes), w.permutation(1)), w.bits(0).LaneBits(w.lanes))
+	to, bits := start.At(w.offset(0)), w.bits(0)
+	x = permute(x.Splat(w.lanes), w.permutation(1))
+	// Some processors take a dozen cycles over any masked store.
+	whole := bits.Eq(start.Func().FromBits(bits.Type, 1<<w.lanes-1))
+	start.Func().IfElse(whole, func() { to.Store(x) }, func() { to.StoreMasked(x, bits.LaneBits(w.lanes)) })
 }
 
 // runBundles emits the loop nest over bundles.

@@ -8,15 +8,19 @@ import "github.com/gocompile/gocompile/codegen"
 const (
 	byTiles      = iota // see multiply
 	byDots              // each element of the product has a vector of sums, which is folded at the end
-	byTransposes        // Cᵀ = Bᵀ·Aᵀ, where all the rows of A fit one vector
+	byTransposes        // Cᵀ = Bᵀ·Aᵀ, where all the rows of A fit one narrow tile
 )
 
 // mayUseDots and mayUseTransposes report whether the kernel has code for those methods.
 func (g *gemm) mayUseDots() bool { return g.a.alongDepth && g.b.alongDepth && g.ragged == notRagged }
 
-func (g *gemm) mayUseTransposes() bool {
-	return g.mayUseDots() && g.tileRows >= sumsInFlight && g.Lanes > g.tileRows
-}
+func (g *gemm) mayUseTransposes() bool { return g.mayUseDots() && g.Lanes > g.tileRows }
+
+// narrowTile returns the narrowest microkernel that keeps the multipliers busy.
+func (g *gemm) narrowTile() tileShape { return tileShape{g.tileRows, divUp(sumsInFlight, g.tileRows)} }
+
+// fewRowsWidth returns the most rows that a product by transposes can have.
+func (g *gemm) fewRowsWidth() int { return g.narrowTile().vectors * g.Lanes }
 
 // chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
 // the sums, yet short enough to stay in cache whole.
@@ -28,7 +32,7 @@ func (g *gemmBinder) chooseMethod() int {
 		return byDots
 	case g.paired() && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
 		return byTiles
-	case g.mayUseTransposes() && g.m > g.tileRows && g.m <= g.Lanes && g.n > g.Lanes:
+	case g.mayUseTransposes() && g.m > g.fewRowsWidth()/2 && g.m <= g.fewRowsWidth() && g.n > g.Lanes:
 		return byTransposes
 	}
 	return byTiles
@@ -46,20 +50,20 @@ func (g *gemmBinder) planFewRows() {
 
 	for _, s := range []*gemmStaging[int]{&t.a, &t.b} {
 		s.paddedDepth = oddLines(g.k)
-		s.offset = reserve(&g.scratch, g.Lanes*s.paddedDepth)
+		s.offset = reserve(&g.scratch, g.fewRowsWidth()*s.paddedDepth)
 	}
-	t.spareOffset = reserve(&g.scratch, g.Lanes*roundUpTo(g.k, g.Lanes))
+	t.spareOffset = reserve(&g.scratch, g.fewRowsWidth()*roundUpTo(g.k, g.Lanes))
 	t.sumsStride = oddLines(t.blockColumns)
-	t.sumsOffset = reserve(&g.scratch, g.Lanes*t.sumsStride)
+	t.sumsOffset = reserve(&g.scratch, g.fewRowsWidth()*t.sumsStride)
 }
 
-// multiplyFewRows computes a block that has at most a vector of rows, over the whole of K.
+// multiplyFewRows computes a block that has few rows, over the whole of K.
 func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
 	f.helper("few_rows", []*value{&batch, &columns.begin, &columns.end}, func(f *gemmFrame) {
 		t, zero, scratch := f.tiling, f.Int(0), f.scratch.PointerTo(codegen.F32)
 		block := gemmBlock{batch: batch, rows: f.whole(f.a.dim), columns: columns, depth: f.whole(f.depthDim)}
 		rows, steps := block.rows.size(), f.stepsIn(block.depth.size())
-		sums, transposedA := gemmMatrix{scratch.At(t.sumsOffset), t.sumsStride}, gemmMatrix{scratch.At(t.spareOffset), f.Int(f.Lanes)}
+		sums, transposedA := gemmMatrix{scratch.At(t.sumsOffset), t.sumsStride}, gemmMatrix{scratch.At(t.spareOffset), f.Int(f.fewRowsWidth())}
 		transposes := f.Const(codegen.Bool.Scalar(), 0)
 		if f.mayUseTransposes() {
 			transposes = t.method.Eq(f.Int(byTransposes))
@@ -68,7 +72,9 @@ func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
 		a := f.asRows(f.a, block.ofA(), gemmMatrix{scratch.At(t.a.offset), t.a.paddedDepth})
 		f.If(transposes, func() {
 			f.streams().stop()
-			f.transpose(a, rows, steps, transposedA)
+			f.forPieces(block.rows, f.Int(f.Lanes), func(piece interval) {
+				f.transpose(a.at(piece.begin, zero), piece.size(), steps, transposedA.at(zero, piece.begin))
+			})
 		})
 		f.forPieces(columns, f.Int(f.Lanes), func(piece interval) {
 			work, next := block, block
@@ -88,19 +94,21 @@ func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
 	})
 }
 
-// multiplyTransposed stores a square of the product to out. The microkernel broadcasts from the
-// count rows of b, and so makes the square's transpose.
+// multiplyTransposed stores a vector's worth of the product's columns to out. The microkernel broadcasts
+// from the count rows of b, and so makes their transpose.
 func (f *gemmFrame) multiplyTransposed(transposedA, b gemmMatrix, count, steps value, out gemmMatrix) {
-	zero, side, never := f.Int(0), f.Int(f.Lanes), f.Const(codegen.Bool.Scalar(), 0)
-	square := gemmMatrix{f.Stack(codegen.F32, f.Lanes*f.Lanes), side}
+	zero, width, never := f.Int(0), f.fewRowsWidth(), f.Const(codegen.Bool.Scalar(), 0)
+	columns := gemmMatrix{f.Stack(codegen.F32, f.Lanes*width), f.Int(width)}
 	f.Loop(zero, count, f.tileRows, func(i value) {
-		tile := f.newTile(square.at(i, zero), never)
+		tile := f.newTile(columns.at(i, zero), never)
 		tile.a = gemmView{start: b.at(i, zero).start, lane: b.stride, step: f.Int(1)}
 		tile.b = gemmView{start: transposedA.start, step: transposedA.stride}
 		tile.rows, tile.steps = count.Sub(i), steps
-		f.callMicrokernel(tileShape{f.tileRows, 1}, tile)
+		f.callMicrokernel(f.narrowTile(), tile)
 	})
-	f.transpose(square, count, side, out)
+	f.Loop(zero, f.Int(width), f.Lanes, func(row value) {
+		f.transpose(columns.at(zero, row), count, f.Int(f.Lanes), out.at(row, zero))
+	})
 }
 
 // dots returns the products of the row a with each of the count rows of b.
