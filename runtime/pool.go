@@ -23,6 +23,7 @@ type memoryPool struct {
 	// Bytes in blocks, in lent blocks and in arenas.
 	mapped, inUse, inArenas int
 	bound                   int
+	canary                  weak.Pointer[block] // dies in the first collection after a sweep
 }
 
 type block struct {
@@ -41,6 +42,9 @@ func (p *memoryPool) attach(b *Buffer) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	class := sizeClass(b.size)
+	if len(p.free[class]) == 0 && p.canary.Value() == nil {
+		p.sweep()
+	}
 	if len(p.free[class]) == 0 && p.mapped+class > p.bound {
 		p.collect(class)
 	}
@@ -91,16 +95,22 @@ func (p *memoryPool) reclaim(blk *block) {
 	p.free[len(blk.bytes)] = append(p.free[len(blk.bytes)], blk)
 }
 
-// collect takes back the blocks of unreachable buffers, and makes room for one more of a class. The
-// bound follows the memory in use: at once upwards, and slowly downwards, since within one step that
-// rises and falls.
-func (p *memoryPool) collect(class int) {
-	goruntime.GC()
+// sweep takes back the blocks of the buffers that the collector has found unreachable.
+func (p *memoryPool) sweep() {
 	for i := len(p.lent) - 1; i >= 0; i-- {
 		if p.lent[i].owner.Value() == nil {
 			p.reclaim(p.lent[i])
 		}
 	}
+	p.canary = weak.Make(&block{})
+}
+
+// collect takes back the blocks of unreachable buffers, and makes room for one more of a class. The
+// bound follows the memory in use: at once upwards, and slowly downwards, since within one step that
+// rises and falls.
+func (p *memoryPool) collect(class int) {
+	goruntime.GC()
+	p.sweep()
 	p.bound = max(minBound, (p.inUse+class)*3/2, p.bound-p.bound/64)
 	if len(p.free[class]) > 0 {
 		return

@@ -144,6 +144,9 @@ func (r *run) takeStep() (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
+	for _, b := range batches {
+		defer b.free()
+	}
 	s := Step{Step: number, LR: r.schedule(number), Tokens: tokens, Skipped: tokens == 0}
 	if s.Skipped {
 		r.warn(fmt.Sprintf("step %d is skipped: its rows have no targets within --seq %d", number, r.Seq))

@@ -23,6 +23,14 @@ func newMicroBatch(b dataset.Batch) microBatch {
 	return m
 }
 
+func (m microBatch) free() {
+	for _, t := range []*tensor.Tensor{m.ids, m.targets, m.positions} {
+		if t != nil {
+			t.Free()
+		}
+	}
+}
+
 // A stepper is a model's training step, compiled as the options ask.
 type stepper struct {
 	// train is one optimizer step over micro-batches that have tokens targets in all. It returns
