@@ -70,7 +70,7 @@ func (r *ranker) successors(pc int) []int {
 // exited is the target of a branch that ends its threads.
 const exited = -1
 
-func branch(d *decoder) action {
+func branch(d *decoder) action { //nolint:unparam // the table of instructions fixes the signature
 	d.has("uni")
 	label := d.scope.lookup(d.peek().Name)
 	if label == nil || label.space != codeSpace {
@@ -81,12 +81,12 @@ func branch(d *decoder) action {
 	return nil
 }
 
-func exit(d *decoder) action {
+func exit(d *decoder) action { //nolint:unparam // the table of instructions fixes the signature
 	d.target = exited
 	return nil
 }
 
-func ret(d *decoder) action {
+func ret(d *decoder) action { //nolint:unparam // the table of instructions fixes the signature
 	d.has("uni")
 	if d.target = exited; d.scope.lookup(returnLabel) != nil {
 		d.target = int(d.scope.lookup(returnLabel).address)
