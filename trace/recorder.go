@@ -149,7 +149,7 @@ func (r *Recorder) ResultAs(n *graph.Node, shape []int) *Tensor {
 
 // tensor returns a pending tensor that holds n.
 func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
-	// A storage is known across calls by the node that it was made with, so each needs its own.
+	// Each storage needs a node of its own: guards name it so, and an ending has room for one fate a node.
 	if n.ID != len(r.nodes)-1 || len(r.slots) > 0 && int(r.slots[len(r.slots)-1].id) == n.ID {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}

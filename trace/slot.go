@@ -183,7 +183,7 @@ func (r *Recorder) Write(t *Tensor, n *graph.Node) {
 		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
 	}
 	s.value, s.written, s.rebased = n, true, s.rebased || taping
-	t.storage.writes.Add(1)
+	t.storage.own().writes.Add(1)
 	r.End()
 }
 
