@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
@@ -31,23 +30,7 @@ func TestEveryFloat8ToF32(t *testing.T) {
 
 func TestFloat8RoundsToNearestEven(t *testing.T) {
 	lower := []int{0, 1, 0xffff} // with every upper half, these are all the ties and their neighbours
-	onEachTarget(t, func(t *testing.T, target Target) {
-		s := newSketch(t, kernel.Loop, len(lower)<<16)
-		in := s.operand(graph.F32, s.layout(0), false)
-		x, floats := s.instr(kernel.Instr{Op: graph.Input, DType: graph.F32, Operand: in}), s.buffer(in).floats()
-		for i := range floats {
-			floats[i] = math.Float32frombits(uint32(i<<16 | lower[i>>16]))
-		}
-		outs := []buffer{s.store(s.cast(graph.E4M3, x), s.layout(0)), s.store(s.cast(graph.E5M2, x), s.layout(0))}
-		newLaunch(t, target, s.call(), s.buffers).inOrder()
-		for _, out := range outs {
-			for i, x := range floats {
-				if got, want := out.get(i), graph.FloatBits(out.dtype, float64(x)); got != want {
-					t.Fatalf("%#08x as %v is %#02x, want %#02x", math.Float32bits(x), out.dtype, got, want)
-				}
-			}
-		}
-	})
+	checkRounding(t, lower, graph.E4M3, graph.E5M2)
 }
 
 func TestFloat8AtEveryStride(t *testing.T) {

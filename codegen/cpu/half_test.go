@@ -34,6 +34,11 @@ func TestEveryHalfToF32AndBack(t *testing.T) {
 func TestHalvesRoundToNearestEven(t *testing.T) {
 	// With every upper half, these are the ties of either type, denormal f16 included, and their neighbours.
 	lower := []int{0, 1, 0x0fff, 0x1000, 0x1001, 0x2000, 0x3000, 0x4000, 0x7fff, 0x8000, 0x8001, 0xefff, 0xf000, 0xffff}
+	checkRounding(t, lower, graph.F16, graph.BF16)
+}
+
+// checkRounding casts to each dtype every f32 that has one of the given lower halves.
+func checkRounding(t *testing.T, lower []int, dtypes ...graph.DType) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		s := newSketch(t, kernel.Loop, len(lower)<<16)
 		in := s.operand(graph.F32, s.layout(0), false)
@@ -41,7 +46,10 @@ func TestHalvesRoundToNearestEven(t *testing.T) {
 		for i := range floats {
 			floats[i] = math.Float32frombits(uint32(i<<16 | lower[i>>16]))
 		}
-		outs := []buffer{s.store(s.cast(graph.F16, x), s.layout(0)), s.store(s.cast(graph.BF16, x), s.layout(0))}
+		var outs []buffer
+		for _, dtype := range dtypes {
+			outs = append(outs, s.store(s.cast(dtype, x), s.layout(0)))
+		}
 		newLaunch(t, target, s.call(), s.buffers).inOrder()
 		for _, out := range outs {
 			for i, x := range floats {
