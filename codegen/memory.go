@@ -2,6 +2,8 @@ package codegen
 
 import (
 	"github.com/llir/llvm/ir"
+	"github.com/llir/llvm/ir/constant"
+	"github.com/llir/llvm/ir/metadata"
 	"github.com/llir/llvm/ir/types"
 	"github.com/llir/llvm/ir/value"
 )
@@ -78,6 +80,15 @@ func (x Value) StoreMasked(v, mask Value) {
 		name := overload("masked.store", stored) + ".p0" + stored.String()
 		x.f.intrinsic(name, types.Void, v.Convert(stored.Elem).ir, x.addressOf(stored), x.alignment().ir, mask.Splat(v.Lanes).ir)
 	}
+}
+
+// Stream is Store for a vector of floats at an address that is aligned to its size. It hints that they
+// need not stay in any cache.
+func (x Value) Stream(v Value) {
+	mustMatch(x.Elem.Vector(v.Lanes), v.Type)
+	store := x.f.block.NewStore(v.ir, x.addressOf(v.Type))
+	hint := &metadata.Tuple{MetadataID: -1, Fields: []metadata.Field{constant.NewInt(types.I32, 1)}}
+	store.Align, store.Metadata = ir.Align(v.Lanes*v.Elem.Size()), ir.Metadata{{Name: "nontemporal", Node: hint}}
 }
 
 // Gather returns the elements at a vector of indices. Lanes outside mask are zero.

@@ -114,17 +114,22 @@ func (x Value) LaneBits(lanes int) Value {
 	return Value{t, x.f, x.f.block.NewBitCast(bits.ir, t.llvm())}
 }
 
-// Transpose returns the columns of the matrix with the given rows, of which there are a power of
-// two, and no more than a row has lanes. The result, read vector after vector, is the matrix in
-// column-major order; so if the matrix is square, each vector is one column.
+// Transpose returns the columns of the square matrix with the given rows, of which there are a power of two.
+// It transposes blocks of 4 by 4 and then exchanges those, because shuffles within 128 bits are cheapest.
 func Transpose(rows []Value) []Value {
-	lanes, half := rows[0].Lanes, len(rows)/2
-	for done := 1; done < len(rows); done *= 2 {
-		next := make([]Value, 0, len(rows))
-		for r := range half {
-			for _, first := range []int{0, lanes / 2} {
-				next = append(next, rows[r].Shuffle(rows[r+half], lanes, func(i int) int { return first + i/2 + i%2*lanes }))
-			}
+	lanes, block := len(rows), min(len(rows), 4)
+	for done := 1; done < block; done *= 2 {
+		next := make([]Value, lanes)
+		for r := range next {
+			x, first := r-r%block+r%block/2, r%2*block/2
+			next[r] = rows[x].Shuffle(rows[x+block/2], lanes, func(i int) int { return i - i%block + first + i%block/2 + i%2*lanes })
+		}
+		rows = next
+	}
+	for side := block; side < lanes; side *= 2 {
+		next := make([]Value, lanes)
+		for r := range next {
+			next[r] = rows[r&^side].Shuffle(rows[r|side], lanes, func(i int) int { return (i&^side | r&side) + i/side%2*lanes })
 		}
 		rows = next
 	}

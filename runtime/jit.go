@@ -19,18 +19,27 @@ type jit struct {
 	llvm   *llvm.Library
 	target cpu.Target
 
-	mu    sync.Mutex
-	codes map[string]*code // by kernel key
+	mu       sync.Mutex
+	codes    map[string]*code    // by kernel key
+	routines map[string]*routine // by symbol
 }
 
 // code is one kernel's machine code, once it is ready.
 type code struct {
-	kernel *kernel.Kernel
-	name   string
-	once   sync.Once
-	ready  atomic.Bool
-	entry  llvm.Function
-	err    error
+	kernel   *kernel.Kernel
+	name     string
+	routines []*routine
+	once     sync.Once
+	ready    atomic.Bool
+	entries  []llvm.Function
+}
+
+// routine is a function that one kernel or several call.
+type routine struct {
+	cpu.Routine
+	once  sync.Once
+	entry llvm.Function
+	err   error
 }
 
 var hostJIT = sync.OnceValues(func() (*jit, error) {
@@ -38,7 +47,7 @@ var hostJIT = sync.OnceValues(func() (*jit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures), codes: map[string]*code{}}, nil
+	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures), codes: map[string]*code{}, routines: map[string]*routine{}}, nil
 })
 
 // Source returns a kernel's LLVM IR for this machine.
@@ -54,26 +63,55 @@ func (j *jit) codeOf(k *kernel.Kernel) *code {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.codes[key] == nil {
-		j.codes[key] = &code{kernel: k, name: k.Name()}
+		c := &code{kernel: k, name: k.Name()}
+		for _, r := range j.target.Routines(k) {
+			if j.routines[r.Symbol] == nil {
+				j.routines[r.Symbol] = &routine{Routine: r}
+			}
+			c.routines = append(c.routines, j.routines[r.Symbol])
+		}
+		j.codes[key] = c
 	}
 	return j.codes[key]
 }
 
 // load makes the codes ready, on all cores, and returns how many were not.
-func (j *jit) load(codes []*code) (missing int, err error) {
-	var queue []*code
+func (j *jit) load(codes []*code) (int, error) {
+	var missing []*code
 	for _, c := range codes {
-		if !c.ready.Load() && !slices.Contains(queue, c) {
-			queue = append(queue, c)
+		if !c.ready.Load() && !slices.Contains(missing, c) {
+			missing = append(missing, c)
 		}
 	}
 	// Loops are quick to build, and go last to fill the gaps.
-	slices.SortStableFunc(queue, func(a, b *code) int { return int(b.kernel.Kind) - int(a.kernel.Kind) })
-	onAllCores(queue, func(c *code) { c.once.Do(func() { j.build(c) }) })
-	for _, c := range queue {
-		err = errors.Join(err, c.err)
+	slices.SortStableFunc(missing, func(a, b *code) int { return int(b.kernel.Kind) - int(a.kernel.Kind) })
+	var queue []*routine
+	for _, c := range missing {
+		for _, r := range c.routines {
+			if !slices.Contains(queue, r) {
+				queue = append(queue, r)
+			}
+		}
 	}
-	return len(queue), err
+	onAllCores(queue, func(r *routine) { r.once.Do(func() { j.build(r) }) })
+	var err error
+	for _, r := range queue {
+		err = errors.Join(err, r.err)
+	}
+	if err == nil {
+		for _, c := range missing {
+			c.once.Do(c.collect)
+		}
+	}
+	return len(missing), err
+}
+
+// collect makes c ready, once its routines are.
+func (c *code) collect() {
+	for _, r := range c.routines {
+		c.entries = append(c.entries, r.entry)
+	}
+	c.ready.Store(true)
 }
 
 // onAllCores does a job for each item, starting them in order.
@@ -90,17 +128,16 @@ func onAllCores[T any](queue []T, job func(T)) {
 	builders.Wait()
 }
 
-func (j *jit) build(c *code) {
+func (j *jit) build(r *routine) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			c.err = fmt.Errorf("%v", fault)
+			r.err = fmt.Errorf("%v", fault)
 		}
-		if c.err != nil {
-			c.err = fmt.Errorf("building %s: %w", c.name, c.err)
+		if r.err != nil {
+			r.err = fmt.Errorf("building %s: %w", r.Symbol, r.err)
 		}
-		c.ready.Store(c.err == nil)
 	}()
-	c.entry, c.err = j.link(j.target.Generate(c.kernel), c.name)
+	r.entry, r.err = j.link(r.IR(), r.Symbol)
 }
 
 // link loads a module's code from the disk cache, or else builds it. The key is the IR itself, so no

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/llvm"
 	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/threads"
 )
@@ -49,7 +49,10 @@ type launch struct {
 }
 
 // call gives the start of one call's block, in words, and of its workspace, in bytes.
-type call struct{ block, workspace int }
+type call struct {
+	block, workspace int
+	driver           *cpu.Driver
+}
 
 // phase numbers the tasks of all a launch's calls in one range, so that threads share a foreach by
 // work rather than by tensor.
@@ -75,7 +78,7 @@ func (n *native) bind(j *jit, l *launch, calls []kernel.Call) {
 	workspace := 0
 	for _, c := range calls {
 		b := j.target.Bind(c)
-		l.calls = append(l.calls, call{len(n.blocks), workspace})
+		l.calls = append(l.calls, call{len(n.blocks), workspace, b.Driver})
 		for i, arg := range c.Args {
 			if arg.Buffer == kernel.NoBuffer {
 				b.Block[i] = int64(arg.Offset)
@@ -130,7 +133,7 @@ type frame struct {
 	*native
 	blocks  []int64
 	scalars []graph.Bits
-	args    []workerArgs
+	workers []worker
 
 	inputs, outputs [][]byte
 	memory          []byte
@@ -139,10 +142,10 @@ type frame struct {
 	running         []*ranks.Pending // oldest first
 }
 
-// workerArgs keeps each worker's arguments on cache lines of their own.
-type workerArgs struct {
-	llvm.Args
-	_ [80]byte
+// worker keeps each thread's state on cache lines of its own.
+type worker struct {
+	cpu.Worker
+	_ [128]byte
 }
 
 func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
@@ -154,8 +157,8 @@ func (n *native) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
 	}
 	poison(arena.bytes[:size])
 	f := n.idle.Swap(nil)
-	if f == nil || len(f.args) < pool.Size() {
-		f = &frame{native: n, blocks: slices.Clone(n.blocks), args: make([]workerArgs, pool.Size())}
+	if f == nil || len(f.workers) < pool.Size() {
+		f = &frame{native: n, blocks: slices.Clone(n.blocks), workers: make([]worker, pool.Size())}
 	}
 	f.inputs, f.outputs, f.memory, f.scalars = inputs, outputs, arena.bytes, append(f.scalars[:0], scalars...)
 	for _, a := range n.addresses {
@@ -215,7 +218,7 @@ func (f *frame) bytes(b kernel.Buffer) []byte {
 	return f.memory[b.At:]
 }
 
-func addressOf[T byte | int64](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
+func addressOf(s []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
 
 // Run performs a range of the current phase's tasks, which may span several calls.
 func (f *frame) Run(worker, begin, end int) {
@@ -227,9 +230,11 @@ func (f *frame) Run(worker, begin, end int) {
 		if at > 0 {
 			first = ends[at-1]
 		}
-		if c, args := f.launch.calls[at], &f.args[worker].Args; stop > begin {
-			*args = llvm.Args{addressOf(f.blocks[c.block:]), uintptr(f.phase), uintptr(begin - first), uintptr(stop - first), shared + uintptr(c.workspace), own}
-			f.launch.code.entry.Call(args)
+		if c := f.launch.calls[at]; stop > begin {
+			f.workers[worker].Perform(cpu.Tasks{
+				Code: f.launch.code.entries, Driver: c.driver, Block: f.blocks[c.block:],
+				Phase: f.phase, Begin: begin - first, End: stop - first, Workspace: shared + uintptr(c.workspace), Scratch: own,
+			})
 		}
 		begin = stop
 	}

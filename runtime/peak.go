@@ -90,7 +90,7 @@ func (j *jit) runProbes(size int, probes ...cpu.Probe) (t trials, err error) {
 		data.bytes[at] = 0 // pages that were never written all read from one
 	}
 	pool := workers()
-	job := &probeJob{data: data.bytes, args: make([]workerArgs, pool.Size())}
+	job := &probeJob{data: data.bytes, args: make([]llvm.Args, pool.Size())}
 	for _, probe := range probes {
 		if job.entry, err = j.link(probe.IR, probe.Symbol); err != nil {
 			return t, err
@@ -117,11 +117,11 @@ func processorTime() time.Duration {
 type probeJob struct {
 	entry llvm.Function
 	data  []byte
-	args  []workerArgs
+	args  []llvm.Args
 }
 
 func (p *probeJob) Run(worker, begin, end int) {
-	args := &p.args[worker].Args
+	args := &p.args[worker]
 	*args = llvm.Args{addressOf(p.data), uintptr(begin), uintptr(end)}
 	p.entry.Call(args)
 }

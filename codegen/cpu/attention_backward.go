@@ -42,7 +42,7 @@ func (t Target) bindAttentionGrad(c kernel.Call) Binding {
 	}
 }
 
-func (t Target) generateAttentionGrad(k *kernel.Kernel) string {
+func (t Target) generateAttentionGrad(k *kernel.Kernel) Routine {
 	return define(k, func(f *frame) { t.runPhases(f, attender.classify, attender.differentiate, attender.collect) })
 }
 
@@ -77,7 +77,7 @@ func (a attender) differentiate(task value) {
 	shares := a.own(sharesWord)
 	index := unravel(task, a.dims[batchDim], a.dims[keyHeadDim], shares)
 	keyHead, share := a.at(a.body(), index[:groupDim]...), index[groupDim]
-	keys, s := a.headRows(keyHead, kernel.K, sourceDim), a.gradientScratch()
+	keys, values, s := a.headRows(keyHead, kernel.K, sourceDim), a.headRows(keyHead, kernel.V, sourceDim), a.gradientScratch()
 	dQueries, floats := a.querySums(task)
 	a.packQueries(s, keyHead)
 
@@ -87,7 +87,8 @@ func (a attender) differentiate(task value) {
 		a.ForBy(share, a.laneTiles, shares, func(tile value) {
 			first := tile.Times(a.width)
 			a.packPanel(s.keys, keys, first, value{})
-			a.packPanel(s.values, a.headRows(keyHead, kernel.V, sourceDim), first, value{})
+			a.packPanel(s.values, values, first, value{})
+			a.prefetchPanels(tile.Add(shares).Times(a.width), keys, values)
 			a.packKeyRows(s.keyRows, keys, first)
 			a.clear(s.dKeys, bothPanels)
 			a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
@@ -140,19 +141,33 @@ func (a attender) differentiateBlock(s gradientScratch, head *codegen.Body, bloc
 // packQueries fills in what the scratch holds for each query of a key head's group.
 func (a attender) packQueries(s gradientScratch, keyHead *codegen.Body) {
 	a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
-		head := keyHead.At(groupDim, member)
+		head, firstRow := keyHead.At(groupDim, member), member.Mul(a.padded)
+		from := func(operand int) headRows { return a.headRows(head, operand, queryDim) }
 		a.Loop(a.Int(0), a.padded, 1, func(i value) {
-			from := func(operand int) value { return a.headRows(head, operand, queryDim).row(i) }
-			row, delta := member.Mul(a.padded).Add(i), a.Var(a.Const(codegen.F32.Scalar(), 0))
-			dOut, out := s.dOuts.At(row.Times(a.depth)), from(kernel.Out)
-			a.packRow(s.queries.At(row.Times(a.depth)), from(kernel.Q), a.depth, a.scale)
-			a.packRow(dOut, from(kernel.DOut), a.depth, value{})
-			// Summed in project's order, delta cancels dOut·V exactly where one key has all the weight.
+			row := firstRow.Add(i)
+			a.prefetchRows(i.Plus(rowsAhead), from(kernel.Q), from(kernel.DOut), from(kernel.Out))
+			a.packRow(s.queries.At(row.Times(a.depth)), from(kernel.Q).row(i), a.depth, a.scale)
+			a.packRow(s.dOuts.At(row.Times(a.depth)), from(kernel.DOut).row(i), a.depth, value{})
+			s.baselines.At(row).Store(baseline(from(kernel.LSE).row(i).Load()))
+		})
+
+		// Summed in project's order, delta cancels dOut·V exactly where one key has all the weight. Each
+		// term waits for the last, so several rows are summed side by side.
+		const together = 4
+		a.Loop(a.Int(0), a.padded, together, func(first value) {
+			dOuts, outs := s.dOuts.At(firstRow.Add(first).Times(a.depth)).Opaque(), make([]value, together)
+			for i := range outs {
+				outs[i] = from(kernel.Out).row(first.Plus(i)).Opaque()
+			}
+			deltas := a.Vars(together, a.Const(codegen.F32.Scalar(), 0))
 			a.Loop(a.Int(0), a.Int(a.headDim), 1, func(d value) {
-				delta.Set(dOut.At(d).Load().MulAdd(out.At(d).Load().Convert(codegen.F32), delta.Get()))
+				for i, delta := range deltas {
+					delta.Set(dOuts.At(d).Skip(i*a.depth).Load().MulAdd(outs[i].At(d).Load().Convert(codegen.F32), delta.Get()))
+				}
 			})
-			s.deltas.At(row).Store(delta.Get())
-			s.baselines.At(row).Store(baseline(from(kernel.LSE).Load()))
+			for i, delta := range deltas {
+				s.deltas.At(firstRow.Add(first)).Skip(i).Store(delta.Get())
+			}
 		})
 	})
 }

@@ -25,7 +25,7 @@ func (t Target) bindAttention(c kernel.Call) Binding {
 	}
 }
 
-func (t Target) generateAttention(k *kernel.Kernel) string {
+func (t Target) generateAttention(k *kernel.Kernel) Routine {
 	return define(k, func(f *frame) { t.runPhases(f, attender.prepare, attender.attend) })
 }
 
@@ -42,6 +42,7 @@ func (a attender) prepare(task value) {
 		head := a.at(a.body(), unravel(keyHead, a.dims[:groupDim]...)...)
 		keys, values := a.packedKeys(keyHead)
 		a.Loop(a.Int(0), a.padded, 1, func(i value) {
+			a.prefetchRows(i.Plus(rowsAhead), a.headRows(head, kernel.K, sourceDim), a.headRows(head, kernel.V, sourceDim))
 			a.packRow(keys.At(i.Times(a.depth)), a.headRows(head, kernel.K, sourceDim).row(i), a.depth, value{})
 			a.packRow(values.At(i.Times(a.depth)), a.headRows(head, kernel.V, sourceDim).row(i), a.depth, value{})
 		})
@@ -59,6 +60,7 @@ func (a attender) attend(task value) {
 	take, panelSize, blockSize := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
 	queries, out, scores, weights := take(panelSize), take(panelSize), take(blockSize), take(blockSize)
 	a.packPanel(queries, a.headRows(head, kernel.Q, queryDim), first, a.scale)
+	a.prefetchPanels(first.Plus(a.width), a.headRows(head, kernel.Q, queryDim), a.headRows(head, kernel.Out, queryDim))
 
 	a.withCare(func(careful value) value {
 		highest, total := a.Vars(vectors, a.splat(math.Inf(-1))), a.Vars(vectors, a.splat(0))

@@ -18,6 +18,24 @@ func (a attender) headRows(head *codegen.Body, operand, dim int) headRows {
 // row returns the start of row i, or of the last one if i is past it.
 func (h headRows) row(i value) value { return h.Move(h.dim, i.Min(h.count.Plus(-1))).Start }
 
+// rowsAhead is how early a row is prefetched. A head's rows lie too far apart for the processor to do that.
+const rowsAhead = 8
+
+// prefetchRows asks for row i of each head.
+func (a attender) prefetchRows(i value, heads ...headRows) {
+	for _, h := range heads {
+		row := h.row(i)
+		for d := 0; d < a.headDim; d += prefetchLine / row.Elem.Size() {
+			row.Skip(d).Prefetch(codegen.L2)
+		}
+	}
+}
+
+// prefetchPanels asks for the rows that make a panel of each head, from first on.
+func (a attender) prefetchPanels(first value, heads ...headRows) {
+	a.Loop(a.Int(0), a.Int(a.width), 1, func(i value) { a.prefetchRows(first.Add(i), heads...) })
+}
+
 // loadWide returns elements of a head, which may be halves, as f32.
 func loadWide(from value, lanes int, mask value) value {
 	return from.LoadVector(lanes, mask).Convert(codegen.F32)

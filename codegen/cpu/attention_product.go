@@ -64,7 +64,7 @@ func (a attender) multiplyInTiles(p blockProduct, tileRows int, careful bool) {
 					sum.Set(p.initial(a.vector(place(i)), i%vectors))
 				}
 			}
-			a.Loop(a.Int(0), p.steps, 1, func(step value) {
+			a.forSteps(p.steps, !careful, func(step value) {
 				leftAt, rightAt := row.Times(p.leftRow).Add(step.Times(p.leftStep)), step.Times(p.columns).Add(column)
 				left, right := p.left.At(leftAt), make([]value, vectors)
 				for v := range right {
@@ -88,6 +88,20 @@ func (a attender) multiplyInTiles(p blockProduct, tileRows int, careful bool) {
 				place(i).Store(sum.Get())
 			}
 		})
+	})
+}
+
+// forSteps is the loop over a product's steps, which are a constant or whole tiles of rows. If it is to be
+// fast, it takes two at a time.
+func (a attender) forSteps(steps value, fast bool, body func(step value)) {
+	unrolled := 2
+	if n, known := steps.Known(); !fast || known && n%2 != 0 {
+		unrolled = 1
+	}
+	a.Loop(a.Int(0), steps, unrolled, func(first value) {
+		for i := range unrolled {
+			body(first.Plus(i))
+		}
 	})
 }
 

@@ -1,13 +1,12 @@
 package cpu
 
 // Binding is the CPU's schedule for one kernel.Call: what to pass to the kernel's code, and how its
-// work divides. The code is one function, named after the kernel:
+// work divides into [Tasks]. Unless it has a Driver, the code is one routine that performs those:
 //
 //	void kernel(i64 *block, i64 phase, i64 begin, i64 end, i8 *workspace, i8 *scratch)
-//
-// It performs the tasks [begin, end) of one phase. Phases run in order, and within one the tasks may
-// run in any order, in any ranges and on any threads, with the same result bit for bit.
 type Binding struct {
+	Driver *Driver
+
 	// Block is the argument block. Word i is the address of operand i's first element, which the
 	// runtime fills in before each run; for an operand with no buffer it is the offset itself.
 	// The words after those are the kernel's own: sizes, strides and tiling.

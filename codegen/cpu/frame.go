@@ -44,15 +44,10 @@ type frame struct {
 	firstOwn int
 }
 
-// define returns the module whose exported function, k's, is emitted by body.
-func define(k *kernel.Kernel, body func(f *frame)) string {
-	word, bytes := codegen.I64.Scalar(), codegen.I8.Pointer()
-	m := codegen.NewModule()
-	m.Scale = scaleByPowerOfTwo
-	m.Export(k.Name(), []codegen.Type{codegen.I64.Pointer(), word, word, word, bytes, bytes}, func(f *codegen.Func) {
-		body(newFrame(f, k))
-	})
-	return m.String()
+// define returns the routine of k, which body emits.
+func define(k *kernel.Kernel, body func(f *frame)) Routine {
+	params := []codegen.Type{wordsType, wordType, wordType, wordType, bytesType, bytesType}
+	return Routine{k.Name(), params, func(f *codegen.Func) { body(newFrame(f, k)) }}
 }
 
 // outline emits body as a helper called name, once, and calls it. The helper has a frame of its own,
@@ -69,27 +64,33 @@ func newFrame(fn *codegen.Func, k *kernel.Kernel) *frame {
 		f.firstOwn++
 		return f.own(-1)
 	}
-	f.operands = make([]codegen.Operand, len(k.Operands))
-	for i := range k.Operands {
-		start := next()
-		if k.InMemory(i) {
-			start = start.PointerTo(codegen.ElemOf(k.Operands[i].DType))
-		}
-		f.operands[i] = codegen.Operand{Start: start, Steps: k.Operands[i].Steps, Strides: make([]value, k.Rank)}
+	starts := make([]value, len(k.Operands))
+	for i := range starts {
+		starts[i] = next()
 	}
 	for range k.Rank {
 		f.dims = append(f.dims, next())
 	}
-	for _, o := range f.operands {
-		for d, step := range o.Steps {
-			if step == kernel.Any {
-				o.Strides[d] = next()
-			} else {
-				o.Strides[d] = f.Int(int(step))
-			}
-		}
+	for i, start := range starts {
+		f.operands = append(f.operands, operandAt(k, i, start, func(int) value { return next() }))
 	}
 	return f
+}
+
+// operandAt returns operand i of k, given its word. It asks in order for the strides of class Any.
+func operandAt(k *kernel.Kernel, i int, start value, stride func(dim int) value) codegen.Operand {
+	o := codegen.Operand{Start: start, Steps: k.Operands[i].Steps, Strides: make([]value, k.Rank)}
+	if k.InMemory(i) {
+		o.Start = start.PointerTo(codegen.ElemOf(k.Operands[i].DType))
+	}
+	for d, step := range o.Steps {
+		if step == kernel.Any {
+			o.Strides[d] = stride(d)
+		} else {
+			o.Strides[d] = start.Func().Int(int(step))
+		}
+	}
+	return o
 }
 
 // own loads word i of those that the binder passed to newBlock.

@@ -3,27 +3,49 @@ package cpu
 import (
 	"slices"
 
+	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// A GEMM's code knows only how its operands move. Its binder (gemm_bind.go) picks a tiling from the
-// sizes; the generated loops (gemm_block.go) stage the factors (gemm_pack.go), run a microkernel on
-// each register tile (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply
-// the epilogue to complete sums (gemm_epilogue.go). A product with few rows may go another way
-// (gemm_rows.go).
+// A GEMM's binder (gemm_bind.go) picks a tiling from the sizes. Its outer loops are Go (gemm_drive.go),
+// and call small routines: these stage the factors (gemm_stage.go, gemm_pack.go), multiply register tiles
+// (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply the epilogue to complete
+// sums (gemm_epilogue.go). A product with few rows may go another way (gemm_rows.go), and a grouped
+// one cuts its tasks when it runs (gemm_groups.go).
+//
+// Only the epilogue's routine is the kernel's own. So LLVM builds the microkernels once for all products,
+// and never sees the outer loops, on which it would spend most of a model's compile time.
 
 // A GEMM, plain or grouped, has three phases. Only the second always has tasks.
 const (
-	gemmPackShared = iota // if all tasks share one packed B, pack it into the workspace
+	gemmPackShared = iota // pack into the workspace the factors that all tasks share
 	gemmMultiply          // compute blocks of the product
 	gemmAddSplits         // if K was split among tasks, add up their sums
 	gemmPhases
 )
 
-// tileVectors is the width of a register tile. With a quarter as many rows as there are registers,
-// the sums take three quarters of them, which leaves room for a row of B and an element of A.
-const tileVectors = 3
+// The routines of a GEMM. The last two exist only if its layout may need them.
+const (
+	finishRoutine = iota
+	tilesRoutine
+	packARoutine
+	packBRoutine
+	addRoutine
+	transposeRoutine
+	dotsRoutine
+)
+
+func (g *gemm) routines(k *kernel.Kernel) []Routine {
+	all := []Routine{g.defineFinish(k), g.defineTiles(), g.definePack(k, g.a), g.definePack(k, g.b), g.defineAdd()}
+	if g.b.alongDepth {
+		all = append(all, g.defineTranspose())
+	}
+	if g.mayUseDots() {
+		all = append(all, g.defineDots())
+	}
+	return all
+}
 
 // gemm is a GEMM or GroupedGEMM as the CPU sees it: C = A·B, with vectors along the rows of B and C.
 // If the output is column-major, the kernel's two factors change places.
@@ -32,8 +54,8 @@ type gemm struct {
 	tileRows, tileColumns int
 	stepDepth             int // the indices of K in one word: see gemm_pairs.go
 
-	product  kernel.Value
 	a, b     gemmFactor
+	epilogue gemmPart
 	simple   *simpleEpilogue // or nil
 	depthDim int             // the dimension that is summed over; the batch dimensions are the first depthDim-2
 	ragged   int             // the dimension that is cut into groups, or notRagged
@@ -43,24 +65,20 @@ const notRagged = -1
 
 // gemmFactor is A or B. Its indices are A's rows or B's columns.
 type gemmFactor struct {
-	name  string
-	value kernel.Value
-	dim   int   // of its indices
-	loads []int // the operands that it is computed from
-	plain bool  // whether its words are just those of loads[0], with no prologue
-
-	brief      bool // whether it is at most a cast of a load, so that its code can be emitted twice
+	gemmPart
+	dim        int  // of its indices
+	plain      bool // whether its words are just those of operands[0], with no prologue
 	alongDepth bool // whether its loads are contiguous along K, rather than along dim
 	panel      int  // the indices that lie side by side when it is packed: see gemmView
 }
 
 func (t Target) newGEMM(k *kernel.Kernel) *gemm {
-	g := &gemm{Target: t, tileRows: t.Registers / 4, tileColumns: tileVectors * t.Lanes, depthDim: k.Rank - 1, ragged: notRagged}
+	g := &gemm{Target: t, depthDim: k.Rank - 1, ragged: notRagged}
+	g.tileRows, g.tileColumns = t.largestTile().rows, t.largestTile().vectors*t.Lanes
 	if k.Kind == kernel.GroupedGEMM {
 		g.ragged = k.Ragged
 	}
-	g.product = kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
-	args, m, n := k.Body[g.product].Args, k.Rank-3, k.Rank-2
+	args, m, n := k.Body[productOf(k)].Args, k.Rank-3, k.Rank-2
 	g.stepDepth = 1
 	if t.BF16Dot && k.Body[args[0]].DType == graph.BF16 {
 		g.stepDepth = 2
@@ -71,19 +89,20 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	}
 
 	// A's elements are broadcast one by one, so it is packed in whichever order needs no transpose.
-	g.a.name, g.a.panel = "a", max(g.tileRows, t.Lanes)
+	g.a.panel = max(g.tileRows, t.Lanes-t.Lanes%g.tileRows)
 	if g.a.alongDepth {
 		g.a.panel = 1
 	}
-	g.b.name, g.b.panel = "b", g.tileColumns
+	g.b.panel = g.tileColumns
+	g.epilogue = newPart(k, g.a.dim, g.b.dim, codegen.Stored(k.Stores), k.Stores)
 	g.simple = g.findSimpleEpilogue(k)
 	return g
 }
 
 func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
-	x := gemmFactor{value: v, dim: dim, loads: loadsBehind(k, v)}
+	x := gemmFactor{gemmPart: newPart(k, dim, g.depthDim, []kernel.Value{v}, nil), dim: dim}
 	gathers := func(along int) (n int) {
-		for _, operand := range x.loads {
+		for _, operand := range x.operands {
 			if k.Operands[operand].Steps[along] == kernel.Any {
 				n++
 			}
@@ -91,38 +110,20 @@ func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
 		return n
 	}
 	contiguous := func(along int) bool {
-		return slices.ContainsFunc(x.loads, func(operand int) bool { return k.Operands[operand].Steps[along] == kernel.Unit })
+		return slices.ContainsFunc(x.operands, func(operand int) bool { return k.Operands[operand].Steps[along] == kernel.Unit })
 	}
-	depth := k.Rank - 1
+	depth := g.depthDim
 	x.alongDepth = gathers(depth) < gathers(dim) || gathers(depth) == gathers(dim) && !contiguous(dim) && contiguous(depth)
-	in := k.Body[v]
-	x.brief = in.Op == graph.Input || in.Op == graph.Cast && k.Body[in.Args[0]].Op == graph.Input
-	if in.Op == graph.Input {
+	if in := k.Body[v]; in.Op == graph.Input {
 		x.plain = in.DType == graph.F32 || g.paired() && x.alongDepth && contiguous(depth)
 	}
 	return x
 }
 
-// loadsBehind returns the operands that the roots load, other than by way of the product.
-func loadsBehind(k *kernel.Kernel, roots ...kernel.Value) []int {
-	var operands []int
-	needed := make([]bool, len(k.Body))
-	for _, v := range roots {
-		needed[v] = true
-	}
-	for v, in := range slices.Backward(k.Body) {
-		if !needed[v] || in.Op == graph.MatMul {
-			continue
-		}
-		if in.Op == graph.Input && !slices.Contains(operands, in.Operand) {
-			operands = append(operands, in.Operand)
-		}
-		for _, arg := range in.Args {
-			needed[arg] = true
-		}
-	}
-	return operands
-}
-
 func (g *gemm) raggedRows() bool  { return g.ragged == g.a.dim }
 func (g *gemm) raggedDepth() bool { return g.ragged == g.depthDim }
+
+// productOf returns k's graph.MatMul instruction, or -1.
+func productOf(k *kernel.Kernel) kernel.Value {
+	return kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
+}

@@ -1,7 +1,9 @@
 package cpu
 
 import (
-	"github.com/gocompile/gocompile/codegen"
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
@@ -18,57 +20,83 @@ const (
 
 	// minSplitDepth repays storing a sum and adding it later.
 	minSplitDepth = 256
+
+	// In sizes of L2: the largest factor that is packed whole, and the smallest output that bypasses the caches.
+	maxSharedCaches   = 16
+	minStreamedCaches = 8
+
+	manyColumnBlocks = 16
+
+	// The rows of a strip of A, and of one that is packed across K.
+	maxStripRows    = 24
+	packedStripRows = 96
+
+	// longRun is the words in a row from which the processor's own prefetching is enough.
+	longRun = 384
 )
 
 // gemmBinder chooses the tiling of one call.
 type gemmBinder struct {
-	*gemm
-	tiling  gemmTiling[int]
-	call    kernel.Call
-	m, n, k int // k counts steps, as every depth here does
+	*Driver
 
 	// What one matrix of the batch or one group has, if the groups are even.
 	rows, depth int
+	// What all have together.
+	outputs, wordsOfB int
 
 	workspace, scratch int // words laid out so far
 }
 
 func (t Target) bindGEMM(c kernel.Call) Binding {
 	g := t.newGEMMBinder(c)
-	reserve(&g.scratch, g.streamCount(c.Kernel)*streamWords*codegen.I64.Size()/f32Size)
-	if g.tiling.method = g.chooseMethod(); g.tiling.method == byTiles {
+	if g.method = g.chooseMethod(); g.method == byTiles {
 		g.chooseSplits()
 		g.chooseSlices()
-		g.chooseStagingOfB()
+		g.chooseStaging()
 		g.chooseTasks()
 		g.layOut()
 	} else {
 		g.planFewRows()
 	}
 	g.choosePrefetches()
-
-	var words []int
-	for _, word := range g.tiling.words() {
-		words = append(words, *word)
-	}
-	return Binding{Block: newBlock(c, words...), Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
+	return Binding{Driver: g.Driver, Block: newBlock(c), Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
 }
 
 func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
-	g := &gemmBinder{gemm: t.newGEMM(c.Kernel), call: c}
+	g := &gemmBinder{Driver: &Driver{gemm: t.newGEMM(c.Kernel), call: c, batches: 1}}
+	g.a, g.b = g.staged(&g.gemm.a, packARoutine), g.staged(&g.gemm.b, packBRoutine)
 	g.m, g.n, g.k = c.Dims[g.a.dim], c.Dims[g.b.dim], divUp(c.Dims[g.depthDim], g.stepDepth)
-	g.rows, g.depth, g.tiling.batches = g.m, g.k, 1
+	g.rows, g.depth = g.m, g.k
 	for _, size := range c.Dims[:g.depthDim-2] {
-		g.tiling.batches *= size
+		g.batches *= size
 	}
+	g.outputs, g.wordsOfB = g.batches*g.m*g.n, g.batches*g.n*g.k
 	switch {
-	case g.raggedRows(): // the groups share one product, and each task finds those that it overlaps
-		g.rows, g.tiling.batches = divUp(g.m, c.Dims[0]), 1
+	case g.raggedRows():
+		g.rows, g.batches, g.outputs = divUp(g.m, g.batches), 1, g.m*g.n
 	case g.raggedDepth():
-		g.depth = divUp(g.k, c.Dims[0])
+		g.depth, g.batches, g.wordsOfB = divUp(g.k, g.batches), 1, g.n*g.k
+	}
+	for i, o := range c.Kernel.Operands {
+		if g.sizes = append(g.sizes, o.DType.Size()); !c.Kernel.InMemory(i) {
+			g.sizes[i] = 1
+		}
 	}
 	return g
 }
+
+func (g *gemmBinder) staged(x *gemmFactor, routine int) stagedFactor {
+	s := stagedFactor{gemmFactor: x, routine: routine}
+	if x.plain && x.alongDepth && !g.groupsCutWords() {
+		// Half a pair would bring in its neighbour, which may be a NaN or not be there at all.
+		strides := g.call.Args[x.operands[0]].Strides
+		s.hasRows = strides[g.depthDim] == 1 && g.call.Dims[g.depthDim]%g.stepDepth == 0 && strides[x.dim]%g.stepDepth == 0
+	}
+	return s
+}
+
+// groupsCutWords reports whether a group may begin or end in the middle of a pair.
+func (g *gemmBinder) groupsCutWords() bool { return g.paired() && g.raggedDepth() }
 
 // cache returns the words that L2 holds.
 func (g *gemmBinder) cache() int { return g.L2 / f32Size }
@@ -76,80 +104,76 @@ func (g *gemmBinder) cache() int { return g.L2 / f32Size }
 // chooseSplits splits K if the output is small and the sum long, as in a weight's gradient. Each
 // thread then reads only its own part of both factors.
 func (g *gemmBinder) chooseSplits() {
-	t := &g.tiling
-	t.splitDepth = g.k
-	if g.ragged == notRagged && t.batches*g.m*g.n <= g.cache()/8 && g.k >= 2*max(g.m, g.n) {
-		t.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/wantedGEMMTasks), lineOfF32)
+	g.splitDepth = g.k
+	if g.ragged == notRagged && g.outputs <= g.cache()/8 && g.k >= 2*max(g.m, g.n) {
+		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/wantedGEMMTasks), lineOfF32)
 	}
-	t.splits = divUp(g.k, t.splitDepth)
+	g.splits = divUp(g.k, g.splitDepth)
 }
 
-// chooseSlices says how A is staged, and shapes the slice of B that stays in L2 to suit.
+// chooseSlices shapes the slice of B that stays in L2.
 //
 // A deep slice spares the traffic of unfinished sums, and a wide one spares passes over A. Depth
-// matters more when A's rows are read where they lie, and width when A is packed or read across.
+// matters more when A's rows are read where they lie, and width when A is packed.
 func (g *gemmBinder) chooseSlices() {
-	t := &g.tiling
-	deep := g.L1 / f32Size / (2 * g.tileRows) // a tile's rows of A take half of L1
-	depth, area := deep, g.cache()*3/8
-	t.a.mode = stageInPlace
-	switch {
-	case g.hasWholeWords(g.a) && g.a.alongDepth:
+	deep := g.L1 / f32Size / 16 // a tile's rows of A take at most half of L1
+	depth, area := deep/2, g.cache()/2
+	if g.a.hasRows {
+		depth = deep
 		if g.rows <= fewRows {
-			area /= 4 // leaves room for the next slice, and shortens the wait for the first
+			area /= 2 // leaves room for the next slice, and shortens the wait for the first
+			if !g.b.alongDepth {
+				depth = deep / 4 // B then comes from memory in long runs
+			}
 		}
-	case g.hasWholeWords(g.a) && g.reach(g.a, deep/2) <= g.cache():
-		depth = deep / 2
-	case g.hasWholeWords(g.a) && g.reach(g.a, deep/4) <= g.cache():
-		depth = deep / 4
-	default:
-		t.a.mode, depth, area = stagePrivate, deep/2, g.cache()*9/16
 	}
-	t.sliceDepth = evenPiece(t.splitDepth, depth, lineOfF32)
-	t.blockColumns = evenPiece(g.n, area/max(min(t.sliceDepth, g.depth), deep/8), g.tileColumns)
+	g.sliceDepth = evenPiece(g.splitDepth, depth, lineOfF32)
+	g.blockColumns = evenPiece(g.n, area/max(min(g.sliceDepth, 2*g.depth), deep/8), g.tileColumns)
 }
 
-// chooseStagingOfB packs B where that pays, and once for all tasks if many would use the same slice.
-func (g *gemmBinder) chooseStagingOfB() {
-	t := &g.tiling
-	wholeVectors := g.b.plain && !g.paired() && g.call.Args[g.b.loads[0]].Strides[g.b.dim] == 1 && g.n%g.Lanes == 0
-	littleReuse := g.rows <= fewRows || g.depth <= fewRows && g.rows <= 4*fewRows
+// chooseStaging packs a factor where that pays, and once for all tasks if many would pack the same region.
+func (g *gemmBinder) chooseStaging() {
+	mayShare := func(x stagedFactor, indices int) bool {
+		return g.splits == 1 && g.sameForAllBatches(x) && !g.groupsCutWords() && indices*g.k <= maxSharedCaches*g.cache()
+	}
 	switch {
-	case wholeVectors && g.reach(g.b, 1) <= 2*g.tileColumns: // nearly as dense as a panel
-		t.b.mode = stageInPlace
-	case wholeVectors && littleReuse && g.reach(g.b, t.sliceDepth) <= g.cache():
-		t.b.mode = stageInPlace
-	case g.b.alongDepth && g.n >= 8*g.rows: // tasks hardly share columns, and a private slice can be prefetched
-		t.b.mode = stagePrivate
-	case g.rows > fewRows && t.splits == 1 && g.sameForAllBatches(g.b) && !g.groupsCutWords() && g.n*g.k <= 4*g.cache():
-		t.b.mode = stageShared
+	case g.a.hasRows:
+		g.a.mode = stageInPlace
+	case g.n > 2*g.blockColumns && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
+		g.a.mode = stageShared
 	default:
-		t.b.mode = stagePrivate
+		g.a.mode = stagePrivate
+	}
+
+	contiguous := g.b.plain && !g.paired() && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
+	littleReuse := g.rows <= fewRows/4
+	switch {
+	case contiguous && g.reach(1) <= 2*g.tileColumns: // nearly as dense as a panel
+		g.b.mode = stageInPlace
+	case contiguous && littleReuse && g.reach(g.sliceDepth) <= g.cache():
+		g.b.mode = stageInPlace
+	case g.n >= manyColumnBlocks*g.blockColumns: // tasks hardly share columns, and a private slice can be prefetched
+		g.b.mode = stagePrivate
+	case g.rows > fewRows && mayShare(g.b, g.n):
+		g.b.mode = stageShared
+	default:
+		g.b.mode = stagePrivate
 	}
 }
 
-// groupsCutWords reports whether a group may begin or end in the middle of a pair.
-func (g *gemmBinder) groupsCutWords() bool { return g.paired() && g.raggedDepth() }
-
-// hasWholeWords reports whether the microkernel could read x where it lies. Half a pair would bring
-// in its neighbour, which may be a NaN or not be there at all.
-func (g *gemmBinder) hasWholeWords(x gemmFactor) bool {
-	return x.plain && !g.groupsCutWords() && g.call.Dims[g.depthDim]%g.stepDepth == 0 &&
-		g.call.Args[x.loads[0]].Strides[x.dim]%g.stepDepth == 0
-}
-
-// reach returns the elements that the plain factor x spans in some steps of K. If they fit in a
-// cache, no stride can crowd the ones that are read into too few of its sets.
-func (g *gemmBinder) reach(x gemmFactor, steps int) int {
-	stride := g.call.Args[x.loads[0]].Strides[g.depthDim]
+// reach returns the elements that a plain B spans in some steps of K. If they fit in a cache, no
+// stride can crowd the ones that are read into too few of its sets.
+func (g *gemmBinder) reach(steps int) int {
+	stride := g.call.Args[g.b.operands[0]].Strides[g.depthDim]
 	return max(stride, -stride) * steps
 }
 
-func (g *gemmBinder) sameForAllBatches(x gemmFactor) bool {
-	varies := codegen.Varies(g.call.Kernel)[x.value]
-	for dim, size := range g.call.Dims[:g.depthDim-2] {
-		if size > 1 && varies.Has(dim) {
-			return false
+func (g *gemmBinder) sameForAllBatches(x stagedFactor) bool {
+	for _, operand := range x.operands {
+		for dim, size := range g.call.Dims[:g.depthDim-2] {
+			if size > 1 && g.call.Args[operand].Strides[dim] != 0 {
+				return false
+			}
 		}
 	}
 	return true
@@ -157,29 +181,32 @@ func (g *gemmBinder) sameForAllBatches(x gemmFactor) bool {
 
 // chooseTasks cuts the rows into tasks, and the columns further if those are too few.
 func (g *gemmBinder) chooseTasks() {
-	t := &g.tiling
-	t.taskRows = max(g.tileRows, g.a.panel)
-	if t.b.mode == stagePrivate || g.rows <= fewRows { // each range of tasks reads its B anew
-		t.taskRows = evenPiece(g.m, stripRows, t.taskRows)
+	unit := g.rowUnit()
+	g.taskRows = unit
+	if g.b.mode == stagePrivate || g.rows <= fewRows || g.ragged != notRagged { // each range of tasks reads its B anew
+		g.taskRows = evenPiece(g.m, fewRows/2, unit)
 	}
-	t.rowTasks = divUp(g.m, t.taskRows)
+	g.rowTasks = divUp(g.outputs/g.batches/g.n, g.taskRows)
 
 	// Narrower blocks would pack A more often, or B in shorter runs.
-	if t.a.mode == stageInPlace && (t.b.mode != stagePrivate || g.b.alongDepth) {
-		balanced := g.n * t.splits * t.batches * t.rowTasks / wantedGEMMTasks
-		worthwhile := minGEMMTask * g.Lanes / (g.m * min(g.depth, t.splitDepth))
-		t.blockColumns = evenPiece(g.n, min(t.blockColumns, roundUpTo(max(balanced, worthwhile, 1), g.tileColumns)), g.tileColumns)
+	if g.a.mode != stagePrivate && (g.b.mode != stagePrivate || g.b.alongDepth) {
+		balanced := g.n * g.splits * g.batches * g.rowTasks / wantedGEMMTasks
+		worthwhile := minGEMMTask * g.Lanes / (g.m * min(g.depth, g.splitDepth))
+		g.blockColumns = evenPiece(g.n, min(g.blockColumns, roundUpTo(max(balanced, worthwhile, 1), g.tileColumns)), g.tileColumns)
 	}
-	t.columnBlocks = divUp(g.n, t.blockColumns)
+	g.columnBlocks = divUp(g.n, g.blockColumns)
 
-	t.maxMerged, t.keepsSums = t.rowTasks, asWord(t.sliceDepth < g.k)
-	if t.splits == 1 && t.sliceDepth < g.k {
-		sums := g.cache() / 2 // so that unfinished sums stay in L2, unless that means packing B more often
-		if t.b.mode == stagePrivate {
-			sums = 2 * g.cache()
-		}
-		t.maxMerged = min(t.rowTasks, max(1, sums/t.blockColumns/t.taskRows))
+	// A strip's sums stay in L1 for the epilogue. One that is packed across K is read in long runs.
+	g.stripRows = unit * max(1, min(g.L1/f32Size/2/g.blockColumns, maxStripRows)/unit)
+	if g.a.mode == stagePrivate && !g.a.alongDepth {
+		g.stripRows = roundUpTo(packedStripRows, unit)
 	}
+
+	sums := g.cache() / 2 // so that unfinished sums stay in L2, unless that means packing B more often
+	if g.b.mode == stagePrivate {
+		sums = 2 * g.cache()
+	}
+	g.blockRows = min(roundUpTo(g.m, unit), roundUpTo(max(1, sums/g.blockColumns), unit))
 }
 
 // isLarge reports whether some words are too many to be found in L2.
@@ -187,10 +214,15 @@ func (g *gemmBinder) isLarge(words int) bool { return words > g.cache()/4 }
 
 // choosePrefetches prefetches whatever is large.
 func (g *gemmBinder) choosePrefetches() {
-	t := &g.tiling
-	t.a.prefetches = asWord(g.isLarge(t.batches * g.m * g.depth))
-	t.b.prefetches = asWord(g.isLarge(t.batches*divUp(g.m, g.rows)*g.n*g.depth) && t.b.mode != stageShared)
-	t.prefetchesOutput = asWord(g.isLarge(t.batches * g.m * g.n))
+	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
+	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && g.a.mode != stageShared && !longRows
+	g.b.prefetches = g.isLarge(g.wordsOfB) && g.b.mode != stageShared
+	g.prefetchesOutput = g.isLarge(g.outputs) && g.splits == 1
+	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
+		others := slices.Delete(slices.Clone(g.call.Args[e.out].Strides), g.b.dim, g.b.dim+1)
+		g.mayStream = g.outputs >= minStreamedCaches*g.cache() && g.n%lineOfF32 == 0 &&
+			!slices.ContainsFunc(others, func(stride int) bool { return stride%lineOfF32 != 0 })
+	}
 }
 
 // reserve takes size words of the scratch or the workspace, and returns where they begin.
@@ -201,46 +233,48 @@ func reserve(used *int, size int) (offset int) {
 
 // layOut places the packed factors and the sums in the scratch and the workspace.
 func (g *gemmBinder) layOut() {
-	t := &g.tiling
-	pack := func(x gemmFactor, s *gemmStaging[int], used *int, indices, depth int) {
-		s.paddedDepth = oddLines(depth)
-		s.offset = reserve(used, roundUpTo(indices, x.panel)*s.paddedDepth)
+	g.spareOffset = reserve(&g.scratch, g.Lanes*transposedSteps)
+	g.place(&g.a, g.stripRows)
+	g.place(&g.b, g.blockColumns)
+	if g.splits > 1 {
+		g.sumsStride = roundUpTo(g.n, g.Lanes)
+		g.splitSize = oddLines(g.m * g.sumsStride)
+		g.sumsOffset = reserve(&g.workspace, g.batches*g.splits*g.splitSize)
+		return
 	}
+	rows := g.stripRows
+	if g.sliceDepth < g.k {
+		rows = max(rows, g.blockRows)
+	}
+	g.sumsStride = oddLines(g.blockColumns)
+	g.sumsOffset = reserve(&g.scratch, rows*g.sumsStride)
+}
 
-	t.spareOffset = reserve(&g.scratch, g.Lanes*transposedSteps)
-	if t.a.mode == stagePrivate {
-		pack(g.a, &t.a, &g.scratch, min(g.m, stripRows), t.sliceDepth)
-	}
-	switch t.b.mode {
-	case stagePrivate:
-		pack(g.b, &t.b, &g.scratch, t.blockColumns, t.sliceDepth)
+// place makes room for the packed form of x, of which a task stages some indices at a time.
+func (g *gemmBinder) place(x *stagedFactor, indices int) {
+	used, depth := &g.scratch, g.sliceDepth
+	switch x.mode {
+	case stageInPlace:
+		indices = x.panel // a last one that ends within a vector
 	case stageShared:
-		pack(g.b, &t.b, &g.workspace, g.n, g.k)
+		used, indices, depth = &g.workspace, g.call.Dims[x.dim], g.k
+		taskIndices, taskSteps := x.sharedPackSize()
+		x.packTasks = divUp(indices, taskIndices) * divUp(depth, taskSteps)
 	}
-	if t.splits > 1 {
-		t.sumsStride = roundUpTo(g.n, g.Lanes)
-		t.splitSize = oddLines(roundUpTo(g.m, g.tileRows) * t.sumsStride)
-		t.sumsOffset = reserve(&g.workspace, t.batches*t.splits*t.splitSize)
-	} else {
-		t.sumsStride = oddLines(t.blockColumns)
-		t.sumsOffset = reserve(&g.scratch, max(g.tileRows, t.keepsSums*t.maxMerged*t.taskRows)*t.sumsStride)
-	}
+	x.paddedDepth = oddLines(depth)
+	x.offset = reserve(used, roundUpTo(indices, x.panel)*x.paddedDepth)
 }
 
 func (g *gemmBinder) phases() []Phase {
-	const multiplyAddCost, moveCost = 0.3, 2.0 // nanoseconds for a vector
-	t, vectors := &g.tiling, divUp(g.n, g.Lanes)
-	share := func(tasks int, cost float64) Phase { return Phase{Tasks: tasks, Cost: cost / float64(tasks)} }
-	outputs := float64(t.batches * roundUpTo(g.m, g.tileRows) * vectors)
+	const multiplyAddCost, moveCost = 0.2, 2.0 // nanoseconds for a vector
+	share := func(tasks int, cost float64) Phase { return Phase{Tasks: tasks, Cost: cost / float64(max(tasks, 1))} }
+	outputs, packed := float64(g.outputs/g.m/g.n*roundUpTo(g.m, g.tileRows)*divUp(g.n, g.Lanes)), float64(g.workspace/g.Lanes)
 
 	phases := make([]Phase, gemmPhases)
-	phases[gemmMultiply] = share(t.splits*t.columnBlocks*t.batches*t.rowTasks, outputs*(float64(g.depth)*multiplyAddCost+moveCost))
-	if t.b.mode == stageShared {
-		columns, depth := g.sharedPackSize()
-		phases[gemmPackShared] = share(divUp(g.n, columns)*divUp(g.k, depth), float64(vectors*g.k)*moveCost)
-	}
-	if t.splits > 1 {
-		phases[gemmAddSplits] = share(t.batches*divUp(g.m, g.tileRows), outputs*float64(t.splits)*moveCost)
+	phases[gemmPackShared] = share(g.a.packTasks+g.b.packTasks, packed*moveCost)
+	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*multiplyAddCost+moveCost))
+	if g.splits > 1 {
+		phases[gemmAddSplits] = share(g.batches*divUp(g.m, g.tileRows), outputs*float64(g.splits)*moveCost)
 	}
 	return phases
 }
@@ -257,10 +291,3 @@ func evenPiece(total, limit, unit int) int {
 func oddLines(n int) int { return (divUp(n, lineOfF32) | 1) * lineOfF32 }
 
 func roundUpTo(n, unit int) int { return divUp(n, unit) * unit }
-
-func asWord(flag bool) int {
-	if flag {
-		return 1
-	}
-	return 0
-}

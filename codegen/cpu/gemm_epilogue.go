@@ -6,16 +6,16 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// finish applies the epilogue to complete sums, and performs the stores.
-func (f *gemmFrame) finish(batch value, rows, columns interval, sums gemmMatrix) {
-	args := []*value{&batch, &rows.begin, &rows.end, &columns.begin, &columns.end, &sums.start, &sums.stride}
-	f.helper("finish", args, func(f *gemmFrame) {
-		body := f.batchBody(batch).Move(f.a.dim, rows.begin).Move(f.b.dim, columns.begin)
-		f.Loop(f.Int(0), rows.size(), 1, func(i value) {
-			row := body.At(f.a.dim, i)
-			f.forSpans(f.b.dim, interval{f.Int(0), columns.size()}, func(j value, span codegen.Span) {
-				point := row.Across(j, span)
-				f.supplySum(point, sums.at(i, j).start.LoadVector(f.Lanes, value{}))
+// defineFinish returns the routine that applies the epilogue to a matrix of complete sums, and performs the stores.
+func (g *gemm) defineFinish(k *kernel.Kernel) Routine {
+	return g.definePart(k.Name(), g.epilogue.extract(k), func(f partFrame) {
+		f.corner.Hoist(codegen.Stored(f.k.Stores)...)
+		f.Loop(f.Int(0), f.rows, 1, func(i value) {
+			row, sums := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
+			row.Anchor()
+			f.forSpans(f.columns, func(j, mask value) {
+				point := row.Across(j, codegen.Span{Dim: partColumns, Lanes: f.Lanes, Mask: mask})
+				f.supplySum(point, sums.At(j).LoadVector(f.Lanes, value{}))
 				point.Store(f.k.Stores...)
 			})
 		})
@@ -23,13 +23,30 @@ func (f *gemmFrame) finish(batch value, rows, columns interval, sums gemmMatrix)
 }
 
 // supplySum gives point the product, and its casts to bf16 where one instruction makes those.
-func (f *gemmFrame) supplySum(point *codegen.Body, sum value) {
-	point.Supply(f.product, sum)
+func (f partFrame) supplySum(point *codegen.Body, sum value) {
+	product := productOf(f.k)
 	for v := range kernel.Value(len(f.k.Body)) {
-		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == f.product && f.paired() {
+		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == product && f.paired() {
 			point.Supply(v, roundSum(sum))
+		} else if v == product {
+			point.Supply(v, sum)
 		}
 	}
+}
+
+// defineAdd returns the routine that adds the sums of all splits of K, in order, to those of the first:
+//
+//	void add(float *sums, i64 count, i64 splits, i64 splitSize)
+func (g *gemm) defineAdd() Routine {
+	return Routine{"product_add", []codegen.Type{floatsType, wordType, wordType, wordType}, func(f *codegen.Func) {
+		sums, count, splits, splitSize := f.Params[0], f.Params[1], f.Params[2], f.Params[3]
+		f.Loop(f.Int(1), splits, 1, func(split value) {
+			terms := sums.At(split.Mul(splitSize))
+			f.Loop(f.Int(0), count, g.Lanes, func(i value) {
+				sums.At(i).Store(sums.At(i).LoadVector(g.Lanes, value{}).Add(terms.At(i).LoadVector(g.Lanes, value{})))
+			})
+		})
+	}}
 }
 
 // simpleEpilogue is one that the microkernel can perform on its registers. It stores the product,
@@ -63,34 +80,8 @@ func (g *gemm) findSimpleEpilogue(k *kernel.Kernel) *simpleEpilogue {
 			e.rounds, v = true, from
 		}
 	}
-	if v != g.product {
+	if v != productOf(k) {
 		return nil
 	}
 	return e
-}
-
-// storeDirectly has the microkernel perform the epilogue of the tile at here, if that is allowed and
-// the epilogue is simple. It returns whether it did.
-func (f *gemmFrame) storeDirectly(tile *gemmTile, here *codegen.Body, allowed value) value {
-	e := f.simple
-	if e == nil {
-		return allowed.Const(0)
-	}
-	matrix := func(operand int) gemmMatrix {
-		o := here.Operands[operand]
-		return gemmMatrix{o.Start.PointerTo(codegen.F32), o.Strides[f.a.dim]}
-	}
-	switch {
-	case e.addend == noAddend:
-	case e.rounds:
-		tile.lateAddend = matrix(e.addend)
-	default:
-		allowed = allowed.And(tile.adds.Not()) // the load takes the place of earlier sums
-		tile.addend, tile.adds = chooseMatrix(allowed, matrix(e.addend), tile.addend), tile.adds.Or(allowed)
-	}
-	if e.rounds {
-		tile.rounds = allowed
-	}
-	tile.out = chooseMatrix(allowed, matrix(e.out), tile.out)
-	return allowed
 }

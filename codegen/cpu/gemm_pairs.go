@@ -25,9 +25,12 @@ func (g *gemm) stepsIn(depth value) value {
 	return depth
 }
 
-// isWholeWords reports whether n elements of a plain factor are a whole number of words.
-func (g *gemm) isWholeWords(n value) value {
-	return n.And(n.Const(float64(g.stepDepth - 1))).Eq(n.Const(0))
+// symbol names a routine that deals in words.
+func (g *gemm) symbol(name string) string {
+	if g.paired() {
+		return name + "_of_pairs"
+	}
+	return name
 }
 
 // multiplyAdd returns sum plus the product of two vectors of words.
@@ -38,24 +41,24 @@ func (g *gemm) multiplyAdd(a, b, sum value) value {
 	return a.MulAdd(b, sum)
 }
 
-// wordsAcross returns x's words for a span of its indices, at the step that begins at k. K ends at end.
-func (f *gemmFrame) wordsAcross(x gemmFactor, body *codegen.Body, k, end, first value, span codegen.Span) value {
-	at := func(k value) *codegen.Body { return body.At(f.depthDim, k).Across(first, span) }
+// wordsAcross returns the factor's words for a span of its indices, at the step that begins at k.
+func (f partFrame) wordsAcross(k, first value, span codegen.Span) value {
+	at := func(k value) *codegen.Body { return f.corner.At(partColumns, k).Across(first, span) }
 	if !f.paired() {
-		return at(k).Vector(x.value).Convert(codegen.F32)
+		return at(k).Vector(f.factor()).Convert(codegen.F32)
 	}
-	exists := k.Plus(1).Lt(end)
-	even, odd := f.unrounded(x, at(k)), f.unrounded(x, at(exists.Select(k.Plus(1), k)))
+	exists := k.Plus(1).Lt(f.columns)
+	even, odd := f.unrounded(at(k)), f.unrounded(at(exists.Select(k.Plus(1), k)))
 	both := joinAsBF16(even, odd)
 	words := both.Shuffle(both, both.Lanes, func(i int) int { return i/2 + i%2*f.Lanes }).Bitcast(codegen.I32)
 	return words.And(exists.Select(f.Int(-1), f.Int(0xffff)).Convert(codegen.I32)).Bitcast(codegen.F32)
 }
 
-// wordsAlong returns the vector of x's words that begins at k, in the row of one index. exists has
-// a lane for each index of K.
-func (f *gemmFrame) wordsAlong(x gemmFactor, row *codegen.Body, k, exists value) value {
+// wordsAlong returns the vector of the factor's words that begins at k, in the row of one index. exists
+// has a lane for each index of K.
+func (f partFrame) wordsAlong(row *codegen.Body, k, exists value) value {
 	along := func(first, lanes int) *codegen.Body {
-		span := codegen.Span{Dim: f.depthDim, Lanes: lanes, Mask: exists}
+		span := codegen.Span{Dim: partColumns, Lanes: lanes, Mask: exists}
 		if exists.Valid() && lanes < exists.Lanes {
 			span.Mask = exists.Slice(first, lanes)
 		}
@@ -63,23 +66,22 @@ func (f *gemmFrame) wordsAlong(x gemmFactor, row *codegen.Body, k, exists value)
 	}
 	switch {
 	case !f.paired():
-		return along(0, f.Lanes).Vector(x.value).Convert(codegen.F32)
-	case x.plain:
-		return along(0, 2*f.Lanes).Vector(x.value).Bitcast(codegen.F32)
+		return along(0, f.Lanes).Vector(f.factor()).Convert(codegen.F32)
+	case f.k.Body[f.factor()].Op == graph.Input && f.k.Operands[0].Steps[partColumns] == kernel.Unit:
+		return along(0, 2*f.Lanes).Vector(f.factor()).Bitcast(codegen.F32)
 	}
-	both := joinAsBF16(f.unrounded(x, along(0, f.Lanes)), f.unrounded(x, along(f.Lanes, f.Lanes)))
+	both := joinAsBF16(f.unrounded(along(0, f.Lanes)), f.unrounded(along(f.Lanes, f.Lanes)))
 	return exists.Select(both, both.Const(0)).Bitcast(codegen.F32) // a prologue may make anything of absent lanes
 }
 
-// unrounded returns the bf16 factor x at point, or the f32 that it is a cast of.
-func (f *gemmFrame) unrounded(x gemmFactor, point *codegen.Body) value {
-	if from, ok := castFrom(f.k, x.value, graph.BF16); ok {
-		return point.Vector(from)
-	}
-	return point.Vector(x.value)
+// unrounded returns the bf16 factor at point, or the f32 that it is a cast of.
+func (f partFrame) unrounded(point *codegen.Body) value {
+	from, _ := castFrom(f.k, f.factor(), graph.BF16)
+	return point.Vector(from)
 }
 
-// castFrom returns the argument of v, if v is a cast between f32 and bf16 whose result has type to.
+// castFrom returns the argument of v if v is a cast between f32 and bf16 whose result has type to, and
+// otherwise v.
 func castFrom(k *kernel.Kernel, v kernel.Value, to graph.DType) (from kernel.Value, ok bool) {
 	in := k.Body[v]
 	if in.Op != graph.Cast || in.DType != to {

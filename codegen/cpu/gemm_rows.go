@@ -4,35 +4,34 @@ import "github.com/gocompile/gocompile/codegen"
 
 // The methods of multiplying a block. With few rows and both factors contiguous along K, as in
 // y = x·Wᵀ for a few tokens, transposing B would take about as long as multiplying by it. So the last
-// two read B by rows, a vector's worth of its indices at a time.
+// two read B by rows.
 const (
 	byTiles      = iota // see multiply
 	byDots              // each element of the product has a vector of sums, which is folded at the end
 	byTransposes        // Cᵀ = Bᵀ·Aᵀ, where all the rows of A fit one narrow tile
 )
 
-// mayUseDots and mayUseTransposes report whether the kernel has code for those methods.
+// mayUseDots reports whether the kernel has code for those two.
 func (g *gemm) mayUseDots() bool { return g.a.alongDepth && g.b.alongDepth && g.ragged == notRagged }
 
-func (g *gemm) mayUseTransposes() bool { return g.mayUseDots() && g.Lanes > g.tileRows }
+// fewRowsWidth returns the most rows that a product by transposes can have: those of the narrowest
+// microkernel that keeps the multipliers busy.
+func (g *gemm) fewRowsWidth() int { return divUp(sumsInFlight, g.tileRows) * g.Lanes }
 
-// narrowTile returns the narrowest microkernel that keeps the multipliers busy.
-func (g *gemm) narrowTile() tileShape { return tileShape{g.tileRows, divUp(sumsInFlight, g.tileRows)} }
-
-// fewRowsWidth returns the most rows that a product by transposes can have.
-func (g *gemm) fewRowsWidth() int { return g.narrowTile().vectors * g.Lanes }
+// fewRowsPiece is how many of B's indices are taken at a time: whole vectors and tiles on every target.
+const fewRowsPiece = 48
 
 // chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
 // the sums, yet short enough to stay in cache whole.
 func (g *gemmBinder) chooseMethod() int {
 	switch {
-	case g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
+	case !g.mayUseDots() || g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
 		return byTiles
-	case g.mayUseDots() && g.m <= min(g.tileRows*3/4, g.Lanes):
+	case g.m <= g.Lanes*3/8:
 		return byDots
 	case g.paired() && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
 		return byTiles
-	case g.mayUseTransposes() && g.m > g.fewRowsWidth()/2 && g.m <= g.fewRowsWidth() && g.n > g.Lanes:
+	case g.m > g.fewRowsWidth()/2 && g.m <= g.fewRowsWidth() && g.n > g.Lanes:
 		return byTransposes
 	}
 	return byTiles
@@ -40,84 +39,84 @@ func (g *gemmBinder) chooseMethod() int {
 
 // planFewRows makes a task of each block of columns, and lays out the scratch for multiplyFewRows.
 func (g *gemmBinder) planFewRows() {
-	t := &g.tiling
-	t.splits, t.splitDepth, t.rowTasks, t.taskRows, t.maxMerged = 1, g.k, 1, g.m, 1
+	g.splits, g.splitDepth, g.rowTasks = 1, g.k, 1
 
 	// Each task stages all of A, which costs as much as a vector of columns.
-	const fewestVectors = 16
-	t.blockColumns = evenPiece(g.n, max(fewestVectors*g.Lanes, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), g.Lanes)
-	t.columnBlocks = divUp(g.n, t.blockColumns)
+	g.blockColumns = evenPiece(g.n, max(2*fewRowsPiece, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), fewRowsPiece)
+	g.columnBlocks = divUp(g.n, g.blockColumns)
 
-	for _, s := range []*gemmStaging[int]{&t.a, &t.b} {
-		s.paddedDepth = oddLines(g.k)
-		s.offset = reserve(&g.scratch, g.fewRowsWidth()*s.paddedDepth)
+	for _, x := range []*stagedFactor{&g.a, &g.b} {
+		if x.paddedDepth = oddLines(g.k); !x.hasRows {
+			x.offset = reserve(&g.scratch, fewRowsPiece*x.paddedDepth)
+		}
 	}
-	t.spareOffset = reserve(&g.scratch, g.fewRowsWidth()*roundUpTo(g.k, g.Lanes))
-	t.sumsStride = oddLines(t.blockColumns)
-	t.sumsOffset = reserve(&g.scratch, g.fewRowsWidth()*t.sumsStride)
+	g.spareOffset = reserve(&g.scratch, g.fewRowsWidth()*(fewRowsPiece+roundUpTo(g.k, g.Lanes)))
+	g.sumsStride = oddLines(g.blockColumns)
+	g.sumsOffset = reserve(&g.scratch, g.fewRowsWidth()*g.sumsStride)
 }
 
 // multiplyFewRows computes a block that has few rows, over the whole of K.
-func (f *gemmFrame) multiplyFewRows(batch value, columns interval) {
-	f.helper("few_rows", []*value{&batch, &columns.begin, &columns.end}, func(f *gemmFrame) {
-		t, zero, scratch := f.tiling, f.Int(0), f.scratch.PointerTo(codegen.F32)
-		block := gemmBlock{batch: batch, rows: f.whole(f.a.dim), columns: columns, depth: f.whole(f.depthDim)}
-		rows, steps := block.rows.size(), f.stepsIn(block.depth.size())
-		sums, transposedA := gemmMatrix{scratch.At(t.sumsOffset), t.sumsStride}, gemmMatrix{scratch.At(t.spareOffset), f.Int(f.fewRowsWidth())}
-		transposes := f.Const(codegen.Bool.Scalar(), 0)
-		if f.mayUseTransposes() {
-			transposes = t.method.Eq(f.Int(byTransposes))
+func (r *gemmRun) multiplyFewRows(task int) {
+	block := gemmBlock{batch: task % r.batches, rows: r.whole(r.a.dim), depth: r.whole(r.depthDim)}
+	columns, width := r.whole(r.b.dim).piece(task/r.batches, r.blockColumns), r.fewRowsWidth()
+	a, sums := r.asRows(&r.a, block.ofA()), rowMajor(r.scratch, r.sumsOffset, r.sumsStride)
+	transposedSums := rowMajor(r.scratch, r.spareOffset, width)
+	transposedA := packed(transposedSums.start, fewRowsPiece*width, 0, width)
+	if r.method == byTransposes {
+		r.transposeTo(transposedA, a, r.m, r.k)
+	}
+	for block.columns = range columns.pieces(fewRowsPiece) {
+		b, count := r.asRows(&r.b, block.ofB()), block.columns.size()
+		out := sums.at(0, block.columns.begin-columns.begin)
+		if r.method == byDots {
+			r.invoke(dotsRoutine, addressOf(r.newTiles(a, b, out, r.m, count, r.k)), count)
+			continue
 		}
-
-		a := f.asRows(f.a, block.ofA(), gemmMatrix{scratch.At(t.a.offset), t.a.paddedDepth})
-		f.If(transposes, func() {
-			f.streams().stop()
-			f.forPieces(block.rows, f.Int(f.Lanes), func(piece interval) {
-				f.transpose(a.at(piece.begin, zero), piece.size(), steps, transposedA.at(zero, piece.begin))
-			})
-		})
-		f.forPieces(columns, f.Int(f.Lanes), func(piece interval) {
-			work, next := block, block
-			work.columns, next.columns = piece, f.whole(f.b.dim).from(piece.end, f.Int(f.Lanes))
-			b := f.asRows(f.b, work.ofB(), gemmMatrix{scratch.At(t.b.offset), t.b.paddedDepth})
-			out := sums.at(zero, piece.begin.Sub(columns.begin))
-			f.IfElse(transposes, func() {
-				f.prefetchDuring(work, f.b, t.b, next.ofB())
-				f.multiplyTransposed(transposedA, b, piece.size(), steps, out)
-			}, func() {
-				f.Loop(zero, rows, 1, func(i value) {
-					out.at(i, zero).start.Store(f.dots(a.at(i, zero).start, b, piece.size(), steps))
-				})
-			})
-		})
-		f.finish(batch, block.rows, columns, sums)
-	})
+		if r.b.prefetches {
+			r.wantPart(&r.b.gemmPart, block.batch, r.whole(r.b.dim).from(block.columns.end, fewRowsPiece), block.depth)
+		}
+		r.prefetchDuring(count, width, r.k)
+		r.invoke(tilesRoutine, addressOf(r.newTiles(b, transposedA, transposedSums, count, width, r.k)))
+		r.transposeTo(gemmView{start: out.start, stride: 1, step: out.stride}, transposedSums, count, width)
+	}
+	r.evaluate(finishRoutine, &r.epilogue, block.batch, block.rows, columns, sums)
 }
 
-// multiplyTransposed stores a vector's worth of the product's columns to out. The microkernel broadcasts
-// from the count rows of b, and so makes their transpose.
-func (f *gemmFrame) multiplyTransposed(transposedA, b gemmMatrix, count, steps value, out gemmMatrix) {
-	zero, width, never := f.Int(0), f.fewRowsWidth(), f.Const(codegen.Bool.Scalar(), 0)
-	columns := gemmMatrix{f.Stack(codegen.F32, f.Lanes*width), f.Int(width)}
-	f.Loop(zero, count, f.tileRows, func(i value) {
-		tile := f.newTile(columns.at(i, zero), never)
-		tile.a = gemmView{start: b.at(i, zero).start, lane: b.stride, step: f.Int(1)}
-		tile.b = gemmView{start: transposedA.start, step: transposedA.stride}
-		tile.rows, tile.steps = count.Sub(i), steps
-		f.callMicrokernel(f.narrowTile(), tile)
-	})
-	f.Loop(zero, f.Int(width), f.Lanes, func(row value) {
-		f.transpose(columns.at(zero, row), count, f.Int(f.Lanes), out.at(row, zero))
-	})
+// asRows returns a region of x with a row of words for each index: where it lies, or else in the scratch.
+func (r *gemmRun) asRows(x *stagedFactor, g gemmRegion) gemmView {
+	if x.hasRows {
+		return r.inPlace(x, g)
+	}
+	rows := rowMajor(r.scratch, x.offset, x.paddedDepth)
+	r.evaluate(x.routine, &x.gemmPart, g.batch, g.indices, g.depth, rows)
+	return rows
 }
 
-// dots returns the products of the row a with each of the count rows of b.
-func (f *gemmFrame) dots(a value, b gemmMatrix, count, steps value) value {
-	sums := f.Vars(f.Lanes, f.Const(codegen.F32.Vector(f.Lanes), 0))
-	f.forSpans(f.depthDim, interval{f.Int(0), steps}, func(k value, span codegen.Span) {
-		words := a.At(k).LoadVector(f.Lanes, span.Mask)
-		for j, row := range b.at(f.Int(0), k).loadRows(count, span) {
-			sums[j].Set(f.multiplyAdd(words, row, sums[j].Get()))
+// defineDots returns the routine that stores the products of each row of a job's A with each row of its B:
+//
+//	void dots(i64 *job, i64 rowsOfB)
+func (g *gemm) defineDots() Routine {
+	return Routine{g.symbol("product_dots"), []codegen.Type{wordsType, wordType}, func(f *codegen.Func) {
+		var job tilesJob[value]
+		loadJob(f.Params[0], job.words())
+		matrix := func(start, stride value) gemmMatrix { return gemmMatrix{start.PointerTo(codegen.F32), stride} }
+		a, b, out, count := matrix(job.a, job.aStride), matrix(job.b, job.bStride), matrix(job.out, job.outStride), f.Params[1]
+		f.Loop(f.Int(0), count, g.Lanes, func(column value) {
+			rows := b.rowsFrom(column, g.Lanes, count)
+			f.Loop(f.Int(0), job.rows, 1, func(i value) { out.row(i).At(column).Store(g.dots(a.row(i), rows, job.steps)) })
+		})
+	}}
+}
+
+// dots returns the products of the row a with each of a vector's worth of rows.
+func (g *gemm) dots(a value, rows []value, steps value) value {
+	f := a.Func()
+	sums := f.Vars(g.Lanes, f.Const(codegen.F32.Vector(g.Lanes), 0))
+	g.forSpans(steps, func(k, mask value) {
+		k = k.Opaque()
+		words := a.At(k).LoadVector(g.Lanes, mask)
+		for j, row := range rows {
+			sums[j].Set(g.multiplyAdd(words, row.At(k).LoadVector(g.Lanes, mask), sums[j].Get()))
 		}
 	})
 
@@ -129,7 +128,7 @@ func (f *gemmFrame) dots(a value, b gemmMatrix, count, steps value) value {
 	for len(vectors) > 1 {
 		for j := range len(vectors) / 2 {
 			x, y := vectors[2*j], vectors[2*j+1]
-			even, odd := x.Shuffle(y, f.Lanes, func(i int) int { return 2 * i }), x.Shuffle(y, f.Lanes, func(i int) int { return 2*i + 1 })
+			even, odd := x.Shuffle(y, g.Lanes, func(i int) int { return 2 * i }), x.Shuffle(y, g.Lanes, func(i int) int { return 2*i + 1 })
 			vectors[j] = even.Add(odd)
 		}
 		vectors = vectors[:len(vectors)/2]

@@ -14,7 +14,7 @@ func TestGEMMWithFewRows(t *testing.T) {
 		"rounded": func(s *gemmSketch) *gemmSketch { return s.mixed("BMK", "NK", "BMN") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEachTarget(t, func(t *testing.T, target Target) {
+			onEachGEMMTarget(t, func(t *testing.T, target Target) {
 				target = withTinyCaches(target)
 				for m := 1; m <= target.Lanes+1; m++ {
 					for _, size := range [][2]int{{1, 64}, {17, 65}, {64, 96}, {71, 127}, {300, 66}} {

@@ -27,7 +27,7 @@ func gemmShapes(target Target, random int) [][3]int {
 	rng := seeded()
 	around := func(edges ...int) int { return edges[rng.IntN(len(edges))] + rng.IntN(3) - 1 }
 	for range random {
-		rows, lanes := target.Registers/4, target.Lanes
+		rows, lanes := target.largestTile().rows, target.Lanes
 		shapes = append(shapes, [3]int{around(2, rows, 2*rows, 64, 128), around(2, lanes, 2*lanes, 3*lanes, 4*lanes, 96), around(2, lanes, 32, 64)})
 	}
 	return shapes
@@ -35,7 +35,7 @@ func gemmShapes(target Target, random int) [][3]int {
 
 // onGEMMShapes verifies the exact kernel that build makes, at many shapes and with both sizes of cache.
 func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *gemmSketch) {
-	onEachTarget(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for i, shape := range gemmShapes(target, random) {
 			build(t, shape[0], shape[1], shape[2]).verify(withTinyCaches(target), 0)
 			if i%2 == 1 {
@@ -107,7 +107,7 @@ func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 }
 
 func TestGEMMRoundsWithinTolerance(t *testing.T) {
-	onEachTarget(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, shape := range [][3]int{{70, 500, 600}, {20, 30, 5000}} {
 			s := newGEMMSketch(t, shape[:]...)
 			s.store(s.multiply(s.swiGLU("mk"), s.load(graph.F32, s.strides("nk"))), s.strides("mn"))
@@ -123,6 +123,20 @@ func TestGEMMKeepsInfinitiesInPlace(t *testing.T) {
 		a, b := s.input(s.a).floats(), s.input(s.b).floats()
 		a[len(a)-1], b[0] = float32(math.Inf(1)), float32(math.NaN())
 		return s
+	})
+}
+
+// A large output of whole lines bypasses the caches, and one whose rows begin within a line cannot.
+func TestGEMMStreamsALargeOutput(t *testing.T) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
+		target = withTinyCaches(target)
+		for columns, streams := range map[int]bool{256: target.canStream(), 264: false} {
+			s := newGEMMSketch(t, 260, columns, 9).plain("mk", "kn", "mn")
+			if got := target.Bind(s.call()).Driver.mayStream; got != streams {
+				t.Errorf("with %d columns, streaming is %t", columns, got)
+			}
+			s.verify(target, 0)
+		}
 	})
 }
 
@@ -146,7 +160,7 @@ func TestGroupedGEMM(t *testing.T) {
 	} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onEachTarget(t, func(t *testing.T, target Target) {
+			onEachGEMMTarget(t, func(t *testing.T, target Target) {
 				rng := seeded()
 				for i, shape := range gemmShapes(target, 16) {
 					all := groupings(rng, shape[ragged-1])
@@ -160,7 +174,7 @@ func TestGroupedGEMM(t *testing.T) {
 
 // An empty sum is still followed by the epilogue, and left-over rows see the last group's operands.
 func TestGroupedGEMMWithPrologueAndEpilogue(t *testing.T) {
-	onEachTarget(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		const size, n = 150, 110
 		for _, counts := range groupings(seeded(), size) {
 			for _, target := range []Target{target, withTinyCaches(target)} {

@@ -5,142 +5,222 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
-	"github.com/gocompile/gocompile/graph"
 )
 
-// gemmTile is the work of one call of the microkernel: out = a·b, plus addend if adds holds. out and
-// addend have room for all the rows of a register tile, whatever rows says.
-type gemmTile struct {
-	a, b        gemmView
-	rows, steps value
-	out, addend gemmMatrix
-	adds        value
+// tilesJob asks for a rectangle of register tiles: out = a·b + earlier + addend. Strides count elements.
+type tilesJob[T int | value] struct {
+	a, aStride        T // see gemmView
+	b, bStride, bStep T
+	rows, vectors     T
+	steps             T
 
-	// These exist only if a simple epilogue needs them. If rounds holds, the sums are rounded to bf16
-	// and added to lateAddend, and out has the type of the kernel's output.
-	rounds     value
-	lateAddend gemmMatrix
+	out, outStride         T
+	earlier, earlierStride T // sums over earlier slices of K, or 0
+	addend, addendStride   T // or 0
+	rounding               T // of the sums of pairs, before the addend
+	streams                T // 1 if out is whole cache lines, to be stored past the caches
+
+	// The list of addresses that are still to be prefetched, and how many bytes of it to take at a time.
+	ahead, aheadEnd, burst T
 }
 
-// newTile returns a tile, as yet without factors, that stores its sums or adds to those that are there.
-func (f *gemmFrame) newTile(sums gemmMatrix, adds value) gemmTile {
-	tile := gemmTile{out: sums, addend: sums, adds: adds}
-	if e := f.simple; e != nil && e.rounds {
-		tile.rounds = adds.Const(0)
-		if e.addend != noAddend {
-			tile.lateAddend = sums
-		}
+func (j *tilesJob[T]) words() []*T {
+	return []*T{
+		&j.a, &j.aStride, &j.b, &j.bStride, &j.bStep, &j.rows, &j.vectors, &j.steps,
+		&j.out, &j.outStride, &j.earlier, &j.earlierStride, &j.addend, &j.addendStride, &j.rounding, &j.streams,
+		&j.ahead, &j.aheadEnd, &j.burst,
 	}
-	return tile
 }
 
-// multiplyTile calls the smallest microkernel that covers the tile.
-func (f *gemmFrame) multiplyTile(tile gemmTile, columns value) {
-	var choose func(shapes []tileShape)
-	choose = func(shapes []tileShape) {
-		shape := shapes[0]
-		if len(shapes) == 1 {
-			f.callMicrokernel(shape, tile)
-			return
-		}
-		covers := tile.rows.Le(f.Int(shape.rows)).And(columns.CeilDiv(f.Lanes).Eq(f.Int(shape.vectors)))
-		f.IfElse(covers, func() { f.callMicrokernel(shape, tile) }, func() { choose(shapes[1:]) })
-	}
-	choose(f.tileShapes())
-}
-
-func (f *gemmFrame) callMicrokernel(shape tileShape, tile gemmTile) {
-	streams := f.streams()
-	args := slices.DeleteFunc([]*value{
-		&tile.a.start, &tile.a.lane, &tile.a.step, &tile.b.start, &tile.b.step, &tile.rows, &tile.steps,
-		&tile.out.start, &tile.out.stride, &tile.addend.start, &tile.addend.stride, &tile.adds, &streams.state,
-		&tile.rounds, &tile.lateAddend.start, &tile.lateAddend.stride,
-	}, func(arg *value) bool { return !arg.Valid() })
-	outlineOver(f.Func, fmt.Sprintf("tile_%dx%d", shape.rows, shape.vectors*f.Lanes), args, func(fn *codegen.Func) {
-		f.microkernel(fn, shape, tile, streams)
-	})
-}
-
-// sumsInFlight is the fewest independent sums that keep the multipliers busy.
-const sumsInFlight = 8
+// The values of a tilesJob's rounding.
+const (
+	notRounded   = iota
+	roundedInF32 // to bf16, and widened again
+	storedAsBF16
+)
 
 // tileShape is the size of a microkernel.
 type tileShape struct{ rows, vectors int }
 
-// tileShapes returns the microkernels, smallest first. Each costs compile time, so there is one for
-// a short last row of tiles only where every group has such a row.
-func (g *gemm) tileShapes() []tileShape {
-	var shapes []tileShape
-	for vectors := 1; vectors < tileVectors; vectors++ {
-		shapes = append(shapes, tileShape{g.tileRows, vectors})
+// largestTile gives the sums three quarters of the registers, which leaves room for a row of B and an
+// element of A.
+func (t Target) largestTile() tileShape {
+	if t.Registers < 32 {
+		return tileShape{6, 2}
 	}
-	if half := g.tileRows / 2; g.raggedRows() && half*tileVectors >= sumsInFlight {
-		shapes = append(shapes, tileShape{half, tileVectors})
-	}
-	return append(shapes, tileShape{g.tileRows, tileVectors})
+	return tileShape{8, 3}
 }
 
-// microkernel keeps a tile's sums in registers, and at each step adds the outer product of a
-// column of A and a row of B. Rows that do not exist repeat the last that does.
-func (g *gemm) microkernel(f *codegen.Func, shape tileShape, tile gemmTile, streams gemmStreams) {
-	aRows, sums := make([]value, shape.rows), make([][]*codegen.Var, shape.rows)
-	for i := range aRows {
-		aRows[i] = tile.a.start.At(f.Int(i).Min(tile.rows.Plus(-1)).Mul(tile.a.lane))
-		sums[i] = f.Vars(shape.vectors, f.Const(codegen.F32.Vector(g.Lanes), 0))
-	}
-	aOffset, b := f.Var(f.Int(0)), f.Var(tile.b.start)
-	f.For(f.Int(0), tile.steps, g.stepsPerBurst(), func(done value) {
-		streams.advance()
-		f.Loop(f.Int(0), tile.steps.Sub(done).Min(f.Int(g.stepsPerBurst())), 1, func(value) {
-			bRow := make([]value, shape.vectors)
-			for j := range bRow {
-				bRow[j] = b.Get().Skip(j*g.Lanes).LoadVector(g.Lanes, value{})
+const (
+	// sumsInFlight is the fewest independent sums that keep the multipliers busy.
+	sumsInFlight = 8
+
+	// unrolledTerms is the multiply-adds between the branches of the largest microkernel. Counting takes
+	// a tenth of its instructions otherwise, and of its speed where two threads share a core.
+	unrolledTerms = 48
+)
+
+// shortTileRows is the height of the microkernel for a last row of tiles.
+const shortTileRows = 4
+
+// defineTiles returns the routine that performs a tilesJob. It depends only on how A is staged.
+func (g *gemm) defineTiles() Routine {
+	symbol := g.symbol(fmt.Sprint("product_tiles_", g.a.panel))
+	return Routine{symbol, []codegen.Type{wordsType}, func(f *codegen.Func) {
+		var job tilesJob[value]
+		loadJob(f.Params[0], job.words())
+		largest := g.largestTile()
+		wide, rest := job.vectors.DivMod(f.Int(largest.vectors))
+		wideEnd := wide.Times(g.tileColumns)
+		f.Loop(f.Int(0), job.rows, g.tileRows, func(row value) {
+			tiles := func(shape tileShape, begin, end value) {
+				name := fmt.Sprintf("tiles_%dx%d", shape.rows, shape.vectors*g.Lanes)
+				f.Outline(name, []value{f.Params[0], row, begin, end}, func(f *codegen.Func) {
+					g.rowOfTiles(shape, f.Params[0], f.Params[1], f.Params[2], f.Params[3])
+				})
 			}
-			for i, row := range sums {
-				a := aRows[i].At(aOffset.Get()).Load().Splat(g.Lanes)
-				for j, sum := range row {
-					sum.Set(g.multiplyAdd(a, bRow[j], sum.Get()))
-				}
+			f.If(wide.Gt(f.Int(0)), func() {
+				f.IfElse(job.rows.Sub(row).Le(f.Int(shortTileRows)),
+					func() { tiles(tileShape{shortTileRows, largest.vectors}, f.Int(0), wideEnd) },
+					func() { tiles(largest, f.Int(0), wideEnd) })
+			})
+			for vectors := 1; vectors < largest.vectors; vectors++ {
+				f.If(rest.Eq(f.Int(vectors)), func() { tiles(tileShape{g.tileRows, vectors}, wideEnd, wideEnd.Plus(1)) })
 			}
-			aOffset.Set(aOffset.Get().Add(tile.a.step))
-			b.Set(b.Get().At(tile.b.step))
 		})
-	})
-
-	g.storeTile(f, tile, sums)
+		f.If(g.streams(job), func() { awaitStreams(f) })
+	}}
 }
 
-// storeTile ends the microkernel.
-func (g *gemm) storeTile(f *codegen.Func, tile gemmTile, sums [][]*codegen.Var) {
-	forSums := func(m gemmMatrix, visit func(sum *codegen.Var, address value)) {
-		for _, row := range sums {
-			for j, sum := range row {
-				visit(sum, m.start.Skip(j*g.Lanes))
-			}
-			m.start = m.start.At(m.stride)
+// streams returns whether a job's stores bypass the caches.
+func (g *gemm) streams(job tilesJob[value]) value {
+	if !g.canStream() {
+		return job.streams.Func().Const(codegen.Bool.Scalar(), 0)
+	}
+	return job.streams.Ne(job.streams.Const(0))
+}
+
+// microkernel is one tile of a job, whose sums stay in registers.
+type microkernel struct {
+	*codegen.Func
+	*gemm
+	address     value // of the job
+	row, column value
+	sums        [][]*codegen.Var
+}
+
+// job loads the job's words anew, which keeps them out of the registers until they are needed.
+func (m microkernel) job() (job tilesJob[value]) {
+	loadJob(m.address.Opaque(), job.words())
+	return job
+}
+
+// rowOfTiles emits the tiles that begin at a row, and at columns in [begin, end).
+func (g *gemm) rowOfTiles(shape tileShape, address, row, begin, end value) {
+	m := microkernel{Func: address.Func(), gemm: g, address: address, row: row}
+	job := m.job()
+	a := gemmMatrix{job.a.PointerTo(codegen.F32), job.aStride}
+	aRows := a.rowsFrom(row, shape.rows, job.rows)
+	if g.a.panel > 1 {
+		_, within := row.DivMod(m.Int(g.a.panel))
+		first := a.row(row.Sub(within)).At(within)
+		for i := range aRows {
+			aRows[i] = first.Skip(i)
 		}
 	}
-	add := func(sum *codegen.Var, address value) { sum.Set(sum.Get().Add(address.LoadVector(g.Lanes, value{}))) }
-	store := func() { forSums(tile.out, func(sum *codegen.Var, address value) { address.Store(sum.Get()) }) }
+	m.Loop(begin, end, g.tileColumns, func(column value) {
+		m.column, m.sums = column, make([][]*codegen.Var, shape.rows)
+		for i := range m.sums {
+			m.sums[i] = m.Vars(shape.vectors, m.Const(codegen.F32.Vector(g.Lanes), 0))
+		}
+		m.multiply(shape, aRows)
+		m.store()
+	})
+}
 
-	f.If(tile.adds, func() { forSums(tile.addend, add) })
-	switch {
-	case !tile.rounds.Valid():
-		store()
-	case g.simple.outType == graph.BF16:
-		f.IfElse(tile.rounds, func() {
-			out := gemmMatrix{tile.out.start.PointerTo(codegen.BF16), tile.out.stride}
-			forSums(out, func(sum *codegen.Var, address value) { address.Store(roundSum(sum.Get())) })
-		}, store)
-	default:
-		f.If(tile.rounds, func() {
-			for _, sum := range slices.Concat(sums...) {
+// multiply adds, at each step, the outer product of a column of A and a row of B.
+func (m microkernel) multiply(shape tileShape, aRows []value) {
+	job := m.job()
+	unrolled := 1
+	if shape == m.largestTile() {
+		unrolled = unrolledTerms / (shape.rows * shape.vectors)
+	}
+	// With these in registers, B's pointer moves once for all the unrolled steps.
+	distances := []value{m.Int(0)}
+	for step := range unrolled {
+		distances = append(distances, job.bStep.Times((step+1)*f32Size).Opaque())
+	}
+	b := m.Var(job.b.Add(m.column.Mul(job.bStride).Times(f32Size)).PointerTo(codegen.I8))
+	steps := func(first value, count int) {
+		for step := range count {
+			start, bRow := b.Get().At(distances[step]).PointerTo(codegen.F32), make([]value, shape.vectors)
+			for j := range bRow {
+				bRow[j] = start.Skip(j*m.Lanes).LoadVector(m.Lanes, value{})
+			}
+			for i, row := range m.sums {
+				a := aRows[i].At(first.Times(m.a.panel)).Skip(step * m.a.panel).Load().Splat(m.Lanes)
+				for j, sum := range row {
+					sum.Set(m.multiplyAdd(a, bRow[j], sum.Get()))
+				}
+			}
+		}
+		b.Set(b.Get().At(distances[count]).Opaque())
+	}
+	whole := job.steps.And(m.Int(-unrolled))
+	m.For(m.Int(0), whole, m.stepsPerBurst(), func(done value) {
+		m.prefetchBurst()
+		m.Loop(done.Opaque(), done.Plus(m.stepsPerBurst()).Min(whole).Opaque(), unrolled, func(k value) { steps(k, unrolled) })
+	})
+	if unrolled > 1 {
+		m.For(whole, job.steps, 1, func(k value) { steps(k, 1) })
+	}
+}
+
+// store ends the microkernel.
+func (m microkernel) store() {
+	job := m.job()
+	exist := job.rows.Sub(m.row)
+	forSums := func(start, stride value, elem codegen.Elem, visit func(sum *codegen.Var, address value)) {
+		var from func(i int, row value)
+		from = func(i int, row value) {
+			for j, sum := range m.sums[i] {
+				visit(sum, row.Skip(j*m.Lanes))
+			}
+			if i+1 < len(m.sums) {
+				m.If(exist.Gt(m.Int(i+1)), func() { from(i+1, row.At(stride)) })
+			}
+		}
+		from(0, start.PointerTo(elem).At(m.row.Mul(stride).Add(m.column)))
+	}
+	add := func(start, stride value) {
+		m.If(start.Ne(m.Int(0)), func() {
+			forSums(start, stride, codegen.F32, func(sum *codegen.Var, address value) {
+				sum.Set(sum.Get().Add(address.LoadVector(m.Lanes, value{})))
+			})
+		})
+	}
+	storeF32 := func() {
+		add(job.addend, job.addendStride)
+		m.IfElse(m.streams(job), func() {
+			forSums(job.out, job.outStride, codegen.F32, func(sum *codegen.Var, address value) { address.Stream(sum.Get()) })
+		}, func() {
+			forSums(job.out, job.outStride, codegen.F32, func(sum *codegen.Var, address value) { address.Store(sum.Get()) })
+		})
+	}
+
+	add(job.earlier, job.earlierStride)
+	if !m.paired() {
+		storeF32()
+		return
+	}
+	m.IfElse(job.rounding.Eq(m.Int(storedAsBF16)), func() {
+		forSums(job.out, job.outStride, codegen.BF16, func(sum *codegen.Var, address value) { address.Store(roundSum(sum.Get())) })
+	}, func() {
+		m.If(job.rounding.Eq(m.Int(roundedInF32)), func() {
+			for _, sum := range slices.Concat(m.sums...) {
 				sum.Set(roundSum(sum.Get()).Convert(codegen.F32))
 			}
-			if tile.lateAddend.start.Valid() {
-				forSums(tile.lateAddend, add)
-			}
 		})
-		store()
-	}
+		storeF32()
+	})
 }

@@ -1,54 +1,57 @@
 package cpu
 
-// gemmTiling is how one call of a GEMM is cut up: numbers to the binder, and values to the generator.
-// Offsets count words, depths count steps, and flags are 0 or 1. Only method, splitDepth and
-// sliceDepth bear on the order of summation.
-type gemmTiling[T int | value] struct {
-	method T // byTiles, byDots or byTransposes
+import "github.com/gocompile/gocompile/graph/kernel"
+
+// Driver is how one call of a product is cut up. Offsets count words, and depths count steps. Only
+// method, splitDepth and sliceDepth bear on the order of summation.
+type Driver struct {
+	*gemm
+	call    kernel.Call
+	m, n, k int
+	sizes   []int // by operand: the bytes of an element, or 1 if it has no memory
+
+	method int // byTiles, byDots or byTransposes
 
 	// The tasks that multiply are [splits][columnBlocks][batches][rowTasks].
-	splits, columnBlocks, batches, rowTasks T
-	splitDepth, blockColumns, taskRows      T
+	splits, columnBlocks, batches, rowTasks int
+	splitDepth, blockColumns, taskRows      int
 
-	maxMerged  T // tasks in one block
-	sliceDepth T // of the part of B that stays in L2
+	blockRows  int // whose sums wait for the next slice
+	sliceDepth int // of the part of B that stays in L2
+	stripRows  int // of A that are staged at a time: whole tiles and panels
 
-	a, b gemmStaging[T]
+	a, b stagedFactor
 
 	// Unfinished sums lie in the workspace if K is split, and in the scratch otherwise.
-	sumsOffset, sumsStride T
-	keepsSums              T // whether each row has its own, or all rows of tiles take turns
-	splitSize              T // from the sums of one split to those of the next
+	sumsOffset, sumsStride int
+	splitSize              int // from the sums of one split to those of the next
 
-	spareOffset T // in the scratch: the rows that wait to be transposed, or A's transpose
+	spareOffset int // in the scratch: what waits to be transposed, or A's transpose
 
-	prefetchesOutput T
+	prefetchesOutput bool
+	mayStream        bool // whether the output is whole lines, and too large to stay in a cache
 }
 
-// gemmStaging says where the microkernel finds a factor.
-type gemmStaging[T int | value] struct {
-	mode                T
-	offset, paddedDepth T // of its packed form
-	prefetches          T
+// rowUnit returns the rows that make whole tiles and panels.
+func (g *gemm) rowUnit() int { return max(g.tileRows, g.a.panel) }
+
+func (d *Driver) tasks() int { return d.splits * d.columnBlocks * d.batches * d.rowTasks }
+
+// stagedFactor says where the microkernel finds a factor.
+type stagedFactor struct {
+	*gemmFactor
+	routine int  // that evaluates it
+	hasRows bool // whether its operand already has a row of whole words for each index
+
+	mode                int
+	offset, paddedDepth int // of its packed form
+	packTasks           int // in the first phase
+	prefetches          bool
 }
 
 // The modes of staging.
 const (
 	stageInPlace = iota // read from its operand
 	stagePrivate        // packed into the scratch, a region at a time, by the task that needs it
-	stageShared         // B only: packed whole into the workspace, in the first phase
+	stageShared         // packed whole into the workspace, in the first phase
 )
-
-// stripRows is how many rows of A are staged at a time: whole tiles and panels on every target.
-const stripRows = 64
-
-// words lists t's fields in the order of the argument block.
-func (t *gemmTiling[T]) words() []*T {
-	return []*T{
-		&t.splits, &t.columnBlocks, &t.batches, &t.rowTasks, &t.splitDepth, &t.blockColumns, &t.taskRows,
-		&t.method, &t.spareOffset, &t.maxMerged, &t.sliceDepth,
-		&t.a.mode, &t.a.offset, &t.a.paddedDepth, &t.a.prefetches,
-		&t.b.mode, &t.b.offset, &t.b.paddedDepth, &t.b.prefetches,
-		&t.sumsOffset, &t.sumsStride, &t.keepsSums, &t.splitSize, &t.prefetchesOutput,
-	}
-}

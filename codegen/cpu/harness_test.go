@@ -110,22 +110,29 @@ func (b buffer) set(i int, bits graph.Bits) {
 	}
 }
 
-// compilations holds a function that compiles once for each target and kernel.
+// compilations holds a function that compiles once for each target and routine.
 var compilations sync.Map
 
-func compile(t testing.TB, target Target, k *kernel.Kernel) llvm.Function {
+func compile(t testing.TB, target Target, k *kernel.Kernel) (code []llvm.Function) {
 	t.Helper()
 	lib := library(t)
-	once, _ := compilations.LoadOrStore(target.Name+k.Key(), sync.OnceValues(func() (llvm.Function, error) {
-		object, err := lib.Compile(target.Generate(k), target.Features)
+	for _, routine := range target.Routines(k) {
+		once, _ := compilations.LoadOrStore(target.Name+routine.Symbol, sync.OnceValues(func() (llvm.Function, error) {
+			ir := routine.IR()
+			if target.Name == emulated.Name {
+				ir = emulateAVX512(ir)
+			}
+			object, err := lib.Compile(ir, target.Features)
+			if err != nil {
+				return 0, err
+			}
+			return lib.Link(object, routine.Symbol)
+		}))
+		entry, err := once.(func() (llvm.Function, error))()
 		if err != nil {
-			return 0, err
+			t.Fatalf("%v\n%v", err, k)
 		}
-		return lib.Link(object, k.Name())
-	}))
-	code, err := once.(func() (llvm.Function, error))()
-	if err != nil {
-		t.Fatalf("%v\n%v", err, k)
+		code = append(code, entry)
 	}
 	return code
 }
@@ -133,9 +140,9 @@ func compile(t testing.TB, target Target, k *kernel.Kernel) llvm.Function {
 // launch is a call that is ready to run.
 type launch struct {
 	Binding
-	code               llvm.Function
+	code               []llvm.Function
 	workspace, scratch buffer
-	args               llvm.Args
+	worker             Worker
 }
 
 // newLaunch compiles and binds c, whose BufferIDs are positions in buffers.
@@ -154,9 +161,7 @@ func newLaunch(t testing.TB, target Target, c kernel.Call, buffers []buffer) *la
 }
 
 func (l *launch) tasks(phase, begin, end int) {
-	block := uintptr(unsafe.Pointer(unsafe.SliceData(l.Block)))
-	l.args = llvm.Args{block, uintptr(phase), uintptr(begin), uintptr(end), l.workspace.address(), l.scratch.address()}
-	l.code.Call(&l.args)
+	l.worker.Perform(Tasks{l.code, l.Driver, l.Block, phase, begin, end, l.workspace.address(), l.scratch.address()})
 	runtime.KeepAlive(l)
 }
 

@@ -23,7 +23,7 @@ func (f *frame) tableRow(b *codegen.Body) value {
 	return index.Clamp(f.Int(0), f.dims[tableDim].Plus(-1))
 }
 
-func (t Target) generateGather(k *kernel.Kernel) string {
+func (t Target) generateGather(k *kernel.Kernel) Routine {
 	return define(k, func(f *frame) {
 		w := walker{frame: f, target: t}
 		f.forTasks(func(task value) {
@@ -41,7 +41,7 @@ func (t Target) bindGather(c kernel.Call) Binding { return t.bindTiles(c, gather
 
 // generateScatterAdd gives each task a tile of the table. The task reads all the indices in order
 // and adds the rows that fall in its tile, so no two tasks write the same element.
-func (t Target) generateScatterAdd(k *kernel.Kernel) string {
+func (t Target) generateScatterAdd(k *kernel.Kernel) Routine {
 	return define(k, func(f *frame) {
 		w := walker{frame: f, target: t}
 		f.forTasks(func(task value) {

@@ -10,7 +10,7 @@ import (
 
 type valueID = kernel.Value
 
-func (t Target) generateLoop(k *kernel.Kernel) string {
+func (t Target) generateLoop(k *kernel.Kernel) Routine {
 	switch {
 	case k.Reduced > 0:
 		return t.generateReduction(k)
@@ -29,7 +29,7 @@ func (t Target) generateLoop(k *kernel.Kernel) string {
 }
 
 // defineLoop is define for a Loop, whose speed may hang on its conversions of f16.
-func (t Target) defineLoop(k *kernel.Kernel, body func(f *frame)) string {
+func (t Target) defineLoop(k *kernel.Kernel, body func(f *frame)) Routine {
 	return define(k, func(f *frame) {
 		if t.F16C {
 			f.Module.ConvertF16 = convertF16

@@ -82,7 +82,7 @@ type reducer struct {
 	target Target
 }
 
-func (t Target) generateReduction(k *kernel.Kernel) string {
+func (t Target) generateReduction(k *kernel.Kernel) Routine {
 	return t.defineLoop(k, func(f *frame) {
 		r := reducer{f, planReduction(k), t}
 		w := walker{f, t, codegen.Stored(r.rowStores)}

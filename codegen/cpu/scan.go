@@ -17,7 +17,7 @@ func scanSpace(k *kernel.Kernel) space {
 	return space{outer: []int{scanRowDim}, lane: noLanes}
 }
 
-func (t Target) generateScan(k *kernel.Kernel) string {
+func (t Target) generateScan(k *kernel.Kernel) Routine {
 	elem := codegen.ElemOf(k.Operands[0].DType)
 	wide := elem
 	if k.Operands[0].DType.IsFloat() {

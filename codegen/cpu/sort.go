@@ -9,7 +9,7 @@ import (
 
 // generateSort sorts each row by bottom-up merging. The scratch holds two arrays of (key, position)
 // pairs of i64, each with a spare pair at its end that a merge may read but never takes.
-func (t Target) generateSort(k *kernel.Kernel) string {
+func (t Target) generateSort(k *kernel.Kernel) Routine {
 	const rowDim, keyDim = 0, 1
 	return define(k, func(f *frame) {
 		zero, n, perTask := f.Int(0), f.dims[keyDim], f.own(0)

@@ -60,14 +60,12 @@ func Targets(features string) []Target {
 	return append(targets, narrow)
 }
 
-// schedules says how each kind of kernel runs on the CPU.
+// schedules says how each kind of kernel runs on the CPU, but for products: see gemm.go.
 var schedules = map[kernel.Kind]struct {
-	generate func(Target, *kernel.Kernel) string
+	generate func(Target, *kernel.Kernel) Routine
 	bind     func(Target, kernel.Call) Binding
 }{
 	kernel.Loop:          {Target.generateLoop, Target.bindLoop},
-	kernel.GEMM:          {Target.generateGEMM, Target.bindGEMM},
-	kernel.GroupedGEMM:   {Target.generateGEMM, Target.bindGEMM},
 	kernel.Attention:     {Target.generateAttention, Target.bindAttention},
 	kernel.AttentionGrad: {Target.generateAttentionGrad, Target.bindAttentionGrad},
 	kernel.Gather:        {Target.generateGather, Target.bindGather},
@@ -76,8 +74,12 @@ var schedules = map[kernel.Kind]struct {
 	kernel.Scan:          {Target.generateScan, Target.bindScan},
 }
 
-// Generate returns a module of LLVM IR that exports one function, named k.Name().
-func (t Target) Generate(k *kernel.Kernel) string { return schedules[k.Kind].generate(t, k) }
+// Bind returns the schedule of c for the routines of c.Kernel.
+func (t Target) Bind(c kernel.Call) Binding {
+	if isProduct(c.Kernel) {
+		return t.bindGEMM(c)
+	}
+	return schedules[c.Kernel.Kind].bind(t, c)
+}
 
-// Bind returns the schedule of c for the code that Generate makes from c.Kernel.
-func (t Target) Bind(c kernel.Call) Binding { return schedules[c.Kernel.Kind].bind(t, c) }
+func isProduct(k *kernel.Kernel) bool { return k.Kind == kernel.GEMM || k.Kind == kernel.GroupedGEMM }

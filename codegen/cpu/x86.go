@@ -62,3 +62,9 @@ func permute(x, indices value) value {
 	}
 	return x.Func().Intrinsic("llvm.x86.avx2.permps", x.Type, x, indices)
 }
+
+// canStream reports whether the target has stores that bypass the caches, and awaitStreams.
+func (t Target) canStream() bool { return t.Lanes >= 8 }
+
+// awaitStreams orders such stores before all later ones, by which another thread may learn of them.
+func awaitStreams(f *codegen.Func) { f.Intrinsic("llvm.x86.sse.sfence", codegen.Type{}) }

@@ -1,0 +1,50 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+// Routine is a function that is compiled by itself. On one target, equal symbols mean equal code, so
+// kernels that have a routine in common can share it.
+type Routine struct {
+	Symbol string
+
+	params []codegen.Type
+	body   func(f *codegen.Func)
+}
+
+// Routines returns the code of k. The first is k's own, and is named k.Name(). Only products have more.
+func (t Target) Routines(k *kernel.Kernel) []Routine {
+	if isProduct(k) {
+		return t.newGEMM(k).routines(k)
+	}
+	return []Routine{schedules[k.Kind].generate(t, k)}
+}
+
+// IR returns a module of LLVM IR that exports r.
+func (r Routine) IR() string { return moduleOf(r) }
+
+// Generate returns one module of LLVM IR with all the routines of k.
+func (t Target) Generate(k *kernel.Kernel) string { return moduleOf(t.Routines(k)...) }
+
+func moduleOf(routines ...Routine) string {
+	m := codegen.NewModule()
+	m.Scale = scaleByPowerOfTwo
+	for i, r := range routines {
+		if !slices.ContainsFunc(routines[:i], func(earlier Routine) bool { return earlier.Symbol == r.Symbol }) {
+			m.Export(r.Symbol, r.params, r.body)
+		}
+	}
+	return m.String()
+}
+
+// The types of a routine's parameters.
+var (
+	wordType   = codegen.I64.Scalar()
+	wordsType  = codegen.I64.Pointer()
+	floatsType = codegen.F32.Pointer()
+	bytesType  = codegen.I8.Pointer()
+)

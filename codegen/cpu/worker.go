@@ -1,0 +1,44 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/gocompile/gocompile/internal/llvm"
+)
+
+// Tasks is a range of the tasks of one phase of a call. Phases run in order, and within one the tasks
+// may run in any order, in any ranges and on any threads, with the same result bit for bit.
+type Tasks struct {
+	Code   []llvm.Function // the kernel's routines
+	Driver *Driver         // the binding's
+	Block  []int64         // the binding's, with its addresses filled in; not on a goroutine's stack
+
+	Phase, Begin, End  int
+	Workspace, Scratch uintptr
+}
+
+// Worker performs tasks for one thread at a time. Generated code reads it, so it must be on the heap.
+type Worker struct {
+	args    llvm.Args
+	product *gemmRun
+}
+
+// Perform performs the tasks.
+func (w *Worker) Perform(t Tasks) {
+	if t.Driver == nil {
+		block := uintptr(unsafe.Pointer(unsafe.SliceData(t.Block)))
+		w.args = llvm.Args{block, uintptr(t.Phase), uintptr(t.Begin), uintptr(t.End), t.Workspace, t.Scratch}
+		t.Code[0].Call(&w.args)
+		return
+	}
+	if w.product == nil {
+		w.product = &gemmRun{}
+	}
+	w.product.perform(t)
+}
+
+// addressOf returns the address of something on the heap, which does not move.
+func addressOf[T any](p *T) int { return int(uintptr(unsafe.Pointer(p))) }
+
+// loadWord returns the i64 at an address in an operand.
+func loadWord(address int) int { return int(*(*int64)(unsafe.Add(nil, address))) }
