@@ -8,7 +8,7 @@ import (
 
 // onHost is an executor that brings its operands to the host, and works on their bytes.
 type onHost struct {
-	compute func(inputs, outputs [][]byte, scalars []graph.Bits) error
+	compute func(o *Operands, scalars []graph.Bits) error
 }
 
 func (onHost) newOutput(size int) (*Buffer, error) { return newOnHost(size) }
@@ -32,7 +32,11 @@ func (h onHost) run(o *Operands, scalars []graph.Bits) error {
 	for _, b := range o.Outputs {
 		o.bytes = append(o.bytes, b.bytes())
 	}
-	err := h.compute(o.bytes[:len(o.Inputs)], o.bytes[len(o.Inputs):], scalars)
+	err := h.compute(o, scalars)
 	goruntime.KeepAlive(o)
 	return err
+}
+
+func (o *Operands) hostBytes() (inputs, outputs [][]byte) {
+	return o.bytes[:len(o.Inputs)], o.bytes[len(o.Inputs):]
 }

@@ -28,6 +28,7 @@ type Plan struct {
 	Stages []Stage
 	Codes  []ptx.Code // all that it launches on a GPU, checks included
 
+	native   *native  // the executor, if it runs generated code on the CPU
 	executor executor // nil for a plan that is only described
 }
 
@@ -53,8 +54,9 @@ type executor interface {
 
 // Operands are the memory of one run. Using one value again and again spares allocations.
 type Operands struct {
-	Inputs  []Window  // by Index; one that the graph does not read may have no buffer
-	Outputs []*Buffer // from [Plan.NewOutput], or the host's
+	Inputs  []Window   // by Index; one that the graph does not read may have no buffer
+	Outputs []*Buffer  // from [Plan.NewOutput], or the host's
+	Head    *HeadStart // or nil
 
 	bytes [][]byte
 }
@@ -64,6 +66,7 @@ func (o *Operands) Reset() {
 	clear(o.Inputs)
 	clear(o.Outputs)
 	clear(o.bytes)
+	o.Head = nil
 	o.Inputs, o.Outputs, o.bytes = o.Inputs[:0], o.Outputs[:0], o.bytes[:0]
 }
 
@@ -132,9 +135,9 @@ func (p *Plan) compile(d *Device, g *graph.Graph, options passes.Options) (err e
 		return p.accelerate(d.gpu, gpu.Bind(*d.target, program))
 	}
 	p.describe(program)
-	native := newNative(j, program)
-	p.executor = onHost{native.run}
-	p.NewKernels, err = j.load(native.codes())
+	p.native = newNative(j, program)
+	p.executor = onHost{p.native.run}
+	p.NewKernels, err = j.load(p.native.codes())
 	return err
 }
 
@@ -182,7 +185,8 @@ type reference struct{ graph *graph.Graph }
 
 func interpreting(g *graph.Graph) executor { return onHost{reference{passes.Interpretable(g)}.run} }
 
-func (r reference) run(inputs, outputs [][]byte, scalars []graph.Bits) error {
+func (r reference) run(o *Operands, scalars []graph.Bits) error {
+	inputs, outputs := o.hostBytes()
 	exact := make([][]byte, len(inputs)) // a window comes with the rest of its buffer
 	for _, n := range r.graph.Nodes {
 		if n.Op == graph.Input {

@@ -9,7 +9,6 @@ import (
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/threads"
 )
 
 // A Profiler is told of the whole process's work, by the goroutines that do it. It should return
@@ -62,10 +61,10 @@ func profileCompiling(began time.Time) {
 }
 
 // sample performs the current launch, and describes it before the next can reuse its memory.
-func (f *frame) sample(pool *threads.Pool) Sample {
+func (f *frame) sample() Sample {
 	l := f.launch
 	s := Sample{Name: l.code.name, Calls: len(l.calls), Pos: l.pos, Sources: l.sources, Start: time.Now()}
-	f.perform(pool)
+	f.perform()
 	s.Took = time.Since(s.Start)
 
 	j, _ := hostJIT() // which made this plan
@@ -85,8 +84,8 @@ func (f *frame) sample(pool *threads.Pool) Sample {
 
 // loadInt loads the i64 at some elements from the address in a word of the blocks.
 func (f *frame) loadInt(word, offset int) int {
-	at, _ := slices.BinarySearchFunc(f.addresses, word, func(a address, word int) int { return a.word - word })
-	a := f.addresses[at]
+	at, _ := slices.BinarySearchFunc(f.launch.addresses, word, func(a address, word int) int { return a.word - word })
+	a := f.launch.addresses[at]
 	return int(binary.LittleEndian.Uint64(f.bytes(a.buffer)[a.offset+8*offset:]))
 }
 

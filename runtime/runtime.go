@@ -17,17 +17,19 @@ var Checking atomic.Bool
 type Stats struct {
 	Generated   int           // kernels that LLVM built
 	Launches    int           // launches of kernels
+	Early       int           // launches and checks that were done before their call had been recorded
 	CompileTime time.Duration // spent planning and building kernels
 	PeakBytes   int           // the most memory held for tensors and scratch at once; with a GPU, of its own
 }
 
-var counters struct{ generated, launches, compileTime, peakBytes atomic.Int64 }
+var counters struct{ generated, launches, early, compileTime, peakBytes atomic.Int64 }
 
 // ReadStats returns the counts so far.
 func ReadStats() Stats {
 	s := Stats{
 		Generated:   int(counters.generated.Load()),
 		Launches:    int(counters.launches.Load()),
+		Early:       int(counters.early.Load()),
 		CompileTime: time.Duration(counters.compileTime.Load()),
 		PeakBytes:   int(counters.peakBytes.Load()),
 	}

@@ -125,6 +125,7 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 	r.startAt(r.function.rootAfter(hash))
 	r.regions = r.region
 	host()
+	r.startHead()
 
 	if r.observer != nil {
 		b := Break{Cause: cause, Cost: time.Since(began) - r.discounted}

@@ -37,7 +37,8 @@ func (r *Recorder) flush(at site) {
 	}
 	r.numberFills()
 	described := r.collectResults()
-	if p := r.findPlan(b, described); p.Plan != nil {
+	p := r.findPlan(b, described)
+	if r.expect(p); p.Plan != nil {
 		if !described {
 			r.run(p)
 		}
@@ -97,10 +98,12 @@ func (r *Recorder) run(p *plan) {
 		f.Inputs = append(f.Inputs, runtime.Window{Buffer: buffer})
 	}
 	for _, view := range f.windows {
-		low, _ := view.Layout().Span()
-		f.Inputs = append(f.Inputs, runtime.Window{Buffer: f.Inputs[view.Args[0].Index].Buffer, Offset: low * view.DType.Size()})
+		f.Inputs = append(f.Inputs, windowOf(view, f.Inputs[view.Args[0].Index].Buffer))
 	}
-	for _, t := range p.outputs {
+	if f.Head = r.head.HeadStart; f.Head != nil {
+		f.Outputs = append(f.Outputs, f.Head.Outputs(p.Plan)...)
+	}
+	for _, t := range p.outputs[len(f.Outputs):] {
 		f.Outputs = append(f.Outputs, must(p.NewOutput(t.Bytes())))
 	}
 	for i, res := range f.results {
@@ -121,6 +124,12 @@ func (r *Recorder) run(p *plan) {
 	} else if err != nil {
 		Failf("%v", err)
 	}
+}
+
+// windowOf returns where a view's elements begin in the buffer of its input.
+func windowOf(view *graph.Node, input *runtime.Buffer) runtime.Window {
+	low, _ := view.Layout().Span()
+	return runtime.Window{Buffer: input, Offset: low * view.DType.Size()}
 }
 
 // copyInputs returns the bytes of each input of g, by Index.
@@ -176,6 +185,7 @@ func (r *Recorder) undo() {
 // clear ends the recording, which has that ending unless it failed or was eager. The storages whose
 // values it made and did not store are left pending.
 func (r *Recorder) clear(e *ending) {
+	r.abandonHead() // while its inputs are still marked as read
 	for _, at := range r.inputs {
 		switch s := &r.slots[at]; {
 		case !s.made && s.written:

@@ -130,6 +130,7 @@ func (f *Function) record(body func()) (observations []func()) {
 		}
 		r.recycle()
 	}()
+	r.startHead()
 	r.whole(f, body)
 	r.flush(site{})
 	return r.observations

@@ -17,6 +17,7 @@ type plan struct {
 	results       []destination
 	derivative    *derivative // nil unless a result can be differentiated later
 	tensorBytes   int
+	head          *head        // or nil
 	recorded      *graph.Graph // before any pass, if runs are inspected
 }
 
@@ -152,7 +153,7 @@ func (r *Recorder) newPlan(described bool) *plan {
 		mode = runtime.Reference
 	}
 	p.Plan = r.flushing.device.NewPlan(g, mode, config.Passes)
-	p.Stages = stages
+	p.Stages, p.head = stages, r.newHead(p)
 	r.newKernels += p.NewKernels
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {

@@ -36,6 +36,9 @@ type Recorder struct {
 	uses    []use // only if there is an observer to explain a new plan to
 
 	messages []string // of the user's checks
+	head     headStart
+	feedFrom int // the node that it waits for
+
 	flushing flushing
 	call
 }
@@ -57,7 +60,7 @@ type call struct {
 	fellBack    bool
 }
 
-var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*storage]int32{}} }}
+var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*storage]int32{}, feedFrom: never} }}
 
 func newRecorder(f *Function, m *mode) *Recorder {
 	r := recorders.Get().(*Recorder)
@@ -174,5 +177,7 @@ func (r *Recorder) End() {
 	if r.single {
 		r.flush(site{})
 		r.recycle()
+	} else if len(r.nodes) > r.feedFrom {
+		r.feedHead()
 	}
 }

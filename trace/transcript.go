@@ -18,6 +18,9 @@ type transcript struct {
 	numbers guards.Key
 	views   []*graph.Node // of inputs
 	args    []*graph.Node
+
+	plan   *plan // of the last recording
+	steady bool  // it was that of the one before too, and no node has differed since
 }
 
 // entry is what is known once a node has been recorded.
@@ -120,6 +123,8 @@ const OnlyStored = "not defined on %s, which is only stored and converted; use T
 
 // add records a node that was not expected.
 func (r *Recorder) add(op graph.Op, t graph.Type, attr *graph.Attr, args []*graph.Node) *graph.Node {
+	r.abandonHead()
+	r.steady = false
 	at, n := r.cut(), r.spare()
 	r.args = append(r.args, args...)
 	*n = graph.Node{ID: len(r.nodes), Op: op, Type: t, Attr: *attr, Args: slices.Clip(r.args[len(r.args)-len(args):])}

@@ -109,6 +109,19 @@ type Kernel struct {
 	Mask, Score, Slope Value // Attention and AttentionGrad
 }
 
+// Writes reports whether k may change an operand's memory.
+func (k *Kernel) Writes(operand int) bool {
+	switch k.Kind {
+	case Attention:
+		return operand == Out || operand == LSE
+	case AttentionGrad:
+		return operand >= DQ && operand <= DV
+	case Gather, ScatterAdd, Sort, Scan:
+		return operand == len(k.Operands)-1
+	}
+	return slices.ContainsFunc(k.Stores, func(s Store) bool { return s.Operand == operand })
+}
+
 // InMemory reports whether an operand is more than an offset for graph.Iota.
 func (k *Kernel) InMemory(operand int) bool {
 	return !slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Iota && in.Operand == operand })

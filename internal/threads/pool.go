@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Job is a set of independent tasks.
@@ -39,6 +40,7 @@ type Pool struct {
 	current atomic.Uint64 // a round
 	slices  atomic.Int32  // in each share
 	closed  atomic.Bool
+	errand  atomic.Pointer[Errand] // not yet begun
 	job     Job
 	tasks   int
 	cost    float64
@@ -141,17 +143,24 @@ func (p *Pool) Close() {
 // serve is the life of every worker but the first.
 func (p *Pool) serve(worker int) {
 	var last round
+	var spin time.Duration
 	for {
 		r := last
-		p.waiters[worker].await(last.spinTime(), func() bool {
+		hasErrand := func() bool { return worker == ErrandWorker && p.errand.Load() != nil }
+		p.waiters[worker].await(spin, func() bool {
 			r = round(p.current.Load())
-			return r != last && worker < r.workers() || p.closed.Load()
+			return r != last && worker < r.workers() || hasErrand() || p.closed.Load()
 		})
-		if p.closed.Load() {
+		switch {
+		case p.closed.Load():
 			return
+		case hasErrand():
+			p.errand.Swap(nil).run()
+			spin = maxSpin
+		default:
+			p.work(worker, r)
+			last, spin = r, r.spinTime()
 		}
-		p.work(worker, r)
-		last = r
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 // spinTime returns how long the workers of r spin before they sleep. If they outnumber the cores, one
 // that spins may hold up the one that it waits for.
 func (r round) spinTime() time.Duration {
-	if r == 0 || r.workers() > runtime.NumCPU() {
+	if r.workers() > runtime.NumCPU() {
 		return 0
 	}
 	return maxSpin

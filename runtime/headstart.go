@@ -1,0 +1,242 @@
+package runtime
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/internal/threads"
+)
+
+// Recording a small step takes about as long as running it, and its kernels are too small to share well.
+// So while a call is being recorded, a spare thread starts on the plan that it is expected to end in, as far
+// as the operands are known. It writes only scratch memory and new outputs, so a wrong guess changes nothing.
+
+// Costs in nanoseconds.
+const (
+	minHeadCost   = 20e3  // repays the hand-over
+	maxHeadLaunch = 200e3 // the longest that a recorded call may wait for one thread
+)
+
+// Arrival is an operand of a plan: an input, or a run-time number.
+type Arrival struct {
+	IsScalar bool
+	Index    int
+}
+
+// Head is the first launches of a plan, which can run before all its operands are known.
+type Head struct {
+	Arrivals []Arrival // those that it needs, in their order
+
+	plan            *Plan
+	native          *native
+	needs           []int32 // by launch: how many must have arrived
+	inputs, scalars int
+}
+
+// Head returns that for operands which become known in the given order, or nil if it is too short to matter.
+func (p *Plan) Head(order []Arrival) *Head {
+	n := p.native
+	if n == nil {
+		return nil
+	}
+	h, places := &Head{plan: p, native: n}, map[Arrival]int{}
+	for i, a := range order {
+		places[a] = i
+	}
+	needed, cost, total := 0, 0.0, 0.0
+	for i := range n.launches {
+		l := &n.launches[i]
+		total += l.cost()
+		if len(h.needs) < i || l.changesInput || l.start != nil || l.wait != nil || l.cost() > maxHeadLaunch {
+			continue
+		}
+		if need, ok := n.need(l, places); ok {
+			needed, cost = max(needed, need), cost+l.cost()
+			h.needs = append(h.needs, int32(needed))
+		}
+	}
+	if cost < max(minHeadCost, total/10) {
+		return nil
+	}
+	h.Arrivals = order[:needed]
+	for _, a := range h.Arrivals {
+		if a.IsScalar {
+			h.scalars = max(h.scalars, a.Index+1)
+		} else {
+			h.inputs = max(h.inputs, a.Index+1)
+		}
+	}
+	return h
+}
+
+// need returns how many operands must have arrived for a launch, if all of its own ever do.
+func (n *native) need(l *launch, places map[Arrival]int) (need int, ok bool) {
+	var own []Arrival
+	for _, a := range l.addresses {
+		switch a.buffer.Place {
+		case kernel.Input:
+			own = append(own, Arrival{Index: a.buffer.At})
+		case kernel.Scalars:
+			for at := a.offset / scalarSize; at*scalarSize < a.end; at++ {
+				own = append(own, Arrival{IsScalar: true, Index: at})
+			}
+		}
+	}
+	if c := l.check; c != nil {
+		for _, a := range []kernel.Access{c.OK, c.Culprit} {
+			switch b := n.buffers[a.Buffer]; b.Place {
+			case kernel.Input:
+				own = append(own, Arrival{Index: b.At})
+			case kernel.Scalars:
+				own = append(own, Arrival{IsScalar: true, Index: a.Offset})
+			}
+		}
+	}
+	for _, a := range own {
+		place, arrives := places[a]
+		if !arrives {
+			return 0, false
+		}
+		need = max(need, place+1)
+	}
+	return need, true
+}
+
+// HeadStart is a head as it runs. It ends with [HeadStart.Abandon], or in a run that has it among its [Operands].
+type HeadStart struct {
+	*Head
+	frame   *frame // nil once it has ended
+	errand  *threads.Errand
+	windows []Window // by Index
+	outputs []*Buffer
+	given   int
+	stalled bool
+
+	_       [128]byte
+	arrived atomic.Int32
+	_       [128]byte
+}
+
+// Start starts h, whose plan has such outputs. It returns nil if no thread or memory is to be had.
+func (h *Head) Start(outputs []graph.Type) *HeadStart {
+	pool := workers()
+	if !pool.HasSpare() || profiler.Load() != nil {
+		return nil
+	}
+	f, err := h.native.newFrame(pool)
+	if err != nil {
+		return nil
+	}
+	s := &HeadStart{Head: h, frame: f, windows: make([]Window, h.inputs)}
+	f.inputs, f.scalars = make([][]byte, h.inputs), slices.Grow(f.scalars[:0], h.scalars)[:h.scalars]
+	for _, t := range outputs {
+		b, err := newOnHost(t.Bytes())
+		if err != nil {
+			s.release()
+			return nil
+		}
+		s.outputs, f.outputs = append(s.outputs, b), append(f.outputs, b.bytes())
+	}
+	hostUsers.Add(1)
+	s.errand = pool.Send(s.run)
+	return s
+}
+
+func (s *HeadStart) run(e *threads.Errand) {
+	f, arrived := s.frame, int32(0)
+	for ; f.next < len(s.needs); f.next++ {
+		need := s.needs[f.next]
+		if !e.Await(func() bool {
+			if arrived < need {
+				arrived = s.arrived.Load()
+			}
+			return arrived >= need
+		}) || !f.performAlone(threads.ErrandWorker) {
+			return
+		}
+	}
+}
+
+// Next returns the operand that is to be given next, if there is one.
+func (s *HeadStart) Next() (position int, ok bool) {
+	return s.given, s.given < len(s.Arrivals) && !s.stalled
+}
+
+// GiveInput gives the next operand, which must stay as it is until s ends. One that the host does not have
+// yet ends the arrivals.
+func (s *HeadStart) GiveInput(w Window) {
+	if w.Buffer == nil || w.Buffer.away.Load() != nil {
+		s.stalled = true
+		return
+	}
+	at := s.Arrivals[s.given].Index
+	s.windows[at], s.frame.inputs[at] = w, w.Buffer.bytes()[w.Offset:]
+	s.given++
+}
+
+// GiveScalar gives the next operand.
+func (s *HeadStart) GiveScalar(value graph.Bits) {
+	s.frame.scalars[s.Arrivals[s.given].Index] = value
+	s.given++
+}
+
+// Publish lets the launches go on with what has been given.
+func (s *HeadStart) Publish() { s.arrived.Store(int32(s.given)) }
+
+// Outputs returns the buffers that a run of p must write if it is to go on from s, each with a new holder.
+// If s is of another plan, it is abandoned, and has none.
+func (s *HeadStart) Outputs(p *Plan) []*Buffer {
+	if s.plan != p {
+		s.Abandon()
+	}
+	for _, b := range s.outputs {
+		b.Hold()
+	}
+	return s.outputs
+}
+
+// Abandon ends s, if nothing else has.
+func (s *HeadStart) Abandon() {
+	if s.frame != nil {
+		s.recall()
+		s.release()
+	}
+}
+
+func (s *HeadStart) recall() {
+	s.errand.Recall()
+	hostUsers.Add(-1)
+}
+
+func (s *HeadStart) release() {
+	if s.frame != nil {
+		s.frame.release()
+	}
+	for _, b := range s.outputs {
+		b.Release()
+	}
+	s.frame, s.outputs = nil, nil
+}
+
+// takeOver ends s. If what it has done is the beginning of such a run, it returns the frame to go on in.
+func (s *HeadStart) takeOver(n *native, o *Operands, scalars []graph.Bits) *frame {
+	if s == nil || s.frame == nil {
+		return nil
+	}
+	defer s.release()
+	same := s.native == n && slices.Equal(s.outputs, o.Outputs) && !slices.ContainsFunc(s.Arrivals[:s.arrived.Load()], func(a Arrival) bool {
+		if a.IsScalar {
+			return s.frame.scalars[a.Index] != scalars[a.Index]
+		}
+		return s.windows[a.Index] != o.Inputs[a.Index]
+	})
+	if s.recall(); !same {
+		return nil
+	}
+	f := s.frame
+	s.frame = nil
+	counters.early.Add(int64(f.next))
+	return f
+}
