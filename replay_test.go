@@ -301,6 +301,83 @@ func BenchmarkRecording(b *testing.B) {
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*operations), "ns/operation")
 }
 
+// BenchmarkRecordingAStep has a training step's mix of operations. Its tensors have only shapes, so nothing runs.
+func BenchmarkRecordingAStep(b *testing.B) {
+	const width, layers = 64, 12
+	const operations = layers * (11 + 4*17) // a layer's own, and clipping and AdamW for its weights
+	var weights []*tensor.Tensor
+	for range layers {
+		for _, shape := range [][]int{{width}, {width, width}, {width, width}, {width, width}} {
+			weights = append(weights, tensor.ShapeOnly(tensor.F32, shape...).RequireGrad())
+		}
+	}
+	opt, input := optim.NewAdamW(weights, 0.1), tensor.ShapeOnly(tensor.F32, 2, 16, width)
+	step := gocompile.Compile(func() {
+		x := input
+		for w := range slices.Chunk(weights, 4) {
+			h := tensor.RMSNorm(x, 1, w[0], 1e-5)
+			x = x.Add(tensor.Linear(tensor.Linear(h, w[1], nil).SiLU().Mul(tensor.Linear(h, w[2], nil)), w[3], nil))
+		}
+		x.Sum().Backward()
+		optim.ClipGradNorm(weights, 1)
+		opt.Step()
+		opt.ZeroGrad()
+	})
+	step()
+	step()
+	for b.Loop() {
+		step()
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*operations), "ns/operation")
+}
+
+// An operation that repeats the last recording's is not even looked at again. Each call here changes one thing that
+// might pass for such a repeat.
+func TestReplayNoticesEachChangeToAnOperation(t *testing.T) {
+	const changes = 12
+	matchesEager(t, func(r *trial) {
+		w, row, other := wave(1, 2, 2).RequireGrad(), wave(2, 2), wave(3, 2)
+		column, detached := row.Reshape(2, 1), w.Detach()
+		step := jit(r, func(change int, number float64) *tensor.Tensor {
+			pick := func(when int, usual, changed *tensor.Tensor) *tensor.Tensor {
+				if change == when {
+					return changed
+				}
+				return usual
+			}
+			a, b := w.Mul(row).Mul(other), w.Neg() // from here on, no operand is new
+			switch change {
+			case 1:
+				w.Freeze()
+				defer w.RequireGrad()
+			case 2:
+				tensor.NoGrad(func() { b = b.Mul(w) })
+				return b.Add(a)
+			case 3:
+				b.CopyFrom(a)
+			}
+			b = b.Mul(pick(4, w, detached))
+			switch change {
+			case 5:
+				b = b.Sub(row) // which begins with the same broadcast
+			case 6:
+				b = b.LerpBy(row, other) // and this has no shortcut of its own
+			case 7:
+				b = b.Add(row.To(tensor.F64)).To(tensor.F32)
+			default:
+				b = b.Add(pick(8, pick(9, row, column), other))
+			}
+			return pick(10, b, a).Scale(number).Sub(pick(11, a, b))
+		}, gocompile.RecompileLimit(100))
+		for i := range 4 * changes {
+			y := step(i/4*(i%4/3), 0.5+float64(i))
+			w.SetGrad(nil)
+			y.Sum().Backward()
+			r.see(y, w.Grad())
+		}
+	})
+}
+
 // A replay gets the last recording's nodes back until it asks for another. Whatever it then differs in,
 // and wherever, it must compute its own result.
 func TestReplayLeavesTheLastRecordingAtAnyPoint(t *testing.T) {

@@ -70,21 +70,38 @@ func only(d DType, accepted bool) DType {
 // of returns the result for the given operands.
 func (p *pointwise) of(tensors ...*Tensor) *Tensor {
 	if p.formula == nil && len(tensors) <= 2 {
-		// Most operands need no promotion, broadcasting or widening, which would be much of a replay's cost.
-		x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(tensors[len(tensors)-1])
-		if trace.Alike(x, y) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType() {
-			r := trace.Begin(p.name)
-			args, count := [3]node{r.Read(x)}, len(tensors)
-			if count == 2 {
-				args[1] = r.Read(y)
-			}
-			if p.hasNumber {
-				args[count] = splat(r, args[0], p.number)
-				count++
-			}
-			return (*Tensor)(r.Result(r.Apply(p.op, args[:count]...)))
+		x, y := (*trace.Tensor)(tensors[0]), (*trace.Tensor)(nil)
+		if len(tensors) == 2 {
+			y = (*trace.Tensor)(tensors[1])
+		}
+		if t := trace.Shortcut(p.operation(), x, y, p.number); t != nil {
+			return (*Tensor)(t)
+		}
+		if trace.Alike(x, (*trace.Tensor)(tensors[len(tensors)-1])) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType() {
+			return (*Tensor)(p.ofAlike(x, y))
 		}
 	}
+	return p.ofAny(tensors)
+}
+
+func (p *pointwise) operation() trace.Operation {
+	return trace.Operation{Name: p.name, Op: p.op, HasNumber: p.hasNumber}
+}
+
+// ofAlike is for operands that need no promotion, broadcasting or widening. With one, y is nil.
+func (p *pointwise) ofAlike(x, y *trace.Tensor) *trace.Tensor {
+	r := trace.Begin(p.name)
+	args := append(make([]node, 0, 3), r.Read(x))
+	if y != nil {
+		args = append(args, r.Read(y))
+	}
+	if p.hasNumber {
+		args = append(args, splat(r, args[0], p.number))
+	}
+	return r.ResultOf(p.operation(), x, y, r.Apply(p.op, args...))
+}
+
+func (p *pointwise) ofAny(tensors []*Tensor) *Tensor {
 	var own [3]*trace.Tensor
 	operands, rank, pieces := own[:len(tensors)], 0, false
 	for i, t := range tensors {
@@ -100,7 +117,14 @@ func (p *pointwise) of(tensors ...*Tensor) *Tensor {
 func (p *pointwise) result(operands []*trace.Tensor) *trace.Tensor {
 	dtype, shape := p.dtype(operands), broadcast(p.name, operands)
 	r := trace.Begin(p.name, operands...)
-	return r.Result(p.record(r, operands, dtype, shape))
+	n := p.record(r, operands, dtype, shape)
+	switch {
+	case p.formula != nil || len(operands) > 2:
+		return r.Result(n)
+	case len(operands) == 1:
+		return r.ResultOf(p.operation(), operands[0], nil, n)
+	}
+	return r.ResultOf(p.operation(), operands[0], operands[1], n)
 }
 
 // into writes the result to its first operand, and returns that. An operand with one element fits

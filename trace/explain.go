@@ -24,16 +24,20 @@ func (r *Recorder) operand(t *Tensor) *slot {
 	if s == nil {
 		s = r.input(t)
 	}
-	if !r.explains() {
-		return s
+	if r.explains() {
+		r.noteOperand(t, s, at)
 	}
+	return s
+}
+
+// noteOperand notes a use of t, from when the recording had so many nodes.
+func (r *Recorder) noteOperand(t *Tensor, s *slot, at int) {
 	flows := !r.mode.noGrad && !t.detached && (r.has(s.value, tracked) || !s.rebased && !s.storage.sink().isNone())
 	u := extend(&r.uses)
 	u.op, u.view, u.began, u.node, u.source, u.withGrad = r.op, t.view, int32(r.began), int32(at), s.id, flows
 	if t.piece != nil {
 		u.view = &view{layout: t.layout} // its counts would seem to outlive the call
 	}
-	return s
 }
 
 // noteUse notes that what is recorded next may depend on whether the leaf has a gradient.

@@ -117,7 +117,7 @@ var disabledEverywhere = sync.OnceValue(func() bool {
 func (f *Function) record(body func()) (observations []func()) {
 	m, leave := enter()
 	defer leave()
-	r := newRecorder(f, m)
+	r := newRecorder(f, m, &f.tree.Load().root)
 	m.recorder = r
 	defer func() {
 		r.undo()

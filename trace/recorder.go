@@ -62,10 +62,10 @@ type call struct {
 
 var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*storage]int32{}, feedFrom: never} }}
 
-func newRecorder(f *Function, m *mode) *Recorder {
+func newRecorder(f *Function, m *mode, from *root) *Recorder {
 	r := recorders.Get().(*Recorder)
 	r.function, r.observer, r.mode = f, f.config.Observer, m
-	r.startAt(&f.tree.Load().root)
+	r.startAt(from)
 	return r
 }
 
@@ -89,7 +89,7 @@ func begin(op string, otherwise *Function) *Recorder {
 	m := current()
 	r := m.recorder
 	if r == nil {
-		r = newRecorder(otherwise, m)
+		r = newRecorder(otherwise, m, &otherwise.tree.Load().single)
 		r.single = true
 	}
 	r.op, r.began = op, len(r.nodes)
@@ -160,24 +160,40 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 	if e.view == nil || !sameShape(e.view.layout.Shape, shape) {
 		e.view = &view{layout: graph.Layout{Shape: shape}}
 	}
+	return r.hold(n, e.view, graph.Len(shape))
+}
+
+// hold returns a pending tensor of so many elements, for the last node.
+func (r *Recorder) hold(n *graph.Node, v *view, length int) *Tensor {
 	both := &struct {
 		tensor  Tensor
 		storage storage
 	}{}
 	t, own := &both.tensor, &both.storage
-	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), graph.Len(shape)
-	t.storage, t.view, own.origin, own.contents = own, e.view, r.ownOrigin(), &noContents
-	s := r.newSlot(t.storage, n)
+	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), length
+	t.storage, t.view, own.origin, own.contents = own, v, r.origin, &noContents
+	if own.origin == nil {
+		own.origin = r.ownOrigin()
+	}
+	s := extend(&r.slots)
+	s.storage, s.value, s.index, s.id = own, n, own.slot, int32(len(r.nodes)-1)
 	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t
 }
 
 // End ends the operation. In eager mode it runs it.
 func (r *Recorder) End() {
+	if r.single || len(r.nodes) > r.feedFrom {
+		r.proceed()
+	}
+}
+
+// proceed runs an eager operation, or lets a head start go on.
+func (r *Recorder) proceed() {
 	if r.single {
 		r.flush(site{})
 		r.recycle()
-	} else if len(r.nodes) > r.feedFrom {
+	} else {
 		r.feedHead()
 	}
 }

@@ -13,6 +13,7 @@ type slot struct {
 	variable *graph.Node // value, as last read for the storage's leaf or edge
 	fill     graph.Bits  // of the storage, which a collection may take
 	number   int32       // the run-time number that holds fill, or -1 if that is part of the plan
+	index    int32       // among the slots
 	id       int32       // of the first value
 	input    int32       // its Index, or -1 for a storage that an operation made
 
@@ -50,7 +51,7 @@ func (r *Recorder) made(s *storage) bool { return s.origin == r.origin && s.orig
 // newSlot adds a slot for a storage and its first value.
 func (r *Recorder) newSlot(s *storage, value *graph.Node) *slot {
 	added := extend(&r.slots)
-	added.storage, added.value, added.id = s, value, int32(value.ID)
+	added.storage, added.value, added.id, added.index = s, value, int32(value.ID), int32(len(r.slots)-1)
 	return added
 }
 

@@ -32,7 +32,8 @@ type entry struct {
 	region   int32
 	declared graph.Type
 	step     *step
-	view     *view // of the last tensor that held it
+	view     *view     // of the last tensor that held it
+	shortcut *shortcut // of the operation that it began, or nil
 
 	numbers, views, args int32 // the transcript's lengths
 }
@@ -113,6 +114,7 @@ func (r *Recorder) cut() *step {
 	if r.entries = r.entries[:len(r.nodes)]; len(r.nodes) > 0 {
 		last = r.entries[len(r.nodes)-1]
 	}
+	r.dropShortcuts()
 	r.numbers, r.views, r.args = r.numbers[:last.numbers], r.views[:last.views], r.args[:last.args]
 	return last.step
 }

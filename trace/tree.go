@@ -14,6 +14,7 @@ const maxSteps = 1 << 19
 // lock; its maps, and all growth, are under the function's.
 type tree struct {
 	root    root
+	single  root             // of eager operations, such as the backward pass of a call that has returned
 	resumed map[uint64]*root // roots after a break, by a hash of its stack
 	size    int
 }

@@ -38,8 +38,8 @@ type rounding struct {
 const streamsPerParameter = 8
 
 // newRounding returns that of p, which is parameter i.
-func newRounding(step *tensor.Tensor, i int, p *tensor.Tensor) *rounding {
-	o := &rounding{step: step, stream: i * streamsPerParameter}
+func newRounding(step *tensor.Tensor, i int, p *tensor.Tensor) rounding {
+	o := rounding{step: step, stream: i * streamsPerParameter}
 	if s := tensorfile.ShardingOf(p); s != nil {
 		row, _ := s.Rows(ranks.Current().Rank)
 		o.first = row * graph.Len(s.Stacked()[1:])
@@ -91,5 +91,4 @@ func (o *rounding) store(to, value *tensor.Tensor) {
 	// With an infinity or a NaN anywhere the comparison is false, and near stands.
 	jump := r.Apply(graph.Lt, r.Apply(graph.Mul, o.noise(r, x.Shape), distance(far, near)), distance(x, near))
 	r.Write(target, r.Cast(r.Apply(graph.Where, jump, far, near), to.DType()))
-	r.End()
 }
