@@ -142,12 +142,26 @@ func (t Target) appendWindows(words, offsets []int, stored bool) (_ []int, fits 
 // windows points to the words that appendWindows made for one operand. The loop reads them each time,
 // which is cheaper than the spills of keeping every operand's in registers.
 type windows struct {
-	words value
-	lanes int
+	words       value
+	lanes       int
+	inRegisters bool // whether masks have registers of their own
 }
 
 func (w windows) offset(i int) value { return w.words.Skip(2 * i).Load() }
 func (w windows) bits(i int) value   { return w.words.Skip(2*i + 1).PointerTo(codegen.I16).Load() }
+
+// mask returns the lanes of window i. Without mask registers, LLVM would move its bits one by one.
+func (w windows) mask(i int) value {
+	if w.inRegisters {
+		return w.bits(i).LaneBits(w.lanes)
+	}
+	powers := make([]int, w.lanes)
+	for lane := range powers {
+		powers[lane] = 1 << lane
+	}
+	own := w.words.Func().Ints(codegen.I32, powers)
+	return own.And(w.words.Skip(2*i + 1).PointerTo(codegen.I32).Load()).Eq(own)
+}
 
 func (w windows) permutation(i int) value {
 	return w.words.Skip(windowWords).PointerTo(codegen.I32).Skip(i*w.lanes).LoadVector(w.lanes, value{})
@@ -156,7 +170,7 @@ func (w windows) permutation(i int) value {
 func (w windows) load(start value) value {
 	f, places := start.Func(), w.permutation(0)
 	window := func(i int) value {
-		return permute(start.At(w.offset(i)).LoadVector(w.lanes, w.bits(i).LaneBits(w.lanes)), places)
+		return permute(start.At(w.offset(i)).LoadVector(w.lanes, w.mask(i)), places)
 	}
 	x := f.Var(window(0))
 	f.If(w.bits(1).Convert(codegen.Bool), func() {
@@ -170,7 +184,7 @@ func (w windows) store(start, x value) {
 	x = permute(x.Splat(w.lanes), w.permutation(1))
 	// Some processors take a dozen cycles over any masked store.
 	whole := bits.Eq(start.Func().FromBits(bits.Type, 1<<w.lanes-1))
-	start.Func().IfElse(whole, func() { to.Store(x) }, func() { to.StoreMasked(x, bits.LaneBits(w.lanes)) })
+	start.Func().IfElse(whole, func() { to.Store(x) }, func() { to.StoreMasked(x, w.mask(0)) })
 }
 
 // runBundles emits the loop nest over bundles.
@@ -187,7 +201,7 @@ func (t Target) runBundles(f *frame) {
 	bundles.dims, bundles.operands = words(bundleSizeWords), slices.Clone(f.operands)
 	for i, o := range k.Operands {
 		if at := bundleSizeWords + rank + i*t.bundleOperandWords(k); codegen.Moves(o) != 0 {
-			bundles.operands[i].Strides, reach[i] = words(at), windows{f.block.Skip(f.firstOwn + at + rank), t.Lanes}
+			bundles.operands[i].Strides, reach[i] = words(at), windows{f.block.Skip(f.firstOwn + at + rank), t.Lanes, t.MaskRegisters}
 		}
 	}
 	body := bundles.body()
