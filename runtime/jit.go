@@ -3,6 +3,7 @@ package runtime
 import (
 	"errors"
 	"fmt"
+	"os"
 	goruntime "runtime"
 	"slices"
 	"sync"
@@ -47,7 +48,8 @@ var hostJIT = sync.OnceValues(func() (*jit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures), codes: map[string]*code{}, routines: map[string]*routine{}}, nil
+	target := cpu.NewTarget(library.HostFeatures).WithCaches(os.DirFS("/sys"))
+	return &jit{llvm: library, target: target, codes: map[string]*code{}, routines: map[string]*routine{}}, nil
 })
 
 // Source returns a kernel's LLVM IR for this machine.
