@@ -23,7 +23,7 @@ func SetTF32(allowed bool) { runtime.SetTF32(allowed) }
 // Stats describes the work of the whole process, eager operations included.
 type Stats struct {
 	Backend     string        // "llvm" on the CPU, "ptx" on a GPU, or "reference" if libLLVM was not found
-	Generated   int           // kernels that LLVM has built
+	Generated   int           // kernels, and routines that they share, that LLVM has built
 	Launches    int           // launches of kernels
 	CompileTime time.Duration // spent planning and building kernels
 	PeakBytes   int           // the most memory held at once for tensors and scratch; on a GPU, of its own

@@ -35,7 +35,7 @@ type Head struct {
 	inputs, scalars int
 }
 
-// Head returns that for operands which become known in the given order, or nil if it is too short to matter.
+// Head returns p's head, if its operands become known in the given order, or nil if it is too short to matter.
 func (p *Plan) Head(order []Arrival) *Head {
 	n := p.native
 	if n == nil {
@@ -85,12 +85,12 @@ func (n *native) need(l *launch, places map[Arrival]int) (need int, ok bool) {
 		}
 	}
 	if c := l.check; c != nil {
-		for _, a := range []kernel.Access{c.OK, c.Culprit} {
+		for _, a := range []kernel.Access{c.OK, {Buffer: c.Culprit.Buffer, Offset: 8 * c.Culprit.Offset}} { // in bytes
 			switch b := n.buffers[a.Buffer]; b.Place {
 			case kernel.Input:
 				own = append(own, Arrival{Index: b.At})
 			case kernel.Scalars:
-				own = append(own, Arrival{IsScalar: true, Index: a.Offset})
+				own = append(own, Arrival{IsScalar: true, Index: a.Offset / scalarSize})
 			}
 		}
 	}
@@ -119,7 +119,7 @@ type HeadStart struct {
 	_       [128]byte
 }
 
-// Start starts h, whose plan has such outputs. It returns nil if no thread or memory is to be had.
+// Start starts h, given the types of its plan's outputs. It returns nil if no thread or memory is to be had.
 func (h *Head) Start(outputs []graph.Type) *HeadStart {
 	pool := workers()
 	if !pool.HasSpare() || profiler.Load() != nil {
@@ -220,7 +220,7 @@ func (s *HeadStart) release() {
 	s.frame, s.outputs = nil, nil
 }
 
-// takeOver ends s. If what it has done is the beginning of such a run, it returns the frame to go on in.
+// takeOver ends s. If what it has done is the beginning of a run of n on these operands, it returns the frame to go on in.
 func (s *HeadStart) takeOver(n *native, o *Operands, scalars []graph.Bits) *frame {
 	if s == nil || s.frame == nil {
 		return nil

@@ -15,9 +15,9 @@ var Checking atomic.Bool
 
 // Stats counts the whole process's work.
 type Stats struct {
-	Generated   int           // kernels that LLVM built
+	Generated   int           // kernels and shared routines that LLVM built
 	Launches    int           // launches of kernels
-	Early       int           // launches and checks that were done before their call had been recorded
+	Early       int           // launches and checks that runs took over from head starts
 	CompileTime time.Duration // spent planning and building kernels
 	PeakBytes   int           // the most memory held for tensors and scratch at once; with a GPU, of its own
 }

@@ -38,7 +38,10 @@ func (r *Recorder) flush(at site) {
 	r.numberFills()
 	described := r.collectResults()
 	p := r.findPlan(b, described)
-	if r.expect(p); p.Plan != nil {
+	if r.expect(p); described || p.Plan == nil {
+		r.abandonHead() // no run ends it before its inputs are released
+	}
+	if p.Plan != nil {
 		if !described {
 			r.run(p)
 		}

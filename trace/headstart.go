@@ -27,7 +27,7 @@ type headStart struct {
 	nodes []int
 }
 
-// newHead returns that of the recording's new plan, or nil.
+// newHead returns the head of the recording's new plan, or nil.
 func (r *Recorder) newHead(p *plan) *head {
 	if r.single || len(r.nodes) < minHeadNodes {
 		return nil
@@ -69,6 +69,7 @@ func (t *transcript) expect(p *plan) { t.plan, t.steady = p, t.plan == p }
 
 // startHead starts the plan that the last two recordings from the root have ended in.
 func (r *Recorder) startHead() {
+	r.abandonHead()
 	if r.steady && r.plan.head != nil {
 		if s := r.plan.head.Start(r.plan.outputs); s != nil {
 			r.head, r.feedFrom = headStart{s, r.plan.head.nodes}, 0

@@ -37,7 +37,7 @@ type Recorder struct {
 
 	messages []string // of the user's checks
 	head     headStart
-	feedFrom int // the node that it waits for
+	feedFrom int // the node that the head waits for
 
 	flushing flushing
 	call
@@ -107,8 +107,9 @@ func (r *Recorder) Failf(format string, args ...any) {
 
 // Scalar records a run-time number, at every position of a type.
 func (r *Recorder) Scalar(t graph.Type, value graph.Bits) *graph.Node {
+	n := r.numbered(graph.Scalar, t, len(r.scalars))
 	r.scalars = append(r.scalars, value)
-	return r.numbered(graph.Scalar, t, len(r.scalars)-1)
+	return n
 }
 
 // Const records a number that is part of the operation's definition.
@@ -181,7 +182,7 @@ func (r *Recorder) hold(n *graph.Node, v *view, length int) *Tensor {
 	return t
 }
 
-// End ends the operation. In eager mode it runs it.
+// End ends the operation. In eager mode it runs it, and otherwise it gives its operands to any head start.
 func (r *Recorder) End() {
 	if r.single || len(r.nodes) > r.feedFrom {
 		r.proceed()

@@ -121,7 +121,7 @@ func (r *Recorder) makeShortcut(op Operation, result *Tensor, operands ...*Tenso
 	*own[0].shortcut = c
 }
 
-// dropShortcuts forgets those that lead past the last entry.
+// dropShortcuts forgets the shortcuts that lead past the last entry.
 func (t *transcript) dropShortcuts() {
 	for i := max(0, len(t.entries)-maxShortcut); i < len(t.entries); i++ {
 		if c := t.entries[i].shortcut; c != nil && int(c.end) > len(t.entries) {

@@ -107,7 +107,7 @@ func (r *gemmRun) transposeTo(to, from gemmView, rows, columns int) {
 	r.invoke(transposeRoutine, addressOf(&r.transpose))
 }
 
-// steps returns those that cover some indices of K.
+// steps returns how many steps cover some indices of K.
 func (r *gemmRun) steps(depth interval) int {
 	return (depth.size() + r.stepDepth - 1) >> (r.stepDepth - 1)
 }
