@@ -33,6 +33,7 @@ type Window struct {
 func NewBuffer(size int, write func(bytes []byte)) (*Buffer, error) {
 	b, err := newOnHost(size)
 	if err == nil {
+		touch(b.bytes())
 		write(b.bytes())
 	}
 	return b, err

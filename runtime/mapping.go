@@ -24,3 +24,20 @@ func newMapping(size int) (mapping, error) {
 func (m mapping) unmap() {
 	_ = unix.Munmap(m.bytes) // fails only for memory that is not a mapping
 }
+
+// touch has all threads write to each page of some bytes whose contents do not matter. For memory that is new
+// to the process, the system's first mapping of a page takes far longer than filling it.
+func touch(bytes []byte) {
+	const minBytes, pageCost = 256 << 10, 1000
+	if len(bytes) >= minBytes {
+		workers().Run(len(bytes)/pageSize, pageCost, pages(bytes))
+	}
+}
+
+type pages []byte
+
+func (p pages) Run(_, begin, end int) {
+	for page := begin; page < end; page++ {
+		p[page*pageSize] = 0xff
+	}
+}

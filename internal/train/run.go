@@ -10,6 +10,7 @@ import (
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/nn/optim"
+	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -62,6 +63,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	if err := o.configure(gocompile.SetDevice); err != nil {
 		return Summary{}, err
 	}
+	go runtime.Backend() // loads libLLVM while the model is read
 	tensor.Seed(o.Seed)
 	if o.Save != "" {
 		if err := ranks.OnFirst(func() error { return checkDestination(o) }); err != nil {
