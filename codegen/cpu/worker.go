@@ -40,5 +40,8 @@ func (w *Worker) Perform(t Tasks) {
 // addressOf returns the address of something on the heap, which does not move.
 func addressOf[T any](p *T) int { return int(uintptr(unsafe.Pointer(p))) }
 
-// loadWord returns the i64 at an address in an operand.
+// loadWord returns the i64 at an address in an operand, which the run keeps alive. A small operand is on Go's
+// heap, where a build with -race would refuse an address that no pointer led to.
+//
+//go:nocheckptr
 func loadWord(address int) int { return int(*(*int64)(unsafe.Add(nil, address))) }
