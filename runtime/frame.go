@@ -23,7 +23,6 @@ type frame struct {
 	workers []worker
 
 	pool            *threads.Pool
-	leased          mapping
 	next, launched  int // the launch to go on with, and the kernels before it
 	inputs, outputs [][]byte
 	memory          []byte
@@ -50,12 +49,12 @@ func (n *native) newFrame(pool *threads.Pool) (*frame, error) {
 	if f == nil || len(f.workers) < pool.Size() {
 		f = &frame{native: n, blocks: slices.Clone(n.blocks), workers: make([]worker, pool.Size())}
 	}
-	f.pool, f.leased, f.memory, f.next, f.launched = pool, arena, arena.bytes, 0, 0
+	f.pool, f.memory, f.next, f.launched = pool, arena.bytes, 0, 0
 	return f, nil
 }
 
 func (f *frame) release() {
-	memory.giveBack(f.leased)
+	memory.giveBack(mapping{f.memory})
 	f.inputs, f.outputs = nil, nil
 	f.idle.Store(f)
 }

@@ -30,7 +30,6 @@ type Head struct {
 	Arrivals []Arrival // those that it needs, in their order
 
 	plan            *Plan
-	native          *native
 	needs           []int32 // by launch: how many must have arrived
 	inputs, scalars int
 }
@@ -41,7 +40,7 @@ func (p *Plan) Head(order []Arrival) *Head {
 	if n == nil {
 		return nil
 	}
-	h, places := &Head{plan: p, native: n}, map[Arrival]int{}
+	h, places := &Head{plan: p}, map[Arrival]int{}
 	for i, a := range order {
 		places[a] = i
 	}
@@ -125,7 +124,7 @@ func (h *Head) Start(outputs []graph.Type) *HeadStart {
 	if !pool.HasSpare() || profiler.Load() != nil {
 		return nil
 	}
-	f, err := h.native.newFrame(pool)
+	f, err := h.plan.native.newFrame(pool)
 	if err != nil {
 		return nil
 	}
@@ -226,7 +225,7 @@ func (s *HeadStart) takeOver(n *native, o *Operands, scalars []graph.Bits) *fram
 		return nil
 	}
 	defer s.release()
-	same := s.native == n && slices.Equal(s.outputs, o.Outputs) && !slices.ContainsFunc(s.Arrivals[:s.arrived.Load()], func(a Arrival) bool {
+	same := s.plan.native == n && slices.Equal(s.outputs, o.Outputs) && !slices.ContainsFunc(s.Arrivals[:s.arrived.Load()], func(a Arrival) bool {
 		if a.IsScalar {
 			return s.frame.scalars[a.Index] != scalars[a.Index]
 		}

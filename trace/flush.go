@@ -103,7 +103,7 @@ func (r *Recorder) run(p *plan) {
 	for _, view := range f.windows {
 		f.Inputs = append(f.Inputs, windowOf(view, f.Inputs[view.Args[0].Index].Buffer))
 	}
-	if f.Head = r.head.HeadStart; f.Head != nil {
+	if f.Head = r.head; f.Head != nil {
 		f.Outputs = append(f.Outputs, f.Head.Outputs(p.Plan)...)
 	}
 	for _, t := range p.outputs[len(f.Outputs):] {

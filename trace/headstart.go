@@ -21,12 +21,6 @@ type head struct {
 	nodes []int
 }
 
-// headStart is a recorder's part in a [runtime.HeadStart].
-type headStart struct {
-	*runtime.HeadStart
-	nodes []int
-}
-
 // newHead returns the head of the recording's new plan, or nil.
 func (r *Recorder) newHead(p *plan) *head {
 	if r.single || len(r.nodes) < minHeadNodes {
@@ -71,8 +65,8 @@ func (t *transcript) expect(p *plan) { t.plan, t.steady = p, t.plan == p }
 func (r *Recorder) startHead() {
 	r.abandonHead()
 	if r.steady && r.plan.head != nil {
-		if s := r.plan.head.Start(r.plan.outputs); s != nil {
-			r.head, r.feedFrom = headStart{s, r.plan.head.nodes}, 0
+		if r.head = r.plan.head.Start(r.plan.outputs); r.head != nil {
+			r.feedFrom = 0
 		}
 	}
 }
@@ -82,7 +76,7 @@ func (r *Recorder) feedHead() {
 	h := r.head
 	defer h.Publish()
 	for at, ok := h.Next(); ok; at, ok = h.Next() {
-		if r.feedFrom = h.nodes[at]; r.feedFrom >= len(r.nodes) {
+		if r.feedFrom = r.plan.head.nodes[at]; r.feedFrom >= len(r.nodes) {
 			return
 		}
 		switch n := r.nodes[r.feedFrom]; {
@@ -102,8 +96,8 @@ func (r *Recorder) feedHead() {
 const never = math.MaxInt
 
 func (r *Recorder) abandonHead() {
-	if r.head.HeadStart != nil {
+	if r.head != nil {
 		r.head.Abandon()
 	}
-	r.head, r.feedFrom = headStart{}, never
+	r.head, r.feedFrom = nil, never
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/runtime"
 )
 
 // Recorder collects operations. Its nodes are reused by later recordings, so none may be kept.
@@ -35,9 +36,9 @@ type Recorder struct {
 	journal journal
 	uses    []use // only if there is an observer to explain a new plan to
 
-	messages []string // of the user's checks
-	head     headStart
-	feedFrom int // the node that the head waits for
+	messages []string           // of the user's checks
+	head     *runtime.HeadStart // of the transcript's plan, or nil
+	feedFrom int                // the node that the head waits for
 
 	flushing flushing
 	call
@@ -172,12 +173,8 @@ func (r *Recorder) hold(n *graph.Node, v *view, length int) *Tensor {
 	}{}
 	t, own := &both.tensor, &both.storage
 	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), length
-	t.storage, t.view, own.origin, own.contents = own, v, r.origin, &noContents
-	if own.origin == nil {
-		own.origin = r.ownOrigin()
-	}
-	s := extend(&r.slots)
-	s.storage, s.value, s.index, s.id = own, n, own.slot, int32(len(r.nodes)-1)
+	t.storage, t.view, own.origin, own.contents = own, v, r.ownOrigin(), &noContents
+	s := r.newSlot(own, n)
 	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t
 }

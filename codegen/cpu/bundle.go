@@ -91,9 +91,8 @@ func (t Target) bindBundles(c kernel.Call) (Binding, bool) {
 	offsets := make([]int, 0, t.Lanes)
 	for i, arg := range c.Args {
 		appendSpace(0, arg.Strides, arg.Strides[b.dim]*b.steps)
-		stored := slices.ContainsFunc(c.Kernel.Stores, func(s kernel.Store) bool { return s.Operand == i })
 		var fits bool
-		if own, fits = t.appendWindows(own, b.offsets(offsets, c.Dims, arg.Strides), stored); !fits {
+		if own, fits = t.appendWindows(own, b.offsets(offsets, c.Dims, arg.Strides), c.Kernel.Writes(i)); !fits {
 			return Binding{}, false
 		}
 	}

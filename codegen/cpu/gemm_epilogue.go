@@ -13,7 +13,7 @@ func (g *gemm) defineFinish(k *kernel.Kernel) Routine {
 		f.Loop(f.Int(0), f.rows, 1, func(i value) {
 			row, sums := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
 			row.Anchor()
-			f.forSpans(f.columns, func(j, mask value) {
+			f.forSpans(f.columns, f.Lanes, func(j, mask value) {
 				point := row.Across(j, codegen.Span{Dim: partColumns, Lanes: f.Lanes, Mask: mask})
 				f.supplySum(point, sums.At(j).LoadVector(f.Lanes, value{}))
 				point.Store(f.k.Stores...)

@@ -40,10 +40,10 @@ func (f partFrame) packRows() {
 		row, out := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
 		row.Anchor()
 		pack := func(k, exists value) { out.At(f.stepsIn(k)).Store(f.wordsAlong(row, k, exists)) }
-		if f.isBrief() || !f.MaskRegisters {
+		if f.isBrief() {
 			f.ForVectors(f.Int(0), f.columns, lanes, pack)
 		} else {
-			f.Loop(f.Int(0), f.columns, lanes, func(k value) { pack(k, f.columns.Sub(k).FirstLanes(lanes)) })
+			f.forSpans(f.columns, lanes, pack)
 		}
 	})
 }
@@ -105,7 +105,7 @@ func (g *gemm) defineTranspose() Routine {
 			_, within := i.DivMod(f.Int(g.tileColumns))
 			rows := from.rowsFrom(i, g.Lanes, job.rows)
 			to := gemmMatrix{job.to.PointerTo(codegen.F32).At(i.Sub(within).Mul(job.toStride).Add(within)), job.toStep}
-			g.forSpans(job.columns, func(j, mask value) {
+			g.forSpans(job.columns, g.Lanes, func(j, mask value) {
 				j = j.Opaque()
 				square, out := make([]value, len(rows)), to.row(j).Opaque()
 				for r, row := range rows {

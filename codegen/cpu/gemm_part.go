@@ -129,12 +129,12 @@ func (m gemmMatrix) rowsFrom(first value, n int, count value) []value {
 	return rows
 }
 
-// forSpans covers [0, n) with vectors. Where masks are free, body is emitted only once.
-func (g *gemm) forSpans(n value, body func(first, mask value)) {
+// forSpans covers [0, n) with vectors of so many lanes. Where masks are free, body is emitted only once.
+func (g *gemm) forSpans(n value, lanes int, body func(first, mask value)) {
 	f := n.Func()
 	if g.MaskRegisters {
-		f.Loop(f.Int(0), n, g.Lanes, func(first value) { body(first, n.Sub(first).FirstLanes(g.Lanes)) })
+		f.Loop(f.Int(0), n, lanes, func(first value) { body(first, n.Sub(first).FirstLanes(lanes)) })
 	} else {
-		f.ForVectors(f.Int(0), n, g.Lanes, body)
+		f.ForVectors(f.Int(0), n, lanes, body)
 	}
 }

@@ -112,7 +112,7 @@ func (g *gemm) defineDots() Routine {
 func (g *gemm) dots(a value, rows []value, steps value) value {
 	f := a.Func()
 	sums := f.Vars(g.Lanes, f.Const(codegen.F32.Vector(g.Lanes), 0))
-	g.forSpans(steps, func(k, mask value) {
+	g.forSpans(steps, g.Lanes, func(k, mask value) {
 		k = k.Opaque()
 		words := a.At(k).LoadVector(g.Lanes, mask)
 		for j, row := range rows {

@@ -139,7 +139,7 @@ func traffic(c kernel.Call, read []int) (total int) {
 	type region struct{ start, bytes int }
 	seen := make([]region, 0, 16) // such as the pairs of a rotary embedding, loaded in both orders
 	for i, arg := range c.Args {
-		if slices.ContainsFunc(c.Kernel.Stores, func(s kernel.Store) bool { return s.Operand == i }) {
+		if c.Kernel.Writes(i) {
 			total += footprint(c, i, c.Dims)
 			continue
 		}
