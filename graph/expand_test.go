@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/interp"
+	"github.com/gocompile/gocompile/runtime/interp"
 )
 
 func TestExpansionsMatchDefinitions(t *testing.T) {

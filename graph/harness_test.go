@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/interp"
+	"github.com/gocompile/gocompile/runtime/interp"
 )
 
 var nan, inf = math.NaN(), math.Inf(1)

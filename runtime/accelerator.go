@@ -7,11 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gocompile/gocompile/codegen/cache"
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/cache"
-	"github.com/gocompile/gocompile/internal/driver"
 	"github.com/gocompile/gocompile/runtime/gpu"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // accelerator is a GPU, and the kernels that it has loaded.

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
-	"github.com/gocompile/gocompile/internal/driver"
 	"github.com/gocompile/gocompile/runtime/cuda"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 

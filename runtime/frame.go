@@ -9,8 +9,8 @@ import (
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/ranks"
-	"github.com/gocompile/gocompile/internal/threads"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 const scalarSize = 8

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/threads"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
 // Recording a small step takes about as long as running it, and its kernels are too small to share well.

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gocompile/gocompile/codegen/cache"
 	"github.com/gocompile/gocompile/codegen/cpu"
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/cache"
-	"github.com/gocompile/gocompile/internal/llvm"
 )
 
 // jit turns kernels into functions of this process, each once.

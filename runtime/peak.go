@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gocompile/gocompile/codegen/cpu"
-	"github.com/gocompile/gocompile/internal/llvm"
+	"github.com/gocompile/gocompile/codegen/llvm"
 )
 
 // Peaks are the most that the kernels' threads can do together in a second.

@@ -9,9 +9,9 @@ import (
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/interp"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime/gpu"
+	"github.com/gocompile/gocompile/runtime/interp"
 )
 
 // Plan is a graph made ready to run. It is safe for concurrent use.

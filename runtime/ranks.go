@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // share is how many cores are this rank's, or 0 for a process that is alone.

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gocompile/gocompile/internal/driver"
 	"github.com/gocompile/gocompile/runtime/gpu"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // This file moves a buffer's bytes between the host and a GPU.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gocompile/gocompile/internal/threads"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
 // Checking makes faults of the compiler loud, for its own tests: the verifier runs after each pass,

@@ -7,8 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 
@@ -92,7 +93,7 @@ func (w *watched) Load(ptx, symbol string, sharedBytes int) (driver.Function, er
 	return w.Device.Load(ptx, symbol, sharedBytes)
 }
 
-func (w *watched) Encode(m driver.TensorMap) ([driver.TensorMapBytes]byte, error) {
+func (w *watched) Encode(m tma.Map) ([tma.MapBytes]byte, error) {
 	w.note("encode")
 	return w.Device.Encode(m)
 }

@@ -2,7 +2,7 @@ package trace
 
 import (
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // This file records the operations that all ranks perform together.

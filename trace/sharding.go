@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // Sharding says that a leaf is this rank's part of a tensor that the ranks hold between them: the rows

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/gocompile/gocompile/internal/train"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 const (

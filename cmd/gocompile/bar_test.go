@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 func TestStatusLine(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/internal/profile"
-	"github.com/gocompile/gocompile/internal/train"
 )
 
 func needKernels(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/cache"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/codegen/cache"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 func cacheCommand() *cobra.Command {

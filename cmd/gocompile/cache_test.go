@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/cache"
+	"github.com/gocompile/gocompile/codegen/cache"
 )
 
 func TestCacheCleanRemovesOnlyKernels(t *testing.T) {

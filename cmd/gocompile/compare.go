@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/internal/blame"
 	"github.com/gocompile/gocompile/internal/compare"
-	"github.com/gocompile/gocompile/internal/train"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // compareSteps is enough to reach a step that finds the optimizer's state in place.

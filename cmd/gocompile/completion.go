@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 // flagValues has the words that complete a flag, in every command that has it. A flag that takes a

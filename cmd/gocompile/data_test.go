@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 // chatModel is a folder with Llama 3's kind of tokenizer, and no weights.
@@ -21,7 +21,7 @@ func chatModel(t *testing.T) string {
 	for _, path := range weights {
 		check(t, os.Remove(path))
 	}
-	writeFile(t, dir, "tokenizer.json", contents(t, "../../internal/tokenizer/testdata")["llama3.json"])
+	writeFile(t, dir, "tokenizer.json", contents(t, "internal/tokenizer/testdata")["llama3.json"])
 	return dir
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/doctor"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/doctor"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/cuda"
 )

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/doctor"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/doctor"
 	"github.com/gocompile/gocompile/internal/profile"
-	"github.com/gocompile/gocompile/internal/units"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 func doctorCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/internal/report"
-	"github.com/gocompile/gocompile/internal/train"
 )
 
 // maxRanks keeps a gathered weight, which has a row for each rank at the least, within bounds.

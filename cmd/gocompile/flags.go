@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 // presetLR is the default rate for a preset, which is tiny and starts from random weights.

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gocompile/gocompile"
-	"github.com/gocompile/gocompile/internal/generate"
-	"github.com/gocompile/gocompile/internal/tokenizer"
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/generate"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
 )

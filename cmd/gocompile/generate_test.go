@@ -11,8 +11,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/gocompile/gocompile/internal/generate"
-	"github.com/gocompile/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/generate"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -88,7 +88,7 @@ func TestGenerateAppliesAnAdapter(t *testing.T) {
 // Each answer must be what a forward pass over the whole conversation makes likeliest.
 func TestChatRemembersEarlierTurns(t *testing.T) {
 	dir := t.TempDir()
-	file, err := os.ReadFile("../../internal/tokenizer/testdata/llama3.json")
+	file, err := os.ReadFile("internal/tokenizer/testdata/llama3.json")
 	check(t, err)
 	writeFile(t, dir, tokenizer.FileName, string(file))
 	words, err := tokenizer.Load(dir)

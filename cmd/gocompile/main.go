@@ -23,8 +23,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/ranks"
-	"github.com/gocompile/gocompile/internal/vetdriver"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/vetdriver"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 const exitFailed, exitUsage = 1, 2

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 const llamaTiny, llama4Tiny = "../../testdata/llama-tiny", "../../testdata/llama4-tiny"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/internal/safetensors"
-	"github.com/gocompile/gocompile/internal/train"
 )
 
 // trainOn takes steps over a model's own tokens.

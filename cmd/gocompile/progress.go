@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/gocompile/gocompile/internal/train"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // progress shows a run in one of three ways: JSON lines, plain lines or a bar.

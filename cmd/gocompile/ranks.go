@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/mpi"
-	"github.com/gocompile/gocompile/internal/ranks"
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/nn/fsdp"
+	"github.com/gocompile/gocompile/runtime/ranks"
+	"github.com/gocompile/gocompile/runtime/ranks/mpi"
 )
 
 // onRanks makes run the work of one rank, if --fsdp asks for that. Rank 0 alone prints its progress, and

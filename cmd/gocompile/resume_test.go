@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 )
 
 // closingPipe takes some lines and then fails, which stops a run after a save.

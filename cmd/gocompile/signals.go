@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // exitSignal plus a signal's number is the status of a run that it stopped, as in a shell.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/ranks"
-	"github.com/gocompile/gocompile/internal/train"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 func trainCommand() *cobra.Command {

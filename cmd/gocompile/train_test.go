@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
-	"github.com/gocompile/gocompile/internal/train"
 	"github.com/gocompile/gocompile/tensor"
 )
 

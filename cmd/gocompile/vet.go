@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gocompile/gocompile/internal/vetdriver"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/vetdriver"
 )
 
 func vetCommand() *cobra.Command {

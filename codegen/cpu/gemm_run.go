@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/llvm"
 )
 
 // gemmRun is a thread's state while it performs tasks of a GEMM. Addresses are plain integers.

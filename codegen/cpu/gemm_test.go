@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/llvm"
 )
 
 // withTinyCaches returns a target whose binder cuts small matrices as it would large ones.

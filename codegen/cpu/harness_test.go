@@ -11,9 +11,9 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/llvm"
 )
 
 func library(t testing.TB) *llvm.Library {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/llvm"
 )
 
 func TestNewTarget(t *testing.T) {

@@ -3,7 +3,7 @@ package cpu
 import (
 	"unsafe"
 
-	"github.com/gocompile/gocompile/internal/llvm"
+	"github.com/gocompile/gocompile/codegen/llvm"
 )
 
 // Tasks is a range of the tasks of one phase of a call. Phases run in order, and within one the tasks

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
 )
 
 // On the tensor cores, a block is a producer warpgroup and two consumers, each of which owns 64 of the
@@ -92,7 +92,7 @@ func (a *attentionBinder) sweepOnTensorCores(sweeps []*sweep) {
 		g, table, aligned := s.shape(a.Kernel), a.table(), a.rows.aligned
 		putMaps := func(operands []int, rows int) {
 			for _, operand := range operands {
-				m := arrays[operand].TensorMap
+				m := arrays[operand].Map
 				m.Box, m.Swizzle = []int{g.panel, rows, 1, 1, 1}, 2*g.panel
 				table.putMap(arrays[operand].Location, m)
 			}
@@ -100,7 +100,7 @@ func (a *attentionBinder) sweepOnTensorCores(sweeps []*sweep) {
 		putMaps(s.held, sweepTileRows)
 		putMaps(s.streamed, g.step)
 		if queries := a.Dims[queryDim]; s == keySweep {
-			table.putMap(a.parts[statisticsPart], driver.TensorMap{
+			table.putMap(a.parts[statisticsPart], tma.Map{
 				ElementBytes: 4, Dims: []int{2 * queries, a.count(headDims(queryDim))}, Box: []int{2 * g.step, 1},
 				Strides: []int{8 * ceilDiv(queries, statisticsPitch) * statisticsPitch},
 			})

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
 )
 
 // A masked position has a weight of 0, but tensor cores cannot leave out its term, and 0 times a NaN or an
@@ -28,13 +28,13 @@ const tmaHalves = Alignment / 2
 // headArray is an operand as TMA reads it: [batch][key head][member][row][feature], with no box yet.
 type headArray struct {
 	Location
-	driver.TensorMap
+	tma.Map
 }
 
 // array describes an operand to TMA, in place if it can, and otherwise by way of a packed copy.
 func (a *attentionBinder) array(operand int) headArray {
 	size, pitch := a.Kernel.HeadDim, ceilDiv(a.Kernel.HeadDim, tmaHalves)*tmaHalves
-	array := headArray{locationOf(a.Call, operand), driver.TensorMap{ElementBytes: 2, Dims: []int{size}}}
+	array := headArray{locationOf(a.Call, operand), tma.Map{ElementBytes: 2, Dims: []int{size}}}
 	inPlace := rowsStartOn(a.Call, operand, tmaHalves) && !slices.Contains(weighted(a.Kernel), operand)
 	var dense []int
 	for _, d := range []int{rowDim(operand), groupDim, keyHeadDim, batchDim} {

@@ -2,9 +2,9 @@ package ptx
 
 import (
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
 )
 
 const (
@@ -53,8 +53,8 @@ func (x panel) boxLines() int {
 }
 
 // tensorMap describes the factor in c. TMA gives zeros past its edges.
-func (x panel) tensorMap(c kernel.Call) driver.TensorMap {
-	m := driver.TensorMap{ElementBytes: x.dtype.Size(), Swizzle: lineBytes}
+func (x panel) tensorMap(c kernel.Call) tma.Map {
+	m := tma.Map{ElementBytes: x.dtype.Size(), Swizzle: lineBytes}
 	m.Dims, m.Box = []int{c.Dims[x.inner]}, []int{x.lineElements()}
 	add := func(dim, box int) {
 		m.Dims, m.Box = append(m.Dims, c.Dims[dim]), append(m.Box, box)

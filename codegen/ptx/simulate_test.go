@@ -3,12 +3,12 @@ package ptx_test
 import (
 	"testing"
 
+	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/llvm"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/gpu"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 

@@ -2,15 +2,15 @@ package ptx
 
 import (
 	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
 )
 
 // TableAlignment is what a table's address must be a multiple of, in bytes.
-const TableAlignment = driver.TensorMapBytes
+const TableAlignment = tma.MapBytes
 
 // mapWords is the length of a tensor map in a table.
-const mapWords = driver.TensorMapBytes / 8
+const mapWords = tma.MapBytes / 8
 
 // Table is a grid's arguments. The runtime fills in the words that depend on where buffers lie.
 type Table struct {
@@ -35,7 +35,7 @@ type Pointer struct {
 type Map struct {
 	Word int
 	Location
-	driver.TensorMap
+	tma.Map
 }
 
 // locationOf returns where a call's operand starts.
@@ -56,7 +56,7 @@ func (t *Table) putPointer(at Location) {
 	t.putInts(0)
 }
 
-func (t *Table) putMap(base Location, m driver.TensorMap) {
+func (t *Table) putMap(base Location, m tma.Map) {
 	word := ceilDiv(len(t.Words), mapWords) * mapWords
 	t.Maps = append(t.Maps, Map{word, base, m})
 	t.Words = append(t.Words, make([]int64, word+mapWords-len(t.Words))...)

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gocompile/gocompile/internal/units"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // sizes spells a launch's iteration space, or the extent of a foreach.

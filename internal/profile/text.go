@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // Seconds gives a time to three figures.

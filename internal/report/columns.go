@@ -9,7 +9,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // column is a listing that one pass left, and that the passes after it, if any, did not change.

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/gocompile/gocompile/guards"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // topic is a set of the things that GOCOMPILE_LOG can ask for.

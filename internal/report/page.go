@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 var (

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gocompile/gocompile/internal/ranks"
-	"github.com/gocompile/gocompile/internal/units"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/ranks"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // Traffic adds up one kind of collective, for one rank.

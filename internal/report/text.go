@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // WriteText writes the document for a terminal.

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile"
-	"github.com/gocompile/gocompile/internal/mpi"
 	"github.com/gocompile/gocompile/nn/fsdp"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/ranks/mpi"
 	"github.com/gocompile/gocompile/tensor"
 )
 

@@ -13,8 +13,8 @@ package fsdp
 
 import (
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/trace"
 )
 

@@ -2,8 +2,8 @@ package optim
 
 import (
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/internal/ranks"
 	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )

@@ -5,7 +5,7 @@ package cuda
 import (
 	"errors"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // Built reports whether this build has the CUDA driver.

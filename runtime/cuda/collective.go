@@ -12,9 +12,9 @@ import (
 
 	ir "github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/nccl"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/cuda/nccl"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // This file makes a device the transport of its own collectives, through NCCL.

@@ -10,8 +10,8 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // Local stands for the ordinal of the GPU that belongs to this process's rank on its machine.

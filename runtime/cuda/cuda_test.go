@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 func TestChoosesTheGPUOfTheLocalRank(t *testing.T) {

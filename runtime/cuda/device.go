@@ -10,9 +10,10 @@ import (
 
 	"gorgonia.org/cu"
 
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/nccl"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/cuda/nccl"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // Built reports whether this build has the CUDA driver.
@@ -141,7 +142,7 @@ func (d *device) Load(ptx, symbol string, sharedBytes int) (f driver.Function, e
 	return f, err
 }
 
-func (d *device) Encode(m driver.TensorMap) (encoded [driver.TensorMapBytes]byte, err error) {
+func (d *device) Encode(m tma.Map) (encoded [tma.MapBytes]byte, err error) {
 	err = d.do("encoding a tensor map", func() error { return encodeTiled(&encoded, m) })
 	if err != nil {
 		err = fmt.Errorf("%w, for %+v", err, m)

@@ -12,7 +12,8 @@ import (
 
 	"gorgonia.org/cu"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // These tests hold for NVIDIA's driver by its documentation, and run against the stand-in.
@@ -98,7 +99,7 @@ func TestTheDriverRefusesWhatItsRulesForbid(t *testing.T) {
 		"no such entry":         {second(d.Load(addPTX, "subtract", 0)), cu.NotFound},
 		"bad PTX":               {second(d.Load(strings.Replace(addPTX, "add.s64", "adz.s64", 1), "add", 0)), cu.InvalidPtx},
 		"an inner pointer":      {d.Free(sum + 4), cu.InvalidValue},
-		"a misaligned map":      {second(d.Encode(driver.TensorMap{Base: sum + 4, ElementBytes: 4, Dims: []int{4}, Box: []int{4}})), cu.InvalidValue},
+		"a misaligned map":      {second(d.Encode(tma.Map{Base: sum + 4, ElementBytes: 4, Dims: []int{4}, Box: []int{4}})), cu.InvalidValue},
 		"the stream afterwards": {errors.Join(s.Fill(sum, 0, 8), s.Synchronize()), nil},
 	} {
 		if !errors.Is(c.got, c.want) {

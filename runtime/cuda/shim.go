@@ -52,7 +52,8 @@ import (
 
 	"gorgonia.org/cu"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // result returns the error that cu would, whose type it does not export.
@@ -131,7 +132,7 @@ var (
 
 const maxMapRank = 5
 
-func encodeTiled(out *[driver.TensorMapBytes]byte, m driver.TensorMap) error {
+func encodeTiled(out *[tma.MapBytes]byte, m tma.Map) error {
 	element, isElement := elementTypes[m.ElementBytes]
 	swizzle, isSwizzle := swizzles[m.Swizzle]
 	rank := len(m.Dims)

@@ -9,7 +9,7 @@ import (
 
 	"gorgonia.org/cu"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 type stream struct {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/ranks"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // This file decides, with the other ranks, how a run with collectives is launched.

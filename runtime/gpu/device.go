@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 

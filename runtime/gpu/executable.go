@@ -9,7 +9,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // Executable is a schedule on a device. Its first run launches each grid, its second captures them as a
@@ -170,7 +170,7 @@ func (e *Executable) move(r *region, base driver.Address) error {
 	}
 	for _, m := range r.maps {
 		m.Base = base + driver.Address(m.offset)
-		encoded, err := e.device.driver.Encode(m.TensorMap)
+		encoded, err := e.device.driver.Encode(m.Map)
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/gocompile/gocompile/internal/driver"
-	"github.com/gocompile/gocompile/internal/units"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 const (

@@ -3,7 +3,7 @@ package gpu
 import (
 	"slices"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // A chunk is long enough to fill the bus, and the host works on one while the others are in flight.

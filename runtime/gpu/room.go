@@ -3,7 +3,7 @@ package gpu
 import (
 	"errors"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // WithRoom makes a call for which the driver needs memory of its own, as it does for code and for graphs. The

@@ -5,9 +5,10 @@ import (
 	"fmt"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // Schedule is a program bound to a target, which takes no device. All that its grids read beside tensors
@@ -64,7 +65,7 @@ type patch struct{ at, offset int }
 
 type mapPatch struct {
 	patch
-	driver.TensorMap
+	tma.Map
 }
 
 // Bind returns the schedule for a program.
@@ -176,7 +177,7 @@ func (s *Schedule) add(grid ptx.Grid, launch kernel.Launch, whole *boundLaunch) 
 	}
 	for _, m := range grid.Table.Maps {
 		r, offset := s.locate(m.Location)
-		r.maps = append(r.maps, mapPatch{patch{table + 8*m.Word, offset}, m.TensorMap})
+		r.maps = append(r.maps, mapPatch{patch{table + 8*m.Word, offset}, m.Map})
 	}
 	if len(grid.Calls) > 0 {
 		launch.Calls = grid.Calls

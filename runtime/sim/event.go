@@ -3,7 +3,7 @@ package sim
 import (
 	"errors"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 type event struct {

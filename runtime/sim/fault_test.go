@@ -9,7 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // inTurn makes blocks run one at a time. Those that race are racing goroutines otherwise.
@@ -37,7 +38,7 @@ func TestFaults(t *testing.T) {
 				}
 				g := newGPU(t)
 				k.body, k.in, k.out = strings.Join(lines, "\n"), g.upload(make([]byte, 4096)), g.alloc(4096)
-				m, err := g.Encode(driver.TensorMap{Base: k.in, ElementBytes: 2, Dims: []int{32, 64}, Strides: []int{64}, Box: []int{32, 64}})
+				m, err := g.Encode(tma.Map{Base: k.in, ElementBytes: 2, Dims: []int{32, 64}, Strides: []int{64}, Box: []int{32, 64}})
 				check(t, err)
 				k.table = g.upload(m[:])
 				return g.try(k)

@@ -8,7 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // swizzled returns the place of a byte, as the manual's figures draw it: 16-byte cells in lines of 128 bytes,
@@ -138,7 +139,7 @@ func TestBoxes(t *testing.T) {
 func testBox(t *testing.T, rank, span int, corner []int) {
 	g, random := newGPU(t), rand.New(rand.NewPCG(5, 6))
 	strides := []int{2, 48, 256, 1024, 4096}
-	m := driver.TensorMap{
+	m := tma.Map{
 		ElementBytes: 2, Dims: []int{21, 5, 3, 3, 2}[:rank], Strides: strides[1:rank],
 		Box: []int{max(span, 16) / 2, 8, 2, 2, 2}[:rank], Swizzle: span,
 	}
@@ -192,19 +193,19 @@ func testBox(t *testing.T, rank, span int, corner []int) {
 
 func TestTensorMapRules(t *testing.T) {
 	g := newGPU(t)
-	for want, spoil := range map[string]func(*driver.TensorMap){
-		"1 to 5 dimensions":          func(m *driver.TensorMap) { m.Dims, m.Box = slices.Repeat(m.Dims, 3), slices.Repeat(m.Box, 3) },
-		"1, 2, 4 or 8":               func(m *driver.TensorMap) { m.ElementBytes = 3 },
-		"0, 32, 64 or 128":           func(m *driver.TensorMap) { m.Swizzle = 16 },
-		"the base":                   func(m *driver.TensorMap) { m.Base += 8 },
-		"each dimension":             func(m *driver.TensorMap) { m.Dims[1] = 0 },
-		"each stride":                func(m *driver.TensorMap) { m.Strides[0] = 200 },
-		"below 2^40":                 func(m *driver.TensorMap) { m.Strides[0] = 1 << 40 },
-		"from 1 to 256":              func(m *driver.TensorMap) { m.Box[1] = 257 },
-		"a multiple of 16 bytes":     func(m *driver.TensorMap) { m.Box[0] = 4 },
-		"within the swizzle's 64 by": func(m *driver.TensorMap) { m.Swizzle = 64 },
+	for want, spoil := range map[string]func(*tma.Map){
+		"1 to 5 dimensions":          func(m *tma.Map) { m.Dims, m.Box = slices.Repeat(m.Dims, 3), slices.Repeat(m.Box, 3) },
+		"1, 2, 4 or 8":               func(m *tma.Map) { m.ElementBytes = 3 },
+		"0, 32, 64 or 128":           func(m *tma.Map) { m.Swizzle = 16 },
+		"the base":                   func(m *tma.Map) { m.Base += 8 },
+		"each dimension":             func(m *tma.Map) { m.Dims[1] = 0 },
+		"each stride":                func(m *tma.Map) { m.Strides[0] = 200 },
+		"below 2^40":                 func(m *tma.Map) { m.Strides[0] = 1 << 40 },
+		"from 1 to 256":              func(m *tma.Map) { m.Box[1] = 257 },
+		"a multiple of 16 bytes":     func(m *tma.Map) { m.Box[0] = 4 },
+		"within the swizzle's 64 by": func(m *tma.Map) { m.Swizzle = 64 },
 	} {
-		m := driver.TensorMap{Base: g.alloc(16), ElementBytes: 2, Dims: []int{100, 1 << 32}, Strides: []int{208}, Box: []int{64, 256}, Swizzle: 128}
+		m := tma.Map{Base: g.alloc(16), ElementBytes: 2, Dims: []int{100, 1 << 32}, Strides: []int{208}, Box: []int{64, 256}, Swizzle: 128}
 		_, err := g.Encode(m)
 		check(t, err)
 		spoil(&m)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // frame is what the tests' kernels start with. The body has:

@@ -1,6 +1,6 @@
 package sim
 
-import "github.com/gocompile/gocompile/internal/driver"
+import "github.com/gocompile/gocompile/runtime/gpu/driver"
 
 // CheckRange returns an error unless the bytes lie within one allocation.
 func (d *Device) CheckRange(at driver.Address, bytes int) error {

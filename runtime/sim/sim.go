@@ -8,7 +8,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim/machine"
 	"github.com/gocompile/gocompile/runtime/sim/memory"
 )
@@ -175,7 +176,7 @@ func (d *Device) Load(ptx, symbol string, sharedBytes int) (driver.Function, err
 }
 
 // Encode checks a tensor map against the rules of cuTensorMapEncodeTiled. The bytes are the simulator's own.
-func (d *Device) Encode(m driver.TensorMap) ([driver.TensorMapBytes]byte, error) {
+func (d *Device) Encode(m tma.Map) ([tma.MapBytes]byte, error) {
 	encoded, err := machine.EncodeTensorMap(m)
 	if err != nil {
 		err = fmt.Errorf("sim: tensor map %+v: %w", m, err)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // Stream is a queue of work, none of which is done until the host waits for it.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 

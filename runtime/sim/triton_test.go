@@ -14,7 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
+	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
 // reference is a kernel that Triton compiled, as kernels.json describes it.
@@ -142,7 +143,7 @@ func (r reference) check(t *testing.T, name, ptx string, s sizes) {
 			l.Params = append(l.Params, pointer(address))
 			continue
 		}
-		m, err := g.Encode(driver.TensorMap{Base: address, ElementBytes: e.bytes, Dims: s.all(p.Dims), Strides: s.all(p.Strides), Box: p.Box, Swizzle: p.Swizzle})
+		m, err := g.Encode(tma.Map{Base: address, ElementBytes: e.bytes, Dims: s.all(p.Dims), Strides: s.all(p.Strides), Box: p.Box, Swizzle: p.Swizzle})
 		check(t, err)
 		l.Params = append(l.Params, m[:])
 	}

@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/gocompile/gocompile/internal/driver"
+	"github.com/gocompile/gocompile/codegen/ptx/tma"
 )
 
 const maxRank = 5
@@ -20,10 +20,10 @@ type tensorMap struct {
 	Rank, ElementBytes, Swizzle int16
 }
 
-const checksumAt = driver.TensorMapBytes - 4
+const checksumAt = tma.MapBytes - 4
 
 // EncodeTensorMap checks m against the documented rules of cuTensorMapEncodeTiled.
-func EncodeTensorMap(m driver.TensorMap) (encoded [driver.TensorMapBytes]byte, err error) {
+func EncodeTensorMap(m tma.Map) (encoded [tma.MapBytes]byte, err error) {
 	if err := checkTensorMap(m); err != nil {
 		return encoded, err
 	}
@@ -39,7 +39,7 @@ func EncodeTensorMap(m driver.TensorMap) (encoded [driver.TensorMapBytes]byte, e
 	return encoded, err
 }
 
-func checkTensorMap(m driver.TensorMap) error {
+func checkTensorMap(m tma.Map) error {
 	rank := len(m.Dims)
 	switch {
 	case rank < 1 || rank > maxRank || len(m.Box) != rank || len(m.Strides) != rank-1:
@@ -76,13 +76,13 @@ func tensorMapFence(d *decoder) action {
 		return nothing
 	}
 	a := d.address(genericSpace)
-	if d.immediate() != driver.TensorMapBytes {
-		d.fail("the size must be %d", driver.TensorMapBytes)
+	if d.immediate() != tma.MapBytes {
+		d.fail("the size must be %d", tma.MapBytes)
 	}
 	return func(w *warp, mask uint32) {
 		for lane := range each(mask) {
 			if in, at := w.locate(&a, lane); in == globalSpace && !w.hasAcquired(at) {
-				w.must(lane, w.block.global.Check(at, driver.TensorMapBytes))
+				w.must(lane, w.block.global.Check(at, tma.MapBytes))
 				w.block.acquired = append(w.block.acquired, acquisition{at, w.now()})
 			}
 		}
@@ -96,7 +96,7 @@ func (w *warp) hasAcquired(address uint64) bool {
 // tensorMap reads the one at a lane's address.
 func (w *warp) tensorMap(a *address, lane int) (m tensorMap) {
 	in, at := w.locate(a, lane)
-	encoded := w.block.transfer[:driver.TensorMapBytes]
+	encoded := w.block.transfer[:tma.MapBytes]
 	switch {
 	case at%64 != 0:
 		w.fail(lane, "misaligned: a tensor map at address %#x, which is no multiple of 64", at)

@@ -1,0 +1,116 @@
+// Package generate is the work behind the generate command: it draws tokens from a model one at a time,
+// and writes their text as it comes.
+package generate
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// A Result is one stretch of sampling.
+type Result struct {
+	IDs          []int32 `json:"ids"`  // the prompt's, then those drawn, with any end token
+	Text         string  `json:"text"` // all that was written
+	PromptTokens int     `json:"prompt_tokens"`
+	Stop         string  `json:"stop"` // StopEnd or StopLength
+	Seconds      float64 `json:"seconds"`
+	Recompiles   int     `json:"recompiles"` // since the start of the sequence
+}
+
+// Sampling stops at an end token, or at the limit on their number.
+const StopEnd, StopLength = "end", "length"
+
+// A Sequence is one text or conversation that a model goes on with.
+type Sequence struct {
+	tokenizer *tokenizer.Tokenizer
+	sampler   *sampler
+	cache     *llama.Cache
+	report    gocompile.Report
+	unread    []int // the sequence's last tokens, which the cache has yet to take
+}
+
+// NewSequence returns an empty sequence.
+func NewSequence(model *llama.Model, t *tokenizer.Tokenizer, how Sampling) *Sequence {
+	s := &Sequence{tokenizer: t, sampler: newSampler(how)}
+	s.cache = model.NewCache(gocompile.Into(&s.report))
+	return s
+}
+
+// Complete writes a prompt, and up to limit tokens that follow it. The sequence must be empty.
+func (s *Sequence) Complete(w io.Writer, prompt string, limit int) (Result, error) {
+	t := s.tokenizer
+	ids := t.Start(prompt)
+	if len(ids) == 0 && len(t.Ends) > 0 {
+		ids = append(ids, t.Ends[0]) // with no token to begin a text, one begins where another ends
+	}
+	decoder := t.NewDecoder()
+	var echo strings.Builder
+	for _, id := range ids {
+		echo.WriteString(decoder.Next(id))
+	}
+	if _, err := io.WriteString(w, echo.String()); err != nil {
+		return Result{}, err
+	}
+	r, err := s.sample(w, decoder, ids, t.Ends, limit)
+	r.Text = echo.String() + r.Text
+	return r, err
+}
+
+// Reply appends messages to the conversation, and writes the assistant's answer of up to limit tokens.
+func (s *Sequence) Reply(w io.Writer, chat *tokenizer.Chat, messages []tokenizer.Message, limit int) (Result, error) {
+	ids := chat.Prompt(messages)
+	if len(s.unread) > 0 { // the conversation has begun
+		begin, _ := chat.Encode(nil)
+		ids = ids[len(begin):]
+	}
+	r, err := s.sample(w, s.tokenizer.NewDecoder(), ids, append([]int32{chat.EndOfTurn}, s.tokenizer.Ends...), limit)
+	s.unread = append(s.unread, int(chat.EndOfTurn)) // however the answer stopped
+	return r, err
+}
+
+// sample appends a prompt, and then each token that it draws but an end.
+func (s *Sequence) sample(w io.Writer, decoder *tokenizer.Decoder, prompt, ends []int32, limit int) (Result, error) {
+	began := time.Now()
+	r := Result{IDs: prompt, PromptTokens: len(prompt), Stop: StopLength}
+	for _, id := range prompt {
+		s.unread = append(s.unread, int(id))
+	}
+	var text strings.Builder
+	w = io.MultiWriter(w, &text)
+	for range limit {
+		id, err := s.next()
+		if err != nil {
+			return r, err
+		}
+		if r.IDs = append(r.IDs, id); slices.Contains(ends, id) {
+			r.Stop = StopEnd
+			break
+		}
+		s.unread = append(s.unread, int(id))
+		if _, err := io.WriteString(w, decoder.Next(id)); err != nil {
+			return r, err
+		}
+	}
+	_, err := io.WriteString(w, decoder.Flush())
+	r.Text, r.Seconds = text.String(), time.Since(began).Seconds()
+	r.Recompiles = s.report.Recompiles()
+	return r, err
+}
+
+func (s *Sequence) next() (int32, error) {
+	logits, err := s.cache.Extend(s.unread...)
+	if err != nil {
+		return 0, err
+	}
+	defer logits.Free()
+	s.unread = s.unread[:0]
+	id, err := s.sampler.draw(tensor.ToSlice[float32](logits))
+	return int32(id), err
+}

@@ -1,0 +1,66 @@
+package train
+
+import (
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/internal/report"
+	"github.com/gocompile/gocompile/internal/tensorfile"
+	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/ranks"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// Explain plans one step over full batches. It reads only the model's config, and
+// neither allocates weights nor computes anything. The document has the result of
+// each pass only if keepPasses is set.
+func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
+	defer catchTensorError(&err)
+	if err := o.configure(runtime.DescribeFor); err != nil {
+		return nil, err
+	}
+	config, err := readConfig(o.Model)
+	if err != nil {
+		return nil, err
+	}
+	return planStep(llama.NewShapeOnly(config), o, keepPasses)
+}
+
+// planStep adapts a shape-only model as o asks, and plans its step.
+func planStep(model *llama.Model, o Options, keepPasses bool) (*report.Document, error) {
+	if o.sharded() {
+		defer ranks.Pretend(max(o.Ranks, 1))()
+		model.Shard()
+	}
+	var journal report.Journal
+	with := []gocompile.Option{gocompile.Into((*gocompile.Report)(&journal))}
+	if keepPasses {
+		with = append(with, gocompile.KeepPasses())
+	}
+	step, err := newStep(model, o, func(string) {}, with...) // the document has its own notes
+	if err != nil {
+		return nil, err
+	}
+	batches := make([]microBatch, o.Accum)
+	for i := range batches {
+		rows := func() *tensor.Tensor { return tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq) }
+		if batches[i] = (microBatch{ids: rows(), targets: rows()}); o.Pack {
+			batches[i].positions = rows()
+		}
+	}
+	journal.Mark()
+	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)
+
+	d := journal.Document()
+	for _, p := range model.Parameters() {
+		whole, copies := graph.Len(tensorfile.ShapeOf(p)), 1
+		if d.Parameters += whole; p.RequiresGrad() {
+			d.Trainable, copies = d.Trainable+whole, 4 // with its gradient, and AdamW's two averages
+		}
+		d.StateBytes += copies * p.Len() * p.DType().Size()
+	}
+	if o.FSDP {
+		d.Ranks = ranks.Current().Size
+	}
+	return d, nil
+}

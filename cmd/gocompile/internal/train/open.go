@@ -1,0 +1,105 @@
+package train
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/runtime/units"
+)
+
+// A Source is a preset, or a folder as a run reads or saves it, whose weights have yet to be read.
+type Source struct {
+	// Tokenizer turns text into the tokens that the model was trained on.
+	Tokenizer *tokenizer.Tokenizer
+	// Untrained says that there are no stored weights, so they will be random.
+	Untrained bool
+
+	model, adapter string
+	config         *llama.Config
+	weights        map[string]safetensors.Tensor
+}
+
+// Open finds the model that --model names, under the LoRA adapters in a folder unless that is empty. A
+// folder that holds only adapters stands for them and their base model.
+func Open(model, adapter string) (s Source, err error) {
+	if adapter == "" && !IsPreset(model) {
+		if err := safetensors.Settle(model); err != nil {
+			return s, err
+		}
+		if !exists(filepath.Join(model, "config.json")) && exists(filepath.Join(model, safetensors.AdapterConfigName)) {
+			adapter = model
+			if model, err = baseOf(adapter); err != nil {
+				return s, err
+			}
+		}
+	}
+	s.model, s.adapter = model, adapter
+	if s.config, err = readConfig(model); err != nil {
+		return s, err
+	}
+	if !IsPreset(model) {
+		if s.weights, err = safetensors.ReadFolder(model); err != nil {
+			return s, err
+		}
+	}
+	s.Untrained = len(s.weights) == 0
+	bytes := readsBytes(model, s.config, s.Untrained)
+	if state, err := ReadState(model); err == nil && !hasTokenizer(model) { // nothing else needs the state, so it may be gone
+		bytes = bytes || state.Data.Bytes
+	}
+	if !bytes && !exists(filepath.Join(model, tokenizer.FileName)) {
+		return s, fmt.Errorf("%s has no %s, so its tokens cannot be turned into text", model, tokenizer.FileName)
+	}
+	s.Tokenizer, err = loadTokenizer(model, bytes)
+	return s, err
+}
+
+// baseOf returns the folder of the model that an adapter was trained on.
+func baseOf(adapter string) (string, error) {
+	var config struct {
+		Base string `json:"base_model_name_or_path"`
+	}
+	path := filepath.Join(adapter, safetensors.AdapterConfigName)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	if err := json.Unmarshal(data, &config); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	if !exists(config.Base) {
+		return "", fmt.Errorf("%s holds only an adapter, and its base model %q is no folder here: use --model BASE --adapter %[1]s", adapter, config.Base)
+	}
+	return config.Base, nil
+}
+
+// Load reads the weights, each in its stored dtype, if the process's device has room for them.
+func (s Source) Load() (*llama.Model, error) {
+	needed, stored := 0, narrowest(s.weights)
+	for _, p := range llama.NewShapeOnly(s.config).Parameters() {
+		if stored.IsFloat() {
+			needed += p.Len() * stored.Size()
+		} else {
+			needed += p.Len() * p.DType().Size()
+		}
+	}
+	if limit, _ := (Options{}).rooms(); needed > limit.bytes {
+		return nil, fmt.Errorf("%s does not fit in memory: its weights take %s, and %s are %s", s.model, units.Bytes(needed), units.Bytes(limit.bytes), limit.source)
+	}
+	var model *llama.Model
+	var err error
+	if IsPreset(s.model) {
+		model = llama.New(s.config)
+	} else {
+		model, err = llama.Load(s.model)
+	}
+	if err == nil && s.adapter != "" {
+		err = model.LoadAdapter(s.adapter)
+	}
+	return model, err
+}

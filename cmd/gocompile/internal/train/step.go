@@ -1,0 +1,145 @@
+package train
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
+	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/optim"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// A microBatch is token ids and the target that follows each, all [rows, width]. Only packed rows have positions.
+type microBatch struct{ ids, targets, positions *tensor.Tensor }
+
+func newMicroBatch(b dataset.Batch) microBatch {
+	m := microBatch{ids: tensor.FromSlice(b.IDs, b.Rows, b.Width), targets: tensor.FromSlice(b.Targets, b.Rows, b.Width)}
+	if b.Positions != nil {
+		m.positions = tensor.FromSlice(b.Positions, b.Rows, b.Width)
+	}
+	return m
+}
+
+func (m microBatch) free() {
+	for _, t := range []*tensor.Tensor{m.ids, m.targets, m.positions} {
+		if t != nil {
+			t.Free()
+		}
+	}
+}
+
+// A stepper is a model's training step, compiled as the options ask.
+type stepper struct {
+	// train is one optimizer step over micro-batches that have tokens targets in all. It returns
+	// their summed loss, and the gradients' norm before clipping.
+	train func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
+	// evaluate returns the summed loss of every rank's micro-batch, and changes nothing.
+	evaluate  func(microBatch) *tensor.Tensor
+	optimizer *optim.AdamW
+}
+
+// notFinite is the message of the check that a step makes before it changes any weight.
+const notFinite = "the loss or the gradient norm is not finite"
+
+// newStep adapts model as o asks and returns its step. Whatever it compiles for training
+// gets the given options.
+func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile.Option) (stepper, error) {
+	if o.LoRA.Rank > 0 {
+		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
+			return stepper{}, err
+		}
+	}
+	o.offload(model)
+	precision := precisions[o.DType]
+	model.SetDType(precision.weights)
+	inFloat8 := useFloat8(model, o, warn)
+	if o.CheckpointActivations {
+		model.WrapBlocks(checkpointed)
+	}
+	model.WrapBlocks(func(block llama.Block) llama.Block { return compileIf(o.Compile.Blocks, block, with) })
+
+	params := slices.DeleteFunc(model.Parameters(), func(p *tensor.Tensor) bool { return !p.RequiresGrad() })
+	opt := optim.NewAdamW(params, o.LR)
+	opt.WeightDecay = o.WeightDecay
+	clip := o.Clip
+	if clip == 0 {
+		clip = math.Inf(1)
+	}
+
+	forward := compileIf(o.Compile.Model, func(ids, positions *tensor.Tensor) *tensor.Tensor {
+		if positions == nil {
+			return model.Forward(ids)
+		}
+		return model.ForwardPacked(ids, positions)
+	}, with)
+	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
+		return nn.CrossEntropy(logits, targets, nn.Sum)
+	}, with)
+	batchLoss := func(b microBatch) (loss *tensor.Tensor) {
+		tensor.Autocast(precision.products, func() { loss = lossOf(forward(b.ids, b.positions), b.targets) })
+		return loss
+	}
+	evaluate := compileIf(o.Compile != Parts{}, func(b microBatch) (loss *tensor.Tensor) {
+		tensor.NoGrad(func() { loss = o.overRanks(batchLoss(b)) })
+		return loss
+	}, nil)
+	scaleGrads := compileIf(o.Compile.ScaleGrads, func(factor float64) {
+		optim.ScaleGrads(params, factor)
+	}, with)
+	update := compileIf(o.Compile.Optimizer, func(loss *tensor.Tensor, lr float64) *tensor.Tensor {
+		norm := optim.ClipGradNorm(params, clip)
+		if !o.unchecked {
+			gocompile.Check(loss.IsFinite().And(norm.IsFinite()), notFinite)
+		}
+		opt.LR = lr
+		opt.Step()
+		inFloat8.PrecomputeScales()
+		opt.ZeroGrad()
+		return norm
+	}, with)
+
+	inFloat8.PrecomputeScales() // the first step then has the plan of the others
+	train := compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
+		for _, b := range batches {
+			loss := batchLoss(b)
+			loss.Backward()
+			if total == nil {
+				total = loss.Detach()
+			} else {
+				total = total.Add(loss.Detach())
+			}
+		}
+		total = o.overRanks(total)
+		scaleGrads(1 / float64(tokens))
+		return total, update(total, lr)
+	}, with)
+	return stepper{train, evaluate, opt}, nil
+}
+
+func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
+	if wanted {
+		return gocompile.Compile(fn, with...)
+	}
+	return fn
+}
+
+// checkpointed recomputes block in the backward pass, rather than keep its activations.
+func checkpointed(block llama.Block) llama.Block {
+	return func(x *tensor.Tensor, at llama.Positions) *tensor.Tensor {
+		return tensor.Checkpoint(func() *tensor.Tensor { return block(x, at) })
+	}
+}
+
+// catchTensorError, when deferred, turns a panic of package tensor into *err.
+func catchTensorError(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case *tensor.Error:
+		*err = cause
+	default:
+		panic(cause)
+	}
+}

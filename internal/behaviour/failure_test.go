@@ -1,0 +1,162 @@
+package behaviour
+
+import (
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"sync"
+	"testing"
+
+	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/tensor"
+)
+
+// The run that fails must go on exactly as one that never saw the bad batch.
+func TestFailedStepChangesNothing(t *testing.T) {
+	faults := map[string]func(loss *tensor.Tensor){
+		"panic":  func(*tensor.Tensor) { panic(&tensor.Error{Message: "the user's own"}) },
+		"misuse": func(*tensor.Tensor) { vector(1, 2).Add(vector(1, 2, 3)) },
+		"index":  func(*tensor.Tensor) { vector(1, 2).IndexSelect(0, tensor.FromSlice([]int{2})) },
+		"check":  func(loss *tensor.Tensor) { gocompile.Check(loss.Lt(tensor.Scalar(0.0)), "negative") },
+		"at a break": func(loss *tensor.Tensor) {
+			gocompile.Check(tensor.Scalar(false), "false")
+			loss.Item()
+		},
+		"at a break that fmt recovers": func(loss *tensor.Tensor) {
+			gocompile.Check(tensor.Scalar(false), "false")
+			_ = fmt.Sprint(loss)
+		},
+	}
+	for name, fault := range faults {
+		for _, badCall := range []int{0, 2} {
+			t.Run(fmt.Sprint(name, " on call ", badCall), func(t *testing.T) {
+				matchesEager(t, func(r *trial) {
+					l := newLearner()
+					step := jit(r, func(x *tensor.Tensor, bad bool) {
+						if loss := l.step(x.Dropout(0.25)); bad {
+							fault(loss)
+						}
+					})
+					for call := range 4 {
+						if call%2 == 0 {
+							l.loss(rowsOf(9)).Backward() // a gradient that the step adds to and drops
+						}
+						if r.compiled && call == badCall && failureOf(func() { step(rowsOf(50), true) }) == nil {
+							t.Error("the bad step passed")
+						}
+						r.see(l.state()...)
+						step(rowsOf(call), false)
+					}
+					r.see(l.state()...)
+				})
+			})
+		}
+	}
+}
+
+func TestFailureUndoesOnlySinceTheLastBreak(t *testing.T) {
+	w := vector(0)
+	f := gocompile.Compile(func() {
+		w.AddInPlace(vector(1)).Item()
+		w.AddInPlace(vector(100))
+		gocompile.Check(tensor.Scalar(false), "bad")
+	})
+	for i := 1.0; i <= 2; i++ {
+		wantFailure(t, "bad", f)
+		wantValues(t, w, i)
+	}
+}
+
+func TestFailedBackwardCanBeRepeated(t *testing.T) {
+	matchesEager(t, func(r *trial) {
+		l := newLearner()
+		backward := jit(r, func(y *tensor.Tensor, ok bool) {
+			y.Backward()
+			gocompile.Check(tensor.Scalar(ok), "bad")
+		})
+		for i := range 2 {
+			y := l.loss(rowsOf(i))
+			if r.compiled {
+				wantFailure(t, "bad", func() { backward(y, false) })
+			}
+			backward(y, true)
+			r.see(l.state()...)
+		}
+	})
+}
+
+func TestTensorOfAFailedCallHasNoValue(t *testing.T) {
+	var made *tensor.Tensor
+	wantFailure(t, "bad", gocompile.Compile(func() {
+		made = vector(1).Neg().Keep()
+		gocompile.Check(tensor.Scalar(false), "bad")
+	}))
+	wantFailure(t, "failed", func() { made.Item() })
+	if gocompile.IsCompiling() {
+		t.Error("the recording goes on")
+	}
+}
+
+func TestRecoveredBreakIsTheCallsError(t *testing.T) {
+	w := vector(1)
+	for name, then := range map[string]func(y *tensor.Tensor){
+		"nothing":           func(*tensor.Tensor) {},
+		"a lost tensor":     func(y *tensor.Tensor) { y.Neg() },
+		"a write and break": func(*tensor.Tensor) { w.Fill(5).Item() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantFailure(t, "the cause", gocompile.Compile(func() {
+				y := w.Neg()
+				gocompile.Check(tensor.Scalar(false), "the cause")
+				_ = fmt.Sprint(y)
+				then(y)
+			}))
+			wantValues(t, w, 1)
+		})
+	}
+}
+
+func TestErrorsComeThroughTheLastResult(t *testing.T) {
+	w, own := vector(0, 0), errors.New("the function's own")
+	add := gocompile.Compile(func(x *tensor.Tensor, result error) (*tensor.Tensor, int, error) {
+		gocompile.Check(x.Gt(tensor.Scalar(0.0)), "not positive")
+		return w.AddInPlace(x), 1, result
+	})
+	outer := gocompile.Compile(func(x *tensor.Tensor, result error) (*tensor.Tensor, int, error) {
+		w.ScaleInPlace(100)
+		y, n, _ := add(x, result)
+		return y, n, nil
+	})
+	if _, _, err := add(vector(1, 2), own); !errors.Is(err, own) {
+		t.Errorf("got %v, want %v", err, own)
+	}
+	for _, bad := range []*tensor.Tensor{vector(1, -1), vector(1, 2, 3), nil} {
+		for _, f := range []func(*tensor.Tensor, error) (*tensor.Tensor, int, error){add, outer} {
+			var failure *tensor.Error
+			if y, n, err := f(bad, nil); y != nil || n != 0 || !errors.As(err, &failure) {
+				t.Errorf("for %v got %v, %d, %v", bad, y, n, err)
+			}
+			wantValues(t, w, 1, 2)
+		}
+	}
+}
+
+func TestOtherPanicsPassThrough(t *testing.T) {
+	defer func() {
+		if fault := recover(); fault != "own" {
+			t.Errorf("recovered %v", fault)
+		}
+	}()
+	_ = gocompile.Compile(func() error { panic("own") })()
+}
+
+func TestGoexitUndoesTheCall(t *testing.T) {
+	w := vector(1)
+	var wg sync.WaitGroup
+	wg.Go(gocompile.Compile(func() {
+		w.Fill(5)
+		goruntime.Goexit()
+	}))
+	wg.Wait()
+	wantValues(t, w.ScaleInPlace(2), 2)
+}
