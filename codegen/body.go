@@ -7,38 +7,6 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// Dims is a set of a kernel's dimensions.
-type Dims uint64
-
-// Has reports whether dim is in the set.
-func (s Dims) Has(dim int) bool { return s>>dim&1 != 0 }
-
-// Moves returns the dimensions along which o moves.
-func Moves(o kernel.Operand) Dims {
-	var dims Dims
-	for d, step := range o.Steps {
-		if step != kernel.Zero {
-			dims |= 1 << d
-		}
-	}
-	return dims
-}
-
-// Varies returns, for each instruction of k, the dimensions along which an operand that it depends
-// on moves. It looks through reductions and products, and counts nothing for graph.Score.
-func Varies(k *kernel.Kernel) []Dims {
-	varies := make([]Dims, len(k.Body))
-	for v, in := range k.Body {
-		if in.Op == graph.Input || in.Op == graph.Iota {
-			varies[v] = Moves(k.Operands[in.Operand])
-		}
-		for _, arg := range in.Args {
-			varies[v] |= varies[arg]
-		}
-	}
-	return varies
-}
-
 // Body emits a kernel's instructions on demand, at one place in a nest of loops. A generator starts
 // with no index fixed, and derives a Body for each loop that it enters:
 //
@@ -56,7 +24,7 @@ type Body struct {
 
 	f      *Func
 	k      *kernel.Kernel
-	fixed  Dims
+	fixed  kernel.Dims
 	span   Span
 	values []Value
 }
@@ -178,7 +146,7 @@ func (b *Body) Hoist(roots ...kernel.Value) {
 func (b *Body) ready(in kernel.Instr) bool {
 	switch {
 	case in.Op == graph.Input, in.Op == graph.Iota:
-		return Moves(b.k.Operands[in.Operand])&^b.fixed == 0
+		return b.k.Operands[in.Operand].Moves()&^b.fixed == 0
 	case in.Op.IsElementwise():
 		return !slices.ContainsFunc(in.Args, func(arg kernel.Value) bool { return !b.values[arg].Valid() })
 	}

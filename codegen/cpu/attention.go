@@ -20,15 +20,6 @@ import (
 // NaN or an infinity, whose product with 0 is NaN. So a task whose result has a NaN runs once more,
 // carefully: then products leave out the terms whose score is -Inf, and add the rest in the same order.
 
-// The dimensions of the attention kernels.
-const (
-	batchDim = iota
-	keyHeadDim
-	groupDim
-	queryDim
-	sourceDim // of keys and values
-)
-
 const blockRows = 32
 
 // The own words of the argument block.
@@ -50,15 +41,13 @@ type blocking struct {
 }
 
 func (t Target) blocking(k *kernel.Kernel) blocking {
-	g := blocking{Target: t, rowDim: sourceDim, laneDim: queryDim, headDim: k.HeadDim, width: 2 * t.Lanes, tileRows: t.Registers / 4}
+	g := blocking{Target: t, rowDim: kernel.SourceDim, laneDim: kernel.QueryDim, headDim: k.HeadDim, width: 2 * t.Lanes, tileRows: t.Registers / 4}
 	if k.Kind == kernel.AttentionGrad {
 		g.rowDim, g.laneDim = g.laneDim, g.rowDim
 	}
-	g.depth = padTo(g.headDim, g.tileRows)
+	g.depth = roundUpTo(g.headDim, g.tileRows)
 	return g
 }
-
-func padTo(n, multiple int) int { return divUp(n, multiple) * multiple }
 
 // blockCost estimates the nanoseconds that a block takes, on average over a causal mask.
 func (g blocking) blockCost(products int) float64 {

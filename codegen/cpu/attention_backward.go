@@ -14,7 +14,7 @@ func (g blocking) sumColumns() int {
 	if g.headDim <= g.Lanes {
 		return g.Lanes
 	}
-	return padTo(g.headDim, g.width)
+	return roundUpTo(g.headDim, g.width)
 }
 
 // bindAttentionGrad schedules three phases. The first classifies blocks. In the second, a task is one
@@ -24,11 +24,11 @@ func (g blocking) sumColumns() int {
 func (t Target) bindAttentionGrad(c kernel.Call) Binding {
 	// Each share costs a copy of DQ, so there are only as many as it takes to make enough tasks.
 	const enoughTasks, leastTiles = 16, 4
-	g, keyHeads := t.blocking(c.Kernel), c.Dims[batchDim]*c.Dims[keyHeadDim]
+	g, keyHeads := t.blocking(c.Kernel), c.Dims[kernel.BatchDim]*c.Dims[kernel.KeyHeadDim]
 	classify, classBytes := g.classification(c)
-	tiles, group := divUp(c.Dims[sourceDim], g.width), c.Dims[groupDim]
+	tiles, group := divUp(c.Dims[kernel.SourceDim], g.width), c.Dims[kernel.GroupDim]
 	shares := max(1, min(divUp(enoughTasks, keyHeads), tiles/leastTiles))
-	padded := padTo(c.Dims[queryDim], g.tileRows)
+	padded := roundUpTo(c.Dims[kernel.QueryDim], g.tileRows)
 	blocks := group * divUp(padded, blockRows) * divUp(tiles, shares)
 	return Binding{
 		Block: newBlock(c, classify.Tasks, classBytes, shares),
@@ -56,7 +56,7 @@ type gradientScratch struct {
 }
 
 func (a attender) gradientScratch() gradientScratch {
-	take, rows := carve(a.scratch), a.dims[groupDim].Mul(a.padded)
+	take, rows := carve(a.scratch), a.dims[kernel.GroupDim].Mul(a.padded)
 	panel, block, packed := a.Int(a.depth*a.width), a.Int(blockRows*a.width), rows.Times(a.depth)
 	return gradientScratch{
 		keys: take(panel), values: take(panel), dKeys: take(panel), dValues: take(panel),
@@ -69,15 +69,15 @@ func (a attender) gradientScratch() gradientScratch {
 
 // querySums returns the part of DQ that a task of the second phase leaves, and its size in floats.
 func (a attender) querySums(task value) (start, floats value) {
-	floats = a.dims[groupDim].Mul(a.padded).Times(a.sumColumns())
+	floats = a.dims[kernel.GroupDim].Mul(a.padded).Times(a.sumColumns())
 	return a.workspace.At(a.own(classBytesWord)).PointerTo(codegen.F32).At(task.Mul(floats)), floats
 }
 
 func (a attender) differentiate(task value) {
 	shares := a.own(sharesWord)
-	index := unravel(task, a.dims[batchDim], a.dims[keyHeadDim], shares)
-	keyHead, share := a.at(a.body(), index[:groupDim]...), index[groupDim]
-	keys, values, s := a.headRows(keyHead, kernel.K, sourceDim), a.headRows(keyHead, kernel.V, sourceDim), a.gradientScratch()
+	index := unravel(task, a.dims[kernel.BatchDim], a.dims[kernel.KeyHeadDim], shares)
+	keyHead, share := a.at(a.body(), index[:kernel.GroupDim]...), index[kernel.GroupDim]
+	keys, values, s := a.headRows(keyHead, kernel.K, kernel.SourceDim), a.headRows(keyHead, kernel.V, kernel.SourceDim), a.gradientScratch()
 	dQueries, floats := a.querySums(task)
 	a.packQueries(s, keyHead)
 
@@ -91,15 +91,15 @@ func (a attender) differentiate(task value) {
 			a.prefetchPanels(tile.Add(shares).Times(a.width), keys, values)
 			a.packKeyRows(s.keyRows, keys, first)
 			a.clear(s.dKeys, bothPanels)
-			a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
-				head := keyHead.At(groupDim, member)
-				a.forBlocks([]value{index[batchDim], index[keyHeadDim], member}, tile, func(block scoreBlock) {
+			a.Loop(a.Int(0), a.dims[kernel.GroupDim], 1, func(member value) {
+				head := keyHead.At(kernel.GroupDim, member)
+				a.forBlocks([]value{index[kernel.BatchDim], index[kernel.KeyHeadDim], member}, tile, func(block scoreBlock) {
 					a.differentiateBlock(s, head, block, member.Mul(a.padded).Add(block.firstRow).Opaque(), dQueries, careful)
 				})
 			})
 			spoilt.Set(spoilt.Get().Or(a.hasNaN(s.dKeys, bothPanels)))
-			a.unpackPanel(a.headRows(keyHead, kernel.DK, sourceDim), first, s.dKeys)
-			a.unpackPanel(a.headRows(keyHead, kernel.DV, sourceDim), first, s.dValues)
+			a.unpackPanel(a.headRows(keyHead, kernel.DK, kernel.SourceDim), first, s.dKeys)
+			a.unpackPanel(a.headRows(keyHead, kernel.DV, kernel.SourceDim), first, s.dValues)
 		})
 		return spoilt.Get().Or(a.hasNaN(dQueries, floats))
 	})
@@ -140,9 +140,9 @@ func (a attender) differentiateBlock(s gradientScratch, head *codegen.Body, bloc
 
 // packQueries fills in what the scratch holds for each query of a key head's group.
 func (a attender) packQueries(s gradientScratch, keyHead *codegen.Body) {
-	a.Loop(a.Int(0), a.dims[groupDim], 1, func(member value) {
-		head, firstRow := keyHead.At(groupDim, member), member.Mul(a.padded)
-		from := func(operand int) headRows { return a.headRows(head, operand, queryDim) }
+	a.Loop(a.Int(0), a.dims[kernel.GroupDim], 1, func(member value) {
+		head, firstRow := keyHead.At(kernel.GroupDim, member), member.Mul(a.padded)
+		from := func(operand int) headRows { return a.headRows(head, operand, kernel.QueryDim) }
 		a.Loop(a.Int(0), a.padded, 1, func(i value) {
 			row := firstRow.Add(i)
 			a.prefetchRows(i.Plus(rowsAhead), from(kernel.Q), from(kernel.DOut), from(kernel.Out))
@@ -191,16 +191,16 @@ func (a attender) packKeyRows(into value, keys headRows, first value) {
 
 // collect adds up the shares of one head's DQ.
 func (a attender) collect(task value) {
-	index, shares := unravel(task, a.dims[:queryDim]...), a.own(sharesWord)
-	dQueries := a.headRows(a.at(a.body(), index...), kernel.DQ, queryDim)
-	parts, floats := a.querySums(task.Div(a.dims[groupDim]).Mul(shares))
+	index, shares := unravel(task, a.dims[:kernel.QueryDim]...), a.own(sharesWord)
+	dQueries := a.headRows(a.at(a.body(), index...), kernel.DQ, kernel.QueryDim)
+	parts, floats := a.querySums(task.Div(a.dims[kernel.GroupDim]).Mul(shares))
 	lanes := a.Lanes
 	if a.paired() {
 		lanes /= 2
 	}
-	a.Loop(a.Int(0), a.dims[queryDim], 1, func(i value) {
-		row := parts.At(index[groupDim].Mul(a.padded).Add(i).Times(a.sumColumns()))
-		a.forPieces(padTo(a.headDim, lanes), lanes, func(d, mask value) {
+	a.Loop(a.Int(0), a.dims[kernel.QueryDim], 1, func(i value) {
+		row := parts.At(index[kernel.GroupDim].Mul(a.padded).Add(i).Times(a.sumColumns()))
+		a.forPieces(roundUpTo(a.headDim, lanes), lanes, func(d, mask value) {
 			total := a.Var(a.vector(row.At(d)))
 			a.For(a.Int(1), shares, 1, func(share value) { total.Set(total.Get().Add(a.vector(row.At(share.Mul(floats).Add(d))))) })
 			sum := total.Get()

@@ -10,15 +10,15 @@ import (
 // bindAttention schedules two phases. The first classifies blocks, and packs each head's keys and
 // then its values into the workspace. In the second, a task is one lane tile of one head's queries.
 func (t Target) bindAttention(c kernel.Call) Binding {
-	g, keyHeads := t.blocking(c.Kernel), c.Dims[batchDim]*c.Dims[keyHeadDim]
+	g, keyHeads := t.blocking(c.Kernel), c.Dims[kernel.BatchDim]*c.Dims[kernel.KeyHeadDim]
 	prepare, classBytes := g.classification(c)
-	packed := 2 * padTo(c.Dims[sourceDim], g.tileRows) * g.depth
-	tiles := keyHeads * c.Dims[groupDim] * divUp(c.Dims[queryDim], g.width)
+	packed := 2 * roundUpTo(c.Dims[kernel.SourceDim], g.tileRows) * g.depth
+	tiles := keyHeads * c.Dims[kernel.GroupDim] * divUp(c.Dims[kernel.QueryDim], g.width)
 	return Binding{
 		Block: newBlock(c, prepare.Tasks, classBytes),
 		Phases: []Phase{
 			{Tasks: prepare.Tasks + keyHeads, Cost: max(prepare.Cost, 0.1*float64(packed))},
-			{Tasks: tiles, Cost: g.blockCost(2) * float64(divUp(c.Dims[sourceDim], blockRows))},
+			{Tasks: tiles, Cost: g.blockCost(2) * float64(divUp(c.Dims[kernel.SourceDim], blockRows))},
 		},
 		Workspace: classBytes + 4*keyHeads*packed,
 		Scratch:   4 * 2 * (g.depth + blockRows) * g.width,
@@ -39,12 +39,12 @@ func (a attender) packedKeys(keyHead value) (keys, values value) {
 func (a attender) prepare(task value) {
 	keyHead := task.Sub(a.own(classTasksWord))
 	a.IfElse(keyHead.Lt(a.Int(0)), func() { a.classify(task) }, func() {
-		head := a.at(a.body(), unravel(keyHead, a.dims[:groupDim]...)...)
+		head := a.at(a.body(), unravel(keyHead, a.dims[:kernel.GroupDim]...)...)
 		keys, values := a.packedKeys(keyHead)
 		a.Loop(a.Int(0), a.padded, 1, func(i value) {
-			a.prefetchRows(i.Plus(rowsAhead), a.headRows(head, kernel.K, sourceDim), a.headRows(head, kernel.V, sourceDim))
-			a.packRow(keys.At(i.Times(a.depth)), a.headRows(head, kernel.K, sourceDim).row(i), a.depth, value{})
-			a.packRow(values.At(i.Times(a.depth)), a.headRows(head, kernel.V, sourceDim).row(i), a.depth, value{})
+			a.prefetchRows(i.Plus(rowsAhead), a.headRows(head, kernel.K, kernel.SourceDim), a.headRows(head, kernel.V, kernel.SourceDim))
+			a.packRow(keys.At(i.Times(a.depth)), a.headRows(head, kernel.K, kernel.SourceDim).row(i), a.depth, value{})
+			a.packRow(values.At(i.Times(a.depth)), a.headRows(head, kernel.V, kernel.SourceDim).row(i), a.depth, value{})
 		})
 	})
 }
@@ -52,15 +52,15 @@ func (a attender) prepare(task value) {
 // attend computes a lane tile of the output by the online softmax: it keeps each query's highest
 // score so far, and the sums of weights and of weighted values relative to that.
 func (a attender) attend(task value) {
-	index := unravel(task, a.dims[batchDim], a.dims[keyHeadDim], a.dims[groupDim], a.laneTiles)
-	head, tile := a.at(a.body(), index[:queryDim]...), index[queryDim]
+	index := unravel(task, a.dims[kernel.BatchDim], a.dims[kernel.KeyHeadDim], a.dims[kernel.GroupDim], a.laneTiles)
+	head, tile := a.at(a.body(), index[:kernel.QueryDim]...), index[kernel.QueryDim]
 	first, vectors := tile.Times(a.width), a.width/a.Lanes
-	keys, values := a.packedKeys(index[batchDim].Mul(a.dims[keyHeadDim]).Add(index[keyHeadDim]))
+	keys, values := a.packedKeys(index[kernel.BatchDim].Mul(a.dims[kernel.KeyHeadDim]).Add(index[kernel.KeyHeadDim]))
 
 	take, panelSize, blockSize := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
 	queries, out, scores, weights := take(panelSize), take(panelSize), take(blockSize), take(blockSize)
-	a.packPanel(queries, a.headRows(head, kernel.Q, queryDim), first, a.scale)
-	a.prefetchPanels(first.Plus(a.width), a.headRows(head, kernel.Q, queryDim), a.headRows(head, kernel.Out, queryDim))
+	a.packPanel(queries, a.headRows(head, kernel.Q, kernel.QueryDim), first, a.scale)
+	a.prefetchPanels(first.Plus(a.width), a.headRows(head, kernel.Q, kernel.QueryDim), a.headRows(head, kernel.Out, kernel.QueryDim))
 
 	a.withCare(func(careful value) value {
 		highest, total := a.Vars(vectors, a.splat(math.Inf(-1))), a.Vars(vectors, a.splat(0))
@@ -79,15 +79,15 @@ func (a attender) attend(task value) {
 		for v := range inverse {
 			sum, query := total[v].Get(), first.Plus(v*a.Lanes)
 			inverse[v] = sum.Eq(a.splat(0)).Select(sum, a.splat(1).Div(sum))
-			a.If(query.Lt(a.dims[queryDim]), func() {
-				span := codegen.Span{Dim: queryDim, Lanes: a.Lanes, Mask: a.dims[queryDim].Sub(query).FirstLanes(a.Lanes)}
-				head.Operands[kernel.LSE].Move(queryDim, query).Store(span, highest[v].Get().Add(codegen.Log(sum)))
+			a.If(query.Lt(a.dims[kernel.QueryDim]), func() {
+				span := codegen.Span{Dim: kernel.QueryDim, Lanes: a.Lanes, Mask: a.dims[kernel.QueryDim].Sub(query).FirstLanes(a.Lanes)}
+				head.Operands[kernel.LSE].Move(kernel.QueryDim, query).Store(span, highest[v].Get().Add(codegen.Log(sum)))
 			})
 		}
 		a.forBlockVectors(a.Int(a.depth), func(_, at value, v int) { out.At(at).Store(a.vector(out.At(at)).Mul(inverse[v])) })
 		return a.hasNaN(out, panelSize)
 	})
-	a.unpackPanel(a.headRows(head, kernel.Out, queryDim), first, out)
+	a.unpackPanel(a.headRows(head, kernel.Out, kernel.QueryDim), first, out)
 }
 
 // weigh turns a block of scores into weights, and brings highest and total up to date. It returns the

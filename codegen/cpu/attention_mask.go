@@ -17,29 +17,18 @@ const (
 	fullBlock
 )
 
-// maskDims returns the batch and head dimensions that k's mask varies along.
-func maskDims(k *kernel.Kernel) []int {
-	var dims []int
-	for d, varies := batchDim, codegen.Varies(k)[k.Mask]; d < queryDim; d++ {
-		if varies.Has(d) {
-			dims = append(dims, d)
-		}
-	}
-	return dims
-}
-
 // classification returns the tasks that classify the blocks of c, and the bytes that they fill.
 func (g blocking) classification(c kernel.Call) (p Phase, bytes int) {
 	p = Phase{Tasks: divUp(c.Dims[g.laneDim], g.width), Cost: 3 * float64(c.Dims[g.rowDim])}
-	for _, d := range maskDims(c.Kernel) {
+	for _, d := range c.Kernel.MaskDims() {
 		p.Tasks *= c.Dims[d]
 	}
-	return p, padTo(p.Tasks*divUp(c.Dims[g.rowDim], blockRows), 64)
+	return p, roundUpTo(p.Tasks*divUp(c.Dims[g.rowDim], blockRows), 64)
 }
 
 // classify finds the class of each block of one lane tile of one mask.
 func (a attender) classify(task value) {
-	dims, b := maskDims(a.k), a.body()
+	dims, b := a.k.MaskDims(), a.body()
 	var sizes []value
 	for _, d := range dims {
 		sizes = append(sizes, a.dims[d])
@@ -76,7 +65,7 @@ func (a attender) blockAt(rowBlock, laneTile value) scoreBlock {
 // forBlocks visits the blocks of a lane tile that are not empty. head holds the three leading indices.
 func (a attender) forBlocks(head []value, laneTile value, visit func(block scoreBlock)) {
 	mask := a.Int(0)
-	for _, d := range maskDims(a.k) {
+	for _, d := range a.k.MaskDims() {
 		mask = mask.Mul(a.dims[d]).Add(head[d])
 	}
 	classes := a.workspace.At(mask.Mul(a.laneTiles).Add(laneTile).Mul(a.rowBlocks))

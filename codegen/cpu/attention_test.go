@@ -16,29 +16,29 @@ type attentionRule func(s *sketch)
 func unmasked(s *sketch) { s.k.Mask = s.constant(graph.Bool, 1) }
 
 func causal(s *sketch) {
-	s.k.Mask = s.op(graph.Le, s.iota(0, s.layout(sourceDim)), s.iota(0, s.layout(queryDim)))
+	s.k.Mask = s.op(graph.Le, s.iota(0, s.layout(kernel.SourceDim)), s.iota(0, s.layout(kernel.QueryDim)))
 }
 
 func chunked(size float64) attentionRule {
 	return func(s *sketch) {
 		causal(s)
 		chunk := func(dim int) valueID { return s.op(graph.Div, s.iota(0, s.layout(dim)), s.constant(graph.I64, size)) }
-		s.k.Mask = s.op(graph.And, s.k.Mask, s.op(graph.Eq, chunk(sourceDim), chunk(queryDim)))
+		s.k.Mask = s.op(graph.And, s.k.Mask, s.op(graph.Eq, chunk(kernel.SourceDim), chunk(kernel.QueryDim)))
 	}
 }
 
 // cappedAndBiased has a random mask for each sequence and member of a group, and a score with a slope.
 func cappedAndBiased(s *sketch) {
-	s.k.Mask = s.load(graph.Bool, s.layout(batchDim, groupDim, queryDim, sourceDim))
+	s.k.Mask = s.load(graph.Bool, s.layout(kernel.BatchDim, kernel.GroupDim, kernel.QueryDim, kernel.SourceDim))
 	capped := s.op(graph.Tanh, s.k.Score)
-	s.k.Score = s.op(graph.Add, capped, s.load(graph.F32, s.layout(keyHeadDim, sourceDim)))
+	s.k.Score = s.op(graph.Add, capped, s.load(graph.F32, s.layout(kernel.KeyHeadDim, kernel.SourceDim)))
 	s.k.Slope = s.op(graph.Sub, s.k.Slope, s.op(graph.Mul, capped, capped))
 }
 
 // gapped is causal, but leaves out every query and key whose position is 1 modulo 4.
 func gapped(s *sketch) {
 	causal(s)
-	for _, dim := range []int{queryDim, sourceDim} {
+	for _, dim := range []int{kernel.QueryDim, kernel.SourceDim} {
 		residue := s.op(graph.And, s.iota(3, s.layout(dim)), s.constant(graph.I64, 3))
 		s.k.Mask = s.op(graph.And, s.k.Mask, s.op(graph.Lt, s.constant(graph.I64, 0), residue))
 	}
@@ -46,11 +46,11 @@ func gapped(s *sketch) {
 
 // newAttention returns the backward pass, whose leading operands are those of the forward pass.
 func newAttention(t testing.TB, rule attentionRule, dims ...int) *sketch {
-	const featureDim = sourceDim + 1
+	const featureDim = kernel.SourceDim + 1
 	s := newSketch(t, kernel.AttentionGrad, dims...)
 	s.k.HeadDim = dims[featureDim]
-	queries, keys := s.layout(batchDim, queryDim, keyHeadDim, groupDim, featureDim), s.layout(batchDim, sourceDim, keyHeadDim, featureDim)
-	rows := s.layout(batchDim, keyHeadDim, groupDim, queryDim)
+	queries, keys := s.layout(kernel.BatchDim, kernel.QueryDim, kernel.KeyHeadDim, kernel.GroupDim, featureDim), s.layout(kernel.BatchDim, kernel.SourceDim, kernel.KeyHeadDim, featureDim)
+	rows := s.layout(kernel.BatchDim, kernel.KeyHeadDim, kernel.GroupDim, kernel.QueryDim)
 	for operand, strides := range [][]int{queries, keys, keys, s.layout(), queries, rows, queries, queries, keys, keys} {
 		s.operand(graph.F32, strides, operand <= kernel.Scale || operand == kernel.DOut)
 	}
@@ -94,13 +94,13 @@ func (s *sketch) attentionByDefinition() map[int][]float64 {
 		key                   int
 		score, slope, dWeight float64
 	}
-	s.forPoints(index, 0, sourceDim, func() {
+	s.forPoints(index, 0, kernel.SourceDim, func() {
 		var row []position
 		highest, total, delta := math.Inf(-1), 0.0, 0.0
-		s.forPoints(index, sourceDim, sourceDim+1, func() {
+		s.forPoints(index, kernel.SourceDim, kernel.SourceDim+1, func() {
 			values[0] = graph.FloatBits(graph.F32, scale*dot(kernel.Q, kernel.K))
 			if s.evaluate(values, len(values), index); values[s.k.Mask] != 0 {
-				p := position{index[sourceDim], values[s.k.Score].Float(graph.F32), values[s.k.Slope].Float(graph.F32), dot(kernel.DOut, kernel.V)}
+				p := position{index[kernel.SourceDim], values[s.k.Score].Float(graph.F32), values[s.k.Slope].Float(graph.F32), dot(kernel.DOut, kernel.V)}
 				row, highest = append(row, p), max(highest, p.score)
 			}
 		})
@@ -113,7 +113,7 @@ func (s *sketch) attentionByDefinition() map[int][]float64 {
 			delta += math.Exp(p.score-lse) * p.dWeight
 		}
 		for _, p := range row {
-			index[sourceDim] = p.key
+			index[kernel.SourceDim] = p.key
 			weight := math.Exp(p.score - lse)
 			dScore := weight * (p.dWeight - delta) * p.slope * scale
 			add(kernel.Out, weight, kernel.V)
@@ -269,7 +269,7 @@ func BenchmarkAttention(b *testing.B) {
 		{causal, 1024, []int{1, 2, 2, 1024, 1024, 128}},
 	} {
 		s := newAttention(b, c.rule, c.dims...)
-		product := float64(c.dims[batchDim] * c.dims[keyHeadDim] * c.dims[groupDim] * c.dims[queryDim] * (c.span + 1) * s.k.HeadDim)
+		product := float64(c.dims[kernel.BatchDim] * c.dims[kernel.KeyHeadDim] * c.dims[kernel.GroupDim] * c.dims[kernel.QueryDim] * (c.span + 1) * s.k.HeadDim)
 		b.Run(fmt.Sprint("forward", c.dims), func(b *testing.B) { measure(b, s.forwardCall(), s.buffers, 2*product, "GFLOP/s") })
 		b.Run(fmt.Sprint("backward", c.dims), func(b *testing.B) { measure(b, s.call(), s.buffers, 5*product, "GFLOP/s") })
 	}

@@ -31,8 +31,8 @@ func (t Target) mayBundle(k *kernel.Kernel) bool {
 	if k.Rank < 3 || t.Lanes < 8 {
 		return false
 	}
-	movesOtherType := func(o kernel.Operand) bool { return graph.Wide(o.DType) != graph.F32 && codegen.Moves(o) != 0 }
-	staysPut := func(s kernel.Store) bool { return codegen.Moves(k.Operands[s.Operand]) == 0 }
+	movesOtherType := func(o kernel.Operand) bool { return graph.Wide(o.DType) != graph.F32 && o.Moves() != 0 }
+	staysPut := func(s kernel.Store) bool { return k.Operands[s.Operand].Moves() == 0 }
 	return !slices.ContainsFunc(k.Operands, movesOtherType) && !slices.ContainsFunc(k.Stores, staysPut)
 }
 
@@ -199,7 +199,7 @@ func (t Target) runBundles(f *frame) {
 	bundles, reach := *f, make([]windows, len(k.Operands))
 	bundles.dims, bundles.operands = words(bundleSizeWords), slices.Clone(f.operands)
 	for i, o := range k.Operands {
-		if at := bundleSizeWords + rank + i*t.bundleOperandWords(k); codegen.Moves(o) != 0 {
+		if at := bundleSizeWords + rank + i*t.bundleOperandWords(k); o.Moves() != 0 {
 			bundles.operands[i].Strides, reach[i] = words(at), windows{f.block.Skip(f.firstOwn + at + rank), t.Lanes, t.MaskRegisters}
 		}
 	}
@@ -208,7 +208,7 @@ func (t Target) runBundles(f *frame) {
 	f.forTasks(func(task value) {
 		walker{frame: &bundles, target: t}.rows(body, bundles.tile(spaceOf(0, rank, noLanes), 0, task), func(b *codegen.Body, _ value) {
 			for v, in := range k.Body {
-				if in.Op == graph.Input && codegen.Moves(k.Operands[in.Operand]) != 0 {
+				if in.Op == graph.Input && k.Operands[in.Operand].Moves() != 0 {
 					b.Supply(valueID(v), reach[in.Operand].load(b.Operands[in.Operand].Start))
 				}
 			}

@@ -73,18 +73,18 @@ type gemmFactor struct {
 }
 
 func (t Target) newGEMM(k *kernel.Kernel) *gemm {
-	g := &gemm{Target: t, depthDim: k.Rank - 1, ragged: notRagged}
+	p := k.Product()
+	g := &gemm{Target: t, depthDim: p.K, ragged: notRagged}
 	g.tileRows, g.tileColumns = t.largestTile().rows, t.largestTile().vectors*t.Lanes
 	if k.Kind == kernel.GroupedGEMM {
 		g.ragged = k.Ragged
 	}
-	args, m, n := k.Body[productOf(k)].Args, k.Rank-3, k.Rank-2
 	g.stepDepth = 1
-	if t.BF16Dot && k.Body[args[0]].DType == graph.BF16 {
+	if t.BF16Dot && k.Body[p.Factors[0].Value].DType == graph.BF16 {
 		g.stepDepth = 2
 	}
-	g.a, g.b = g.newFactor(k, args[0], m), g.newFactor(k, args[1], n)
-	if out := k.Operands[k.Stores[0].Operand].Steps; out[m] == kernel.Unit && out[n] != kernel.Unit && g.ragged != m {
+	g.a, g.b = g.newFactor(k, p.Factors[0]), g.newFactor(k, p.Factors[1])
+	if out := k.Operands[k.Stores[0].Operand].Steps; out[p.M] == kernel.Unit && out[p.N] != kernel.Unit && g.ragged != p.M {
 		g.a, g.b = g.b, g.a
 	}
 
@@ -99,7 +99,8 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	return g
 }
 
-func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
+func (g *gemm) newFactor(k *kernel.Kernel, factor kernel.Factor) gemmFactor {
+	v, dim := factor.Value, factor.Dim
 	x := gemmFactor{gemmPart: newPart(k, dim, g.depthDim, []kernel.Value{v}, nil), dim: dim}
 	gathers := func(along int) (n int) {
 		for _, operand := range x.operands {
@@ -122,8 +123,3 @@ func (g *gemm) newFactor(k *kernel.Kernel, v kernel.Value, dim int) gemmFactor {
 
 func (g *gemm) raggedRows() bool  { return g.ragged == g.a.dim }
 func (g *gemm) raggedDepth() bool { return g.ragged == g.depthDim }
-
-// productOf returns k's graph.MatMul instruction, or -1.
-func productOf(k *kernel.Kernel) kernel.Value {
-	return kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
-}

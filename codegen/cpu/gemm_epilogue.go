@@ -24,7 +24,7 @@ func (g *gemm) defineFinish(k *kernel.Kernel) Routine {
 
 // supplySum gives point the product, and its casts to bf16 where one instruction makes those.
 func (f partFrame) supplySum(point *codegen.Body, sum value) {
-	product := productOf(f.k)
+	product := f.k.Sum()
 	for v := range kernel.Value(len(f.k.Body)) {
 		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == product && f.paired() {
 			point.Supply(v, roundSum(sum))
@@ -80,7 +80,7 @@ func (g *gemm) findSimpleEpilogue(k *kernel.Kernel) *simpleEpilogue {
 			e.rounds, v = true, from
 		}
 	}
-	if v != productOf(k) {
+	if v != k.Sum() {
 		return nil
 	}
 	return e

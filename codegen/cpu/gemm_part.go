@@ -34,7 +34,7 @@ func newPart(k *kernel.Kernel, rows, columns int, roots []kernel.Value, stores [
 			p.operands = append(p.operands, operand)
 		}
 	}
-	for v, needed := range p.needs(k) {
+	for v, needed := range k.Behind(p.roots...) {
 		if in := k.Body[v]; needed && (in.Op == graph.Input || in.Op == graph.Iota) {
 			use(in.Operand)
 		}
@@ -43,22 +43,6 @@ func newPart(k *kernel.Kernel, rows, columns int, roots []kernel.Value, stores [
 		use(store.Operand)
 	}
 	return p
-}
-
-// needs marks the instructions behind p's roots, other than by way of the product.
-func (p gemmPart) needs(k *kernel.Kernel) []bool {
-	needed := make([]bool, len(k.Body))
-	for _, v := range p.roots {
-		needed[v] = true
-	}
-	for v, in := range slices.Backward(k.Body) {
-		if needed[v] && in.Op != graph.MatMul {
-			for _, arg := range in.Args {
-				needed[arg] = true
-			}
-		}
-	}
-	return needed
 }
 
 // extract returns p as a kernel of rank 2. A factor is its last instruction, and the product has no arguments.
@@ -70,7 +54,7 @@ func (p gemmPart) extract(k *kernel.Kernel) *kernel.Kernel {
 		part.Operands = append(part.Operands, o)
 	}
 	values := make([]kernel.Value, len(k.Body))
-	for v, needed := range p.needs(k) {
+	for v, needed := range k.Behind(p.roots...) {
 		if !needed {
 			continue
 		}

@@ -6,21 +6,15 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// The dimensions of Gather and ScatterAdd, and their operands.
-const (
-	indexDim, widthDim, tableDim           = 0, 1, 2
-	indexOperand, fromOperand, intoOperand = 0, 1, 2
-)
-
 var (
-	gatherSpace  = space{outer: []int{indexDim}, lane: widthDim}
-	scatterSpace = space{outer: []int{tableDim}, lane: widthDim}
+	gatherSpace  = space{outer: []int{kernel.IndexDim}, lane: kernel.WidthDim}
+	scatterSpace = space{outer: []int{kernel.TableDim}, lane: kernel.WidthDim}
 )
 
 // tableRow returns the row of the table that b's index names.
 func (f *frame) tableRow(b *codegen.Body) value {
-	index := b.Operands[indexOperand].Load(codegen.Point).Convert(codegen.I64)
-	return index.Clamp(f.Int(0), f.dims[tableDim].Plus(-1))
+	index := b.Operands[kernel.IndexOperand].Load(codegen.Point).Convert(codegen.I64)
+	return index.Clamp(f.Int(0), f.dims[kernel.TableDim].Plus(-1))
 }
 
 func (t Target) generateGather(k *kernel.Kernel) Routine {
@@ -29,8 +23,8 @@ func (t Target) generateGather(k *kernel.Kernel) Routine {
 		f.forTasks(func(task value) {
 			tile := f.tile(gatherSpace, 0, task)
 			w.rows(f.body(), tile, func(b *codegen.Body, _ value) {
-				w.columns(b.At(tableDim, f.tableRow(b)), tile, func(b *codegen.Body, _ value) {
-					b.Operands[intoOperand].Store(b.Span(), b.Operands[fromOperand].Load(b.Span()))
+				w.columns(b.At(kernel.TableDim, f.tableRow(b)), tile, func(b *codegen.Body, _ value) {
+					b.Operands[kernel.IntoOperand].Store(b.Span(), b.Operands[kernel.FromOperand].Load(b.Span()))
 				})
 			})
 		})
@@ -49,9 +43,9 @@ func (t Target) generateScatterAdd(k *kernel.Kernel) Routine {
 			w.rows(f.body(), f.whole(gatherSpace), func(b *codegen.Body, _ value) {
 				row := f.tableRow(b)
 				f.If(tile.firstRow.Le(row).And(row.Lt(tile.endRow)), func() {
-					w.columns(b.At(tableDim, row), tile, func(b *codegen.Body, _ value) {
-						into, span := b.Operands[intoOperand], b.Span()
-						into.Store(span, codegen.Apply(graph.Add, into.Start.Elem, into.Load(span), b.Operands[fromOperand].Load(span)))
+					w.columns(b.At(kernel.TableDim, row), tile, func(b *codegen.Body, _ value) {
+						into, span := b.Operands[kernel.IntoOperand], b.Span()
+						into.Store(span, codegen.Apply(graph.Add, into.Start.Elem, into.Load(span), b.Operands[kernel.FromOperand].Load(span)))
 					})
 				})
 			})
@@ -63,7 +57,7 @@ func (t Target) bindScatterAdd(c kernel.Call) Binding {
 	// Columns divide evenly whatever the indices are, so they are cut first. Each further cut of the
 	// rows reads the indices once more, which pays only if there is a vector to add for each reading.
 	const tileColumns, mostShards = 256, 16
-	table, indices := scatterSpace.extent(c.Dims), c.Dims[indexDim]
+	table, indices := scatterSpace.extent(c.Dims), c.Dims[kernel.IndexDim]
 	columns := extent{1, table.columns}.cut(tileColumns).columns
 	shards := max(1, min(mostShards, columns/t.Lanes, indices*columns/(8*taskElements)))
 	tile := extent{divUp(table.rows, shards), columns}

@@ -13,11 +13,11 @@ func TestGatherAndScatterAdd(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for _, width := range append(edgeSizes(target), 100, 257) {
 			for _, kind := range []kernel.Kind{kernel.Gather, kernel.ScatterAdd} {
-				checkIndexed(t, target, kind, graph.F32, graph.I64, []int{1500, width, 50}, []int{tableDim, widthDim})
-				checkIndexed(t, target, kind, graph.F32, graph.I32, []int{9, width, 3}, []int{widthDim, tableDim})
-				checkIndexed(t, target, kind, graph.F64, graph.I64, []int{9, width, 3}, []int{tableDim, widthDim})
+				checkIndexed(t, target, kind, graph.F32, graph.I64, []int{1500, width, 50}, []int{kernel.TableDim, kernel.WidthDim})
+				checkIndexed(t, target, kind, graph.F32, graph.I32, []int{9, width, 3}, []int{kernel.WidthDim, kernel.TableDim})
+				checkIndexed(t, target, kind, graph.F64, graph.I64, []int{9, width, 3}, []int{kernel.TableDim, kernel.WidthDim})
 			}
-			checkIndexed(t, target, kernel.Gather, graph.BF16, graph.I64, []int{9, width, 3}, []int{tableDim, widthDim})
+			checkIndexed(t, target, kernel.Gather, graph.BF16, graph.I64, []int{9, width, 3}, []int{kernel.TableDim, kernel.WidthDim})
 		}
 	})
 }
@@ -25,11 +25,11 @@ func TestGatherAndScatterAdd(t *testing.T) {
 // indexed returns a Gather or a ScatterAdd with repeated indices, many of them out of range.
 func indexed(t *testing.T, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) *sketch {
 	s := newSketch(t, kind, dims...)
-	from, into := s.layout(tableOrder...), s.layout(indexDim, widthDim)
+	from, into := s.layout(tableOrder...), s.layout(kernel.IndexDim, kernel.WidthDim)
 	if kind == kernel.ScatterAdd {
 		from, into = into, from
 	}
-	s.operand(indexType, s.layout(indexDim), true)
+	s.operand(indexType, s.layout(kernel.IndexDim), true)
 	s.operand(dtype, from, true)
 	s.operand(dtype, into, kind == kernel.ScatterAdd)
 	return s
@@ -37,12 +37,12 @@ func indexed(t *testing.T, kind kernel.Kind, dtype, indexType graph.DType, dims,
 
 func checkIndexed(t *testing.T, target Target, kind kernel.Kind, dtype, indexType graph.DType, dims, tableOrder []int) {
 	s := indexed(t, kind, dtype, indexType, dims, tableOrder)
-	indices, source, got := s.buffer(indexOperand), s.buffer(fromOperand), s.buffer(intoOperand)
+	indices, source, got := s.buffer(kernel.IndexOperand), s.buffer(kernel.FromOperand), s.buffer(kernel.IntoOperand)
 	want := buffer{dtype, slices.Clone(got.bytes)}
-	for n := range dims[indexDim] {
-		row := max(0, min(dims[tableDim]-1, int(indices.get(n).Int(indexType))))
-		for w := range dims[widthDim] {
-			x, at := source.get(s.offset(fromOperand, n, w, row)), s.offset(intoOperand, n, w, row)
+	for n := range dims[kernel.IndexDim] {
+		row := max(0, min(dims[kernel.TableDim]-1, int(indices.get(n).Int(indexType))))
+		for w := range dims[kernel.WidthDim] {
+			x, at := source.get(s.offset(kernel.FromOperand, n, w, row)), s.offset(kernel.IntoOperand, n, w, row)
 			if kind == kernel.ScatterAdd {
 				x = reference(graph.Add, dtype, dtype, x, want.get(at))
 			}

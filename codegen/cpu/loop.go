@@ -77,7 +77,7 @@ func pointwiseSpace(k *kernel.Kernel) space { return spaceOf(0, k.Rank, k.Rank-1
 
 // isScalar reports whether no operand of k moves.
 func isScalar(k *kernel.Kernel) bool {
-	return !slices.ContainsFunc(k.Operands, func(o kernel.Operand) bool { return codegen.Moves(o) != 0 })
+	return !slices.ContainsFunc(k.Operands, func(o kernel.Operand) bool { return o.Moves() != 0 })
 }
 
 // vectors returns how many vectors cover e.

@@ -51,8 +51,8 @@ func TestOffsetsPast32Bits(t *testing.T) {
 		}
 
 		s := newSketch(t, kernel.Gather, 1, 2, 3)
-		s.buffer(s.operand(graph.I32, s.layout(indexDim), false)).set(0, 2)
-		table, out := s.farApart(0, []int{0, 1, far}), s.operand(graph.BF16, s.layout(indexDim, widthDim), false)
+		s.buffer(s.operand(graph.I32, s.layout(kernel.IndexDim), false)).set(0, 2)
+		table, out := s.farApart(0, []int{0, 1, far}), s.operand(graph.BF16, s.layout(kernel.IndexDim, kernel.WidthDim), false)
 		newLaunch(t, target, s.call(), s.buffers).inOrder()
 		if s.buffer(out).get(1) != s.buffer(table).get(2*far+1) {
 			t.Error("the last row of the table was not gathered")

@@ -18,7 +18,7 @@ type Routine struct {
 
 // Routines returns the code of k. The first is k's own, and is named k.Name(). Only products have more.
 func (t Target) Routines(k *kernel.Kernel) []Routine {
-	if isProduct(k) {
+	if k.IsProduct() {
 		return t.newGEMM(k).routines(k)
 	}
 	return []Routine{schedules[k.Kind].generate(t, k)}

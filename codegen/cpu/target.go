@@ -76,10 +76,8 @@ var schedules = map[kernel.Kind]struct {
 
 // Bind returns the schedule of c for the routines of c.Kernel.
 func (t Target) Bind(c kernel.Call) Binding {
-	if isProduct(c.Kernel) {
+	if c.Kernel.IsProduct() {
 		return t.bindGEMM(c)
 	}
 	return schedules[c.Kernel.Kind].bind(t, c)
 }
-
-func isProduct(k *kernel.Kernel) bool { return k.Kind == kernel.GEMM || k.Kind == kernel.GroupedGEMM }

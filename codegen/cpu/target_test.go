@@ -72,7 +72,7 @@ func everyKind(t *testing.T) []kernel.Call {
 		}
 	}
 	for kind, dtype := range map[kernel.Kind]graph.DType{kernel.Gather: graph.BF16, kernel.ScatterAdd: graph.F64} {
-		calls = append(calls, indexed(t, kind, dtype, graph.I64, []int{3, 3, 3}, []int{tableDim, widthDim}).call())
+		calls = append(calls, indexed(t, kind, dtype, graph.I64, []int{3, 3, 3}, []int{kernel.TableDim, kernel.WidthDim}).call())
 	}
 	sort := newSketch(t, kernel.Sort, 3, 3)
 	sort.operand(graph.F64, sort.layout(0, 1), false)

@@ -3,7 +3,6 @@ package cpu
 import (
 	"slices"
 
-	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -118,7 +117,7 @@ func groupedWork(c kernel.Call, after Aftermath) Work {
 func (g blocking) visitedScores(c kernel.Call, workspace []byte) int {
 	rows, columns := c.Dims[g.rowDim], c.Dims[g.laneDim]
 	masks := 1
-	for _, d := range maskDims(c.Kernel) {
+	for _, d := range c.Kernel.MaskDims() {
 		masks *= c.Dims[d]
 	}
 	scores := 0
@@ -131,7 +130,7 @@ func (g blocking) visitedScores(c kernel.Call, workspace []byte) int {
 			}
 		}
 	}
-	return scores * (graph.Len(c.Dims[:queryDim]) / masks)
+	return scores * (graph.Len(c.Dims[:kernel.QueryDim]) / masks)
 }
 
 // traffic returns the bytes of c's stores, and of its other operands over the part read of its space.
@@ -173,27 +172,20 @@ func indexedRows(c kernel.Call, table int) int {
 
 // bodyFLOPs counts each instruction on floats once for each point of the dimensions that it varies along.
 func bodyFLOPs(c kernel.Call) (flops int) {
-	k := c.Kernel
-	varies := make([]codegen.Dims, len(k.Body)) // unlike codegen.Varies, a row's reduction is constant along it
-	for v, in := range k.Body {
-		if in.Op == graph.Input || in.Op == graph.Iota {
-			varies[v] = codegen.Moves(k.Operands[in.Operand])
+	varies := c.Kernel.Varies()
+	for _, in := range c.Kernel.Body {
+		if len(in.Args) == 0 || !in.DType.IsFloat() || in.Op == graph.Cast || in.Op == graph.Where {
+			continue
 		}
+		var along kernel.Dims
 		for _, arg := range in.Args {
-			varies[v] |= varies[arg]
+			along |= varies[arg]
 		}
-		if len(in.Args) > 0 && in.DType.IsFloat() && in.Op != graph.Cast && in.Op != graph.Where {
-			points := 1
-			for d, size := range c.Dims {
-				if varies[v].Has(d) {
-					points *= size
-				}
-			}
-			flops += points
+		points := 1
+		for _, d := range along.Before(len(c.Dims)) {
+			points *= c.Dims[d]
 		}
-		if in.Op.IsReduction() {
-			varies[v] &= 1<<(k.Rank-k.Reduced) - 1
-		}
+		flops += points
 	}
 	return flops
 }

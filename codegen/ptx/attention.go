@@ -19,15 +19,6 @@ import (
 //
 // Each has two generators: attention_mma.go on the tensor cores, and attention_plain.go in f32.
 
-// The dimensions of the attention kernels.
-const (
-	batchDim = iota
-	keyHeadDim
-	groupDim
-	queryDim
-	sourceDim // of keys and values
-)
-
 // sweep is one of the three walks over the scores.
 type sweep struct {
 	name           string
@@ -36,25 +27,25 @@ type sweep struct {
 }
 
 var (
-	forwardSweep = &sweep{"attention", queryDim, sourceDim, []int{kernel.Q}, []int{kernel.K, kernel.V}}
-	querySweep   = &sweep{"attention_dq", queryDim, sourceDim, []int{kernel.Q, kernel.DOut}, []int{kernel.K, kernel.V}}
-	keySweep     = &sweep{"attention_dkv", sourceDim, queryDim, []int{kernel.K, kernel.V}, []int{kernel.Q, kernel.DOut}}
+	forwardSweep = &sweep{"attention", kernel.QueryDim, kernel.SourceDim, []int{kernel.Q}, []int{kernel.K, kernel.V}}
+	querySweep   = &sweep{"attention_dq", kernel.QueryDim, kernel.SourceDim, []int{kernel.Q, kernel.DOut}, []int{kernel.K, kernel.V}}
+	keySweep     = &sweep{"attention_dkv", kernel.SourceDim, kernel.QueryDim, []int{kernel.K, kernel.V}, []int{kernel.Q, kernel.DOut}}
 )
 
 // rowDim returns the dimension along which an operand's rows lie.
 func rowDim(operand int) int {
 	if slices.Contains([]int{kernel.K, kernel.V, kernel.DK, kernel.DV}, operand) {
-		return sourceDim
+		return kernel.SourceDim
 	}
-	return queryDim
+	return kernel.QueryDim
 }
 
 // headDims returns the dimensions that pick a head of queries or of keys.
 func headDims(rowDim int) []int {
-	if rowDim == sourceDim {
-		return []int{batchDim, keyHeadDim}
+	if rowDim == kernel.SourceDim {
+		return []int{kernel.BatchDim, kernel.KeyHeadDim}
 	}
-	return []int{batchDim, keyHeadDim, groupDim}
+	return []int{kernel.BatchDim, kernel.KeyHeadDim, kernel.GroupDim}
 }
 
 // The parts of the workspace that the grids of one call share. Every table opens with a pointer to each,
@@ -127,7 +118,7 @@ func (a *attentionBinder) table() Table {
 type attender struct {
 	*thread
 	k     *kernel.Kernel
-	head  [queryDim]codegen.Value
+	head  [kernel.QueryDim]codegen.Value
 	extra *reader // at what follows the call in the table
 }
 
@@ -189,12 +180,12 @@ func (attender) place(row, pitch, column codegen.Value) codegen.Value {
 
 // forMembers visits the heads of queries that a tile meets: its own, or all that share its keys.
 func (a attender) forMembers(s *sweep, visit func(a attender)) {
-	if s.own == queryDim {
+	if s.own == kernel.QueryDim {
 		visit(a)
 		return
 	}
-	a.forRange(a.i32(0), a.size(groupDim), 1, func(member codegen.Value) {
-		a.head[groupDim] = member
+	a.forRange(a.i32(0), a.size(kernel.GroupDim), 1, func(member codegen.Value) {
+		a.head[kernel.GroupDim] = member
 		visit(a)
 	})
 }

@@ -25,26 +25,15 @@ type Mask struct {
 
 // VisitedScores returns how many of a call's scores lie in cells that its mask does not leave empty.
 func VisitedScores(c kernel.Call, classes []byte) (scores int) {
-	queries, keys := c.Dims[queryDim], c.Dims[sourceDim]
+	queries, keys := c.Dims[kernel.QueryDim], c.Dims[kernel.SourceDim]
 	rows, columns := ceilDiv(queries, cellSize), ceilDiv(keys, cellSize)
 	for cell, class := range classes {
 		if class&includesSome != 0 {
 			scores += min(cellSize, queries-cell/columns%rows*cellSize) * min(cellSize, keys-cell%columns*cellSize)
 		}
 	}
-	heads, masks := c.Dims[batchDim]*c.Dims[keyHeadDim]*c.Dims[groupDim], len(classes)/(rows*columns)
+	heads, masks := c.Dims[kernel.BatchDim]*c.Dims[kernel.KeyHeadDim]*c.Dims[kernel.GroupDim], len(classes)/(rows*columns)
 	return scores * (heads / masks)
-}
-
-// maskDims returns the batch and head dimensions that k's mask varies along.
-func maskDims(k *kernel.Kernel) []int {
-	var dims []int
-	for d, varies := batchDim, codegen.Varies(k)[k.Mask]; d < queryDim; d++ {
-		if varies.Has(d) {
-			dims = append(dims, d)
-		}
-	}
-	return dims
 }
 
 // classifyWarps is the warps in a block of the grid that classifies. Each takes one cell.
@@ -53,7 +42,7 @@ const classifyWarps = 2
 // classify appends the first grid, which finds each cell's class and clears the spoilt word.
 func (a *attentionBinder) classify() {
 	k := a.Kernel
-	cells := a.count(maskDims(k)) * ceilDiv(a.Dims[queryDim], cellSize) * ceilDiv(a.Dims[sourceDim], cellSize)
+	cells := a.count(k.MaskDims()) * ceilDiv(a.Dims[kernel.QueryDim], cellSize) * ceilDiv(a.Dims[kernel.SourceDim], cellSize)
 	a.parts[classesPart] = a.reserve(cells)
 	a.Masks = append(a.Masks, Mask{a.parts[classesPart], cells})
 	table := a.table()
@@ -70,23 +59,23 @@ func (a attender) cells(dim int) codegen.Value { return a.size(dim).CeilDiv(cell
 // classify gives each lane several keys, which share the work that depends on the query alone.
 func (a attender) classify(cell codegen.Value) {
 	const keysPerLane, lanesPerQuery = 4, cellSize / 4
-	rest, keyCell := cell.DivMod(a.cells(sourceDim))
-	mask, queryCell := rest.DivMod(a.cells(queryDim))
-	a.enter(mask, maskDims(a.k))
+	rest, keyCell := cell.DivMod(a.cells(kernel.SourceDim))
+	mask, queryCell := rest.DivMod(a.cells(kernel.QueryDim))
+	a.enter(mask, a.k.MaskDims())
 	firstQuery, firstKey := queryCell.Times(cellSize), keyCell.Times(cellSize)
 	laneQuery, laneKey := a.lane().DivMod(a.i32(lanesPerQuery))
 
 	body, keys := a.body(), make([]*codegen.Body, keysPerLane)
 	for i := range keys {
-		keys[i] = a.at(body, sourceDim, firstKey.Add(laneKey).Plus(i*lanesPerQuery))
+		keys[i] = a.at(body, kernel.SourceDim, firstKey.Add(laneKey).Plus(i*lanesPerQuery))
 		keys[i].Hoist(a.k.Mask)
 	}
-	queries := a.size(queryDim)
+	queries := a.size(kernel.QueryDim)
 	some := a.Var(a.Const(codegen.Bool.Scalar(), 0))
-	all := a.Var(firstQuery.Plus(cellSize).Le(queries).And(firstKey.Plus(cellSize).Le(a.size(sourceDim))))
+	all := a.Var(firstQuery.Plus(cellSize).Le(queries).And(firstKey.Plus(cellSize).Le(a.size(kernel.SourceDim))))
 	a.forRange(firstQuery, firstQuery.Plus(cellSize).Min(queries), warpSize/lanesPerQuery, func(query codegen.Value) {
 		for _, key := range keys {
-			included := a.at(key, queryDim, query.Add(laneQuery)).Value(a.k.Mask)
+			included := a.at(key, kernel.QueryDim, query.Add(laneQuery)).Value(a.k.Mask)
 			some.Set(some.Get().Or(included))
 			all.Set(all.Get().And(included))
 		}
@@ -107,11 +96,11 @@ type stretch struct {
 // class returns the class of the region where two stretches meet, in the mask of a's head.
 func (a attender) class(s *sweep, own, other stretch) codegen.Value {
 	queries, keys := own, other
-	if s.own == sourceDim {
+	if s.own == kernel.SourceDim {
 		queries, keys = other, own
 	}
-	class, queryCells, keyCells := a.i32(0), a.cells(queryDim), a.cells(sourceDim)
-	classes, mask := a.part(classesPart, codegen.I8), a.number(maskDims(a.k))
+	class, queryCells, keyCells := a.i32(0), a.cells(kernel.QueryDim), a.cells(kernel.SourceDim)
+	classes, mask := a.part(classesPart, codegen.I8), a.number(a.k.MaskDims())
 	for i := range ceilDiv(queries.rows, cellSize) {
 		for j := range ceilDiv(keys.rows, cellSize) {
 			row, column := queries.first.Div(a.i32(cellSize)).Plus(i), keys.first.Div(a.i32(cellSize)).Plus(j)
@@ -155,7 +144,7 @@ const orderWarps = 8
 // order appends the grid that sorts each mask's tiles by falling load, so that the blocks which a sweep
 // starts last are its shortest.
 func (a *attentionBinder) order(s *sweep, rows int) {
-	k, masks := a.Kernel, a.count(maskDims(a.Kernel))
+	k, masks := a.Kernel, a.count(a.Kernel.MaskDims())
 	bytes := 4 * masks * ceilDiv(a.Dims[s.own], rows)
 	a.parts[loadsPart], a.parts[orderPart] = a.reserve(bytes), a.reserve(bytes)
 	body := attending(k, func(a attender) { a.order(s, rows) })
@@ -164,11 +153,11 @@ func (a *attentionBinder) order(s *sweep, rows int) {
 
 // tileWord returns a pointer to word i of the loads or of the order of a's mask.
 func (a attender) tileWord(part int, tiles, i codegen.Value) codegen.Value {
-	return a.part(part, codegen.I32).At(a.place(a.number(maskDims(a.k)), tiles, i))
+	return a.part(part, codegen.I32).At(a.place(a.number(a.k.MaskDims()), tiles, i))
 }
 
 func (a attender) order(s *sweep, rows int) {
-	a.enter(a.block(), maskDims(a.k))
+	a.enter(a.block(), a.k.MaskDims())
 	tiles := a.size(s.own).CeilDiv(rows)
 	a.forRange(a.warp(), tiles, orderWarps, func(tile codegen.Value) {
 		load := a.Var(a.i32(0))
@@ -195,6 +184,6 @@ func (a attender) order(s *sweep, rows int) {
 func (a *attender) enterInOrder(s *sweep, rows int) stretch {
 	var rank codegen.Value
 	tiles := a.size(s.own).CeilDiv(rows)
-	a.head[batchDim], rank = a.enter(a.block(), headDims(s.own)[keyHeadDim:]).DivMod(tiles)
+	a.head[kernel.BatchDim], rank = a.enter(a.block(), headDims(s.own)[kernel.KeyHeadDim:]).DivMod(tiles)
 	return stretch{uniform(a.tileWord(orderPart, tiles, rank).Load()).Times(rows), rows}
 }

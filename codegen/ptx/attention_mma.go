@@ -99,9 +99,9 @@ func (a *attentionBinder) sweepOnTensorCores(sweeps []*sweep) {
 		}
 		putMaps(s.held, sweepTileRows)
 		putMaps(s.streamed, g.step)
-		if queries := a.Dims[queryDim]; s == keySweep {
+		if queries := a.Dims[kernel.QueryDim]; s == keySweep {
 			table.putMap(a.parts[statisticsPart], tma.Map{
-				ElementBytes: 4, Dims: []int{2 * queries, a.count(headDims(queryDim))}, Box: []int{2 * g.step, 1},
+				ElementBytes: 4, Dims: []int{2 * queries, a.count(headDims(kernel.QueryDim))}, Box: []int{2 * g.step, 1},
 				Strides: []int{8 * ceilDiv(queries, statisticsPitch) * statisticsPitch},
 			})
 		}
@@ -188,12 +188,12 @@ func (m mmaSweep) produce() {
 		maps[i] = m.extra.tensorMap()
 	}
 	load := func(a attender, from tensorMap, dim int, rows stretch, to codegen.Value, done mbarrier) {
-		member := a.head[groupDim]
-		if dim == sourceDim {
+		member := a.head[kernel.GroupDim]
+		if dim == kernel.SourceDim {
 			member = a.i32(0)
 		}
 		for feature := 0; feature < m.width; feature += m.panel {
-			from.load(to.Plus(2*feature*rows.rows), done, a.i32(feature), rows.first, member, a.head[keyHeadDim], a.head[batchDim])
+			from.load(to.Plus(2*feature*rows.rows), done, a.i32(feature), rows.first, member, a.head[kernel.KeyHeadDim], a.head[kernel.BatchDim])
 		}
 	}
 	leads := m.lane().Eq(m.i32(0))
@@ -215,7 +215,7 @@ func (m mmaSweep) produce() {
 				load(s.attender, maps[len(m.held)+i], m.other, stretch{s.first, m.step}, m.streamAt(i, s.stage), full)
 			}
 			if m.sweep == keySweep {
-				maps[len(maps)-1].load(m.statisticsAt(s.stage), full, s.first.Times(2), s.number(headDims(queryDim)))
+				maps[len(maps)-1].load(m.statisticsAt(s.stage), full, s.first.Times(2), s.number(headDims(kernel.QueryDim)))
 			}
 		})
 	})

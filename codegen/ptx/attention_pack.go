@@ -37,9 +37,9 @@ func (a *attentionBinder) array(operand int) headArray {
 	array := headArray{locationOf(a.Call, operand), tma.Map{ElementBytes: 2, Dims: []int{size}}}
 	inPlace := rowsStartOn(a.Call, operand, tmaHalves) && !slices.Contains(weighted(a.Kernel), operand)
 	var dense []int
-	for _, d := range []int{rowDim(operand), groupDim, keyHeadDim, batchDim} {
+	for _, d := range []int{rowDim(operand), kernel.GroupDim, kernel.KeyHeadDim, kernel.BatchDim} {
 		length, stride := a.Dims[d], a.Args[operand].Strides[d]
-		if length == 1 || d == groupDim && rowDim(operand) == sourceDim {
+		if length == 1 || d == kernel.GroupDim && rowDim(operand) == kernel.SourceDim {
 			length, stride = 1, pitch
 		}
 		inPlace = inPlace && stride >= size

@@ -139,7 +139,7 @@ func (p plainSweep) attend(wanted codegen.Value) {
 	p.If(wanted, func() {
 		factor, lse := p.normalise(highest.Get(), total.Get())
 		p.store(p.rowStart(kernel.Out, p.row), valuesOf(out), factor)
-		p.If(p.leads(queryDim, p.row), func() { p.rowStart(kernel.LSE, p.row).Store(lse) })
+		p.If(p.leads(kernel.QueryDim, p.row), func() { p.rowStart(kernel.LSE, p.row).Store(lse) })
 	})
 }
 

@@ -165,20 +165,20 @@ const statisticsPitch = 2
 
 // statistics returns a pointer to those of a query of a's head. One past the end repeats the last.
 func (a attender) statistics(query codegen.Value) codegen.Value {
-	queries := a.size(queryDim)
-	at := a.place(a.number(headDims(queryDim)), queries.CeilDiv(statisticsPitch).Times(statisticsPitch), query.Min(queries.Plus(-1)))
+	queries := a.size(kernel.QueryDim)
+	at := a.place(a.number(headDims(kernel.QueryDim)), queries.CeilDiv(statisticsPitch).Times(statisticsPitch), query.Min(queries.Plus(-1)))
 	return a.part(statisticsPart, codegen.F32).At(at.Times(2))
 }
 
 // gatherStatistics appends the grid that finds each query's baseline and delta. Summed by dot, delta
 // cancels the plain kernels' dOut·v exactly where one key has all the weight.
 func (a *attentionBinder) gatherStatistics() {
-	a.parts[statisticsPart] = a.reserve(8 * a.count(headDims(queryDim)) * ceilDiv(a.Dims[queryDim], statisticsPitch) * statisticsPitch)
+	a.parts[statisticsPart] = a.reserve(8 * a.count(headDims(kernel.QueryDim)) * ceilDiv(a.Dims[kernel.QueryDim], statisticsPitch) * statisticsPitch)
 	a.launch(a.rows.holding(symbol("attention_delta", a.Kernel, a.rows), a.Kernel, func(h rowHolder) {
-		_, query := h.enterTile(h.block(), queryDim)
+		_, query := h.enterTile(h.block(), kernel.QueryDim)
 		delta := h.dot(h.load(kernel.DOut, query), h.load(kernel.Out, query))
-		h.If(h.leads(queryDim, query), func() {
+		h.If(h.leads(kernel.QueryDim, query), func() {
 			h.storeRun(h.statistics(query), []codegen.Value{h.baseline(h.rowStart(kernel.LSE, query).Load()), delta}, codegen.Value{})
 		})
-	}), a.tileCount(queryDim, a.rows.tileRows()), a.table(), a.Call)
+	}), a.tileCount(kernel.QueryDim, a.rows.tileRows()), a.table(), a.Call)
 }

@@ -47,7 +47,7 @@ func (c sweepConsumer) attend() {
 	for r := range highest {
 		factor, lse := c.normalise(highest[r].Get(), c.across(quadLanes, total[r].Get(), codegen.Value.Add))
 		c.store(kernel.Out, r, out, factor)
-		c.If(c.column(0).Eq(c.i32(0)).And(c.row(r).Lt(c.size(queryDim))), func() { c.rowStart(kernel.LSE, c.row(r)).Store(lse) })
+		c.If(c.column(0).Eq(c.i32(0)).And(c.row(r).Lt(c.size(kernel.QueryDim))), func() { c.rowStart(kernel.LSE, c.row(r)).Store(lse) })
 	}
 }
 

@@ -3,7 +3,6 @@ package ptx
 import (
 	"slices"
 
-	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -13,19 +12,8 @@ import (
 // written to the workspace (gemm_stage.go). The two kernels share their order of tiles (gemm_tiles.go) and
 // their epilogue (gemm_epilogue.go). Each sum runs over K in order, whatever the tile and the grid.
 
-// product is a GEMM's kernel, with names for its parts.
-type product struct {
-	*kernel.Kernel
-	sum     kernel.Value
-	factors [2]factor // A and B
-	m, n, k int       // dimensions; those before m are the batch's, or the groups'
-}
-
-// factor is A or B. Its indices are A's rows or B's columns.
-type factor struct {
-	value kernel.Value
-	dim   int // of its indices
-}
+// product is a GEMM's kernel.
+type product struct{ kernel.Product }
 
 // gemmVariant is all that either kernel's code depends on, beside the product.
 type gemmVariant struct {
@@ -33,20 +21,14 @@ type gemmVariant struct {
 	epilogue epilogue
 }
 
-func productOf(k *kernel.Kernel) product {
-	p := product{Kernel: k, m: k.Rank - 3, n: k.Rank - 2, k: k.Rank - 1}
-	p.sum = kernel.Value(slices.IndexFunc(k.Body, func(in kernel.Instr) bool { return in.Op == graph.MatMul }))
-	args := k.Body[p.sum].Args
-	p.factors = [2]factor{{args[0], p.m}, {args[1], p.n}}
-	return p
-}
+func productOf(k *kernel.Kernel) product { return product{k.Product()} }
 
 func (p product) grouped() bool     { return p.Kind == kernel.GroupedGEMM }
 func (p product) raggedRows() bool  { return p.grouped() && p.Ragged == kernel.RaggedM }
 func (p product) raggedDepth() bool { return p.grouped() && p.Ragged == kernel.RaggedK }
 
 // operand returns what a factor that is a load reads.
-func (p product) operand(x factor) kernel.Operand { return p.Operands[p.Body[x.value].Operand] }
+func (p product) operand(x kernel.Factor) kernel.Operand { return p.Operands[p.Body[x.Value].Operand] }
 
 // source returns the narrowest value of which v is an exact cast.
 func (p product) source(v kernel.Value) kernel.Value {
@@ -64,13 +46,13 @@ func (b *binder) gemm(original kernel.Call) {
 	p := productOf(c.Kernel)
 	var loads [2]matrixLoad
 	if types, ok := b.tensorCoreTypes(p); ok && fitsTMA(c) {
-		for i, x := range p.factors {
+		for i, x := range p.Factors {
 			loads[i] = b.forTMA(c, x, types[i])
 		}
 		b.pipelinedGEMM(withFactors(c, loads), original)
 		return
 	}
-	for i, x := range p.factors {
+	for i, x := range p.Factors {
 		loads[i] = b.forFMA(c, x)
 	}
 	b.plainGEMM(withFactors(c, loads), original)
@@ -78,8 +60,8 @@ func (b *binder) gemm(original kernel.Call) {
 
 // tensorCoreTypes returns the types in which wgmma can take the factors, if the product allows any.
 func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
-	for i, x := range p.factors {
-		types[i] = p.Body[p.source(x.value)].DType
+	for i, x := range p.Factors {
+		types[i] = p.Body[p.source(x.Value)].DType
 	}
 	fit := func(d graph.DType) bool {
 		return !slices.ContainsFunc(types[:], func(own graph.DType) bool { return own != d && !graph.IsFloat8(own) })
@@ -87,7 +69,7 @@ func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
 	switch {
 	case graph.IsFloat8(types[0]) && graph.IsFloat8(types[1]):
 		return types, true
-	case p.Body[p.factors[0].value].DType == graph.BF16:
+	case p.Body[p.Factors[0].Value].DType == graph.BF16:
 		return [2]graph.DType{graph.BF16, graph.BF16}, true
 	case fit(graph.F16):
 		return [2]graph.DType{graph.F16, graph.F16}, true
@@ -100,18 +82,7 @@ func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
 func fitsTMA(c kernel.Call) bool {
 	const maxCount, maxBatchDims = 1 << 30, 3
 	p := productOf(c.Kernel)
-	varies := codegen.Varies(c.Kernel)
+	varies := c.Kernel.Varies()
 	return slices.Max(c.Dims) <= maxCount && mostTiles(c, stripColumns) <= maxCount &&
-		!slices.ContainsFunc(p.factors[:], func(x factor) bool { return len(p.batchDims(varies[x.value])) > maxBatchDims })
-}
-
-// batchDims returns those of the batch's dimensions that are in a set.
-func (p product) batchDims(among codegen.Dims) []int {
-	var dims []int
-	for d := range p.m {
-		if among.Has(d) {
-			dims = append(dims, d)
-		}
-	}
-	return dims
+		!slices.ContainsFunc(p.Factors[:], func(x kernel.Factor) bool { return len(varies[x.Value].Before(p.M)) > maxBatchDims })
 }

@@ -36,7 +36,7 @@ type epilogue struct{ lanes, rows int }
 func planEpilogue(c kernel.Call, registers int) (e epilogue, fits bool) {
 	p := productOf(c.Kernel)
 	e = epilogue{lanes: 1, rows: warpRows / 2}
-	if c.Dims[p.n]%stripLanes == 0 && (patch{{p.n, stripLanes}}).aligned(c) {
+	if c.Dims[p.N]%stripLanes == 0 && (patch{{p.N, stripLanes}}).aligned(c) {
 		e.lanes = stripLanes
 	}
 	for e.rows > 1 && (p.registers(e) > registers || e.rows*e.lanes*instructions(p.Kernel) > mostInstructions) {
@@ -51,7 +51,7 @@ func planEpilogue(c kernel.Call, registers int) (e epilogue, fits bool) {
 // loads returns the instructions by which the epilogue reads memory. In a call from [withFactors], those are
 // the ones after the sum.
 func (p product) loads() (loads []kernel.Value) {
-	for v := p.sum; int(v) < len(p.Body); v++ {
+	for v := p.Sum; int(v) < len(p.Body); v++ {
 		if p.Body[v].Op == graph.Input {
 			loads = append(loads, v)
 		}
@@ -63,12 +63,12 @@ func (p product) loads() (loads []kernel.Value) {
 // are under way at once, but the arithmetic goes about two rows at a time.
 func (p product) registers(e epilogue) int {
 	const perOperand, perBatchDim, perAddress = 4, 8, 2
-	registers := perBatchDim * p.m
+	registers := perBatchDim * p.M
 	for i, o := range p.Operands {
-		if codegen.Moves(o).Has(p.k) {
+		if o.Moves().Has(p.K) {
 			continue
 		}
-		if registers += perOperand; o.Steps[p.n] == kernel.Any {
+		if registers += perOperand; o.Steps[p.N] == kernel.Any {
 			registers += perAddress * e.rows * e.lanes
 		} else if isStored(p.Kernel, i) {
 			registers += perAddress * e.rows
@@ -94,7 +94,7 @@ func (p product) mostAlive() (most int) {
 		lastUse[s.Value] = len(p.Body)
 	}
 	alive, dying := 0, make([]int, len(p.Body)+1)
-	for v := p.sum; int(v) < len(p.Body); v++ {
+	for v := p.Sum; int(v) < len(p.Body); v++ {
 		if op := p.Body[v].Op; op != graph.Input && op != graph.Const {
 			alive += p.words(v) - dying[v]
 			dying[lastUse[v]] += p.words(v)
@@ -116,7 +116,7 @@ func (t *thread) corner(p product, at tile) *site {
 	for d, index := range at.batch {
 		s = s.at(d, index)
 	}
-	return s.at(p.m, at.row).at(p.n, at.column)
+	return s.at(p.M, at.row).at(p.N, at.column)
 }
 
 // extent returns the rows and the columns of a warp's part of a tile, as i32. There may be no rows.
@@ -124,7 +124,7 @@ func (t *thread) extent(p product, at tile, columns int) (height, width codegen.
 	upTo := func(limit int, begin, end codegen.Value) codegen.Value {
 		return end.Convert(begin.Elem).Sub(begin).Min(begin.Const(float64(limit))).Convert(codegen.I32)
 	}
-	return upTo(warpRows, at.row, at.rowEnd), upTo(columns, at.column, t.args().site(p.Kernel).size(p.n))
+	return upTo(warpRows, at.row, at.rowEnd), upTo(columns, at.column, t.args().site(p.Kernel).size(p.N))
 }
 
 // finish applies the epilogue to a warp's rows of a tile, given deposit, which writes the sums of the ith
@@ -141,7 +141,7 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 			t.syncWarp()
 			t.forRange(place.Times(e.lanes), width.Sub(left).Min(t.i32(stripColumns)), halfWarp*e.lanes, func(column codegen.Value) {
 				t.forRange(half, height, 2*e.rows, func(row codegen.Value) {
-					top := t.corner(p, at).at(p.n, left.Add(column)).fork(patch{{p.n, e.lanes}})
+					top := t.corner(p, at).at(p.N, left.Add(column)).fork(patch{{p.N, e.lanes}})
 					p.finishRows(e, top, row, height, func(row codegen.Value) codegen.Value { return sums.at(row, column).LoadAligned(e.lanes) })
 				})
 			})
@@ -155,7 +155,7 @@ func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strip
 func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sums func(row codegen.Value) codegen.Value) {
 	fetch := func(s *site, byRow bool) {
 		for _, v := range p.loads() {
-			if e.rows > 1 && s.varies[v].Has(p.m) == byRow {
+			if e.rows > 1 && s.varies[v].Has(p.M) == byRow {
 				s.value(v, 0)
 			}
 		}
@@ -166,13 +166,13 @@ func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sum
 		if rows[i] = first.Plus(2 * i); i > 0 {
 			rows[i] = rows[i].Lt(end).Select(rows[i], first)
 		}
-		patches[i] = top.at(p.m, rows[i])
+		patches[i] = top.at(p.M, rows[i])
 		fetch(patches[i], true)
 	}
 	for i, s := range patches {
 		vector := sums(rows[i])
 		for lane := range e.lanes {
-			s.supply(p.sum, lane, vector.Lane(lane))
+			s.supply(p.Sum, lane, vector.Lane(lane))
 		}
 		s.perform(p.Stores)
 	}
@@ -182,7 +182,7 @@ func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sum
 func (t *thread) prefetchRow(p product, at tile, columns int, warp, row codegen.Value) {
 	streams := slices.DeleteFunc(p.loads(), func(v kernel.Value) bool {
 		steps := p.Operands[p.Body[v].Operand].Steps
-		return steps[p.m] == kernel.Zero || steps[p.n] != kernel.Unit
+		return steps[p.M] == kernel.Zero || steps[p.N] != kernel.Unit
 	})
 	if len(streams) == 0 {
 		return
@@ -191,7 +191,7 @@ func (t *thread) prefetchRow(p product, at tile, columns int, warp, row codegen.
 	t.If(row.Lt(at.rowEnd.Sub(at.row).Min(t.i32(warpRows))), func() {
 		_, width := t.extent(p, at, columns)
 		column := t.index().And(t.i32(warpSize - 1)).Times(columns / warpSize).Min(width.Plus(-1))
-		here := t.corner(p, at).at(p.m, row).at(p.n, column)
+		here := t.corner(p, at).at(p.M, row).at(p.N, column)
 		for _, v := range streams {
 			do(t.Func, "prefetch.global.L2 [$0];", here.address(p.Body[v].Operand, 0))
 		}

@@ -28,14 +28,14 @@ type panel struct {
 }
 
 func (p product) panels(columns int) (panels [2]panel) {
-	for i, x := range p.factors {
+	for i, x := range p.Factors {
 		o := p.operand(x)
 		panels[i] = panel{
-			operand: p.Body[x.value].Operand, dtype: o.DType, indices: [2]int{tileRows, columns}[i],
-			inner: p.k, outer: x.dim, batchDims: p.batchDims(codegen.Moves(o)),
+			operand: p.Body[x.Value].Operand, dtype: o.DType, indices: [2]int{tileRows, columns}[i],
+			inner: p.K, outer: x.Dim, batchDims: o.Moves().Before(p.M),
 		}
-		if o.Steps[p.k] != kernel.Unit {
-			panels[i].transposed, panels[i].inner, panels[i].outer = true, x.dim, p.k
+		if o.Steps[p.K] != kernel.Unit {
+			panels[i].transposed, panels[i].inner, panels[i].outer = true, x.Dim, p.K
 		}
 	}
 	return panels

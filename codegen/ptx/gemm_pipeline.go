@@ -51,7 +51,7 @@ func (b *binder) pipelinedGEMM(c, original kernel.Call) {
 
 // promotes reports whether each step's sums are added up outside the tensor cores, which keep too few bits of
 // a sum of float8 products.
-func (p product) promotes() bool { return graph.IsFloat8(p.operand(p.factors[0]).DType) }
+func (p product) promotes() bool { return graph.IsFloat8(p.operand(p.Factors[0]).DType) }
 
 // pipeline is the pipelined kernel under construction.
 type pipeline struct {

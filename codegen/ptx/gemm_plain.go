@@ -54,8 +54,8 @@ func (t *thread) plainGEMM(p product, v gemmVariant) {
 	t.forTiles(p, v.columns, codegen.I64, func(at tile) {
 		dims, body := t.args().call(p.Kernel)
 		body = at.within(body)
-		a := t.newSlice(p, p.factors[0], body, tileRows, at.row, at.rowEnd)
-		b := t.newSlice(p, p.factors[1], body, v.columns, at.column, dims[p.n])
+		a := t.newSlice(p, p.Factors[0], body, tileRows, at.row, at.rowEnd)
+		b := t.newSlice(p, p.Factors[1], body, v.columns, at.column, dims[p.N])
 		sums := t.Vars(v.columns/stripColumns*threadRows, t.Const(codegen.F32.Vector(stripLanes), 0))
 
 		a.fetch(at.depth, at.depthEnd)
@@ -114,15 +114,15 @@ type slice struct {
 	line         int           // floats
 }
 
-func (t *thread) newSlice(p product, x factor, body *codegen.Body, width int, begin, end codegen.Value) *slice {
-	s := &slice{t: t, value: x.value, dim: x.dim, k: p.k, spacing: tileThreads / sliceDepth, line: width + linePadding}
-	if p.contiguousDim(x) == p.k {
+func (t *thread) newSlice(p product, x kernel.Factor, body *codegen.Body, width int, begin, end codegen.Value) *slice {
+	s := &slice{t: t, value: x.Value, dim: x.Dim, k: p.K, spacing: tileThreads / sliceDepth, line: width + linePadding}
+	if p.contiguousDim(x) == p.K {
 		s.index, s.depth = t.index().DivMod(t.i32(sliceDepth))
 	} else {
 		s.depth, s.index = t.index().DivMod(t.i32(s.spacing))
 	}
 	first := begin.Add(s.index.Convert(codegen.I64))
-	s.body, s.indices = body.Move(x.dim, first), end.Sub(first).Min(t.Int(width)).Convert(codegen.I32)
+	s.body, s.indices = body.Move(x.Dim, first), end.Sub(first).Min(t.Int(width)).Convert(codegen.I32)
 	s.elements = t.Vars(width/s.spacing, t.Const(codegen.ElemOf(p.operand(x).DType).Scalar(), 0))
 	return s
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -77,13 +76,13 @@ func deriveProduct(c kernel.Call, transposed bool, factor func(d *derivation, i 
 		dims[i] = i
 	}
 	if transposed {
-		dims[p.m], dims[p.n] = p.n, p.m
+		dims[p.M], dims[p.N] = p.N, p.M
 	}
 	d := derive(c, p.Kind, dims)
 	if d.k.Ragged = p.Ragged; p.grouped() {
 		d.copyOperand(0)
 	}
-	d.copies[p.sum] = d.apply(graph.MatMul, graph.F32, factor(d, 0), factor(d, 1))
+	d.copies[p.Sum] = d.apply(graph.MatMul, graph.F32, factor(d, 0), factor(d, 1))
 	for _, s := range p.Stores {
 		d.k.Stores = append(d.k.Stores, kernel.Store{Value: d.copy(s.Value), Operand: d.copyOperand(s.Operand)})
 	}
@@ -101,10 +100,10 @@ func alongRows(c kernel.Call) kernel.Call {
 		}
 		return bytes
 	}
-	if p.raggedRows() || contiguous(p.n) >= contiguous(p.m) {
+	if p.raggedRows() || contiguous(p.N) >= contiguous(p.M) {
 		return c
 	}
-	return deriveProduct(c, true, func(d *derivation, i int) kernel.Value { return d.copy(p.factors[1-i].value) })
+	return deriveProduct(c, true, func(d *derivation, i int) kernel.Value { return d.copy(p.Factors[1-i].Value) })
 }
 
 // matrixLoad is a factor in memory.
@@ -122,10 +121,10 @@ func withFactors(c kernel.Call, loads [2]matrixLoad) kernel.Call {
 }
 
 // forFMA returns the factor x where the plain kernel can read it.
-func (b *binder) forFMA(c kernel.Call, x factor) matrixLoad {
+func (b *binder) forFMA(c kernel.Call, x kernel.Factor) matrixLoad {
 	p := productOf(c.Kernel)
-	x.value = p.source(x.value)
-	in := p.Body[x.value]
+	x.Value = p.source(x.Value)
+	in := p.Body[x.Value]
 	if in.Op == graph.Input {
 		return matrixLoad{in.DType, c.Args[in.Operand]}
 	}
@@ -133,16 +132,16 @@ func (b *binder) forFMA(c kernel.Call, x factor) matrixLoad {
 }
 
 // forTMA returns the factor x as elements of the given type, where TMA and wgmma can take them.
-func (b *binder) forTMA(c kernel.Call, x factor, dtype graph.DType) matrixLoad {
+func (b *binder) forTMA(c kernel.Call, x kernel.Factor, dtype graph.DType) matrixLoad {
 	p := productOf(c.Kernel)
-	x.value = p.source(x.value)
-	in, inner := p.Body[x.value], p.k
+	x.Value = p.source(x.Value)
+	in, inner := p.Body[x.Value], p.K
 	// Only halves can be transposed by wgmma. A box cannot start at just any contiguous index, as a group does.
-	if graph.IsHalf(dtype) && (x.dim != p.m || !p.raggedRows()) {
+	if graph.IsHalf(dtype) && (x.Dim != p.M || !p.raggedRows()) {
 		inner = p.contiguousDim(x)
 	}
 	if in.Op == graph.Input && in.DType == dtype && dtype != graph.F32 {
-		if load := (matrixLoad{dtype, c.Args[in.Operand]}); load.suitsTMA(c.Dims, inner, x.dim+p.k-inner) {
+		if load := (matrixLoad{dtype, c.Args[in.Operand]}); load.suitsTMA(c.Dims, inner, x.Dim+p.K-inner) {
 			return load
 		}
 	}
@@ -161,26 +160,23 @@ func (b *binder) forTMA(c kernel.Call, x factor, dtype graph.DType) matrixLoad {
 }
 
 // contiguousDim returns K, unless more of what x is computed from is contiguous along its indices.
-func (p product) contiguousDim(x factor) int {
-	needed, lead := make([]bool, x.value+1), 0
-	needed[x.value] = true
-	for v, in := range slices.Backward(p.Body[:x.value+1]) {
-		for _, arg := range in.Args {
-			needed[arg] = needed[arg] || needed[v]
-		}
-		if !needed[v] || in.Op != graph.Input {
+func (p product) contiguousDim(x kernel.Factor) int {
+	lead := 0
+	for v, needed := range p.Behind(x.Value) {
+		in := p.Body[v]
+		if !needed || in.Op != graph.Input {
 			continue
 		}
-		if steps := p.Operands[in.Operand].Steps; steps[x.dim] == kernel.Unit && steps[p.k] == kernel.Any {
+		if steps := p.Operands[in.Operand].Steps; steps[x.Dim] == kernel.Unit && steps[p.K] == kernel.Any {
 			lead++
-		} else if steps[p.k] == kernel.Unit && steps[x.dim] == kernel.Any {
+		} else if steps[p.K] == kernel.Unit && steps[x.Dim] == kernel.Any {
 			lead--
 		}
 	}
 	if lead > 0 {
-		return x.dim
+		return x.Dim
 	}
-	return p.k
+	return p.K
 }
 
 // suitsTMA reports whether a tensor map can describe x, whose matrices have the given two dimensions.
@@ -197,9 +193,9 @@ func (x matrixLoad) suitsTMA(dims []int, inner, outer int) bool {
 
 // stage appends a loop that writes x, converted to a type, to the workspace. The copy is contiguous along
 // inner, and its lines are padded to suit TMA.
-func (b *binder) stage(c kernel.Call, x factor, inner int, dtype graph.DType, convert func(*derivation, kernel.Value) kernel.Value) matrixLoad {
+func (b *binder) stage(c kernel.Call, x kernel.Factor, inner int, dtype graph.DType, convert func(*derivation, kernel.Value) kernel.Value) matrixLoad {
 	p, size := productOf(c.Kernel), dtype.Size()
-	dims := append(p.batchDims(codegen.Varies(c.Kernel)[x.value]), x.dim+p.k-inner, inner)
+	dims := append(c.Kernel.Varies()[x.Value].Before(p.M), x.Dim+p.K-inner, inner)
 	strides, bytes := make([]int, len(c.Dims)), size
 	for _, dim := range slices.Backward(dims) {
 		strides[dim], bytes = bytes/size, ceilDiv(bytes*c.Dims[dim], Alignment)*Alignment
@@ -208,7 +204,7 @@ func (b *binder) stage(c kernel.Call, x factor, inner int, dtype graph.DType, co
 	staged := matrixLoad{dtype, kernel.Access{Buffer: at.Buffer, Offset: at.Offset / size, Strides: strides}}
 
 	d := derive(c, kernel.Loop, dims)
-	d.k.Stores = []kernel.Store{{Value: convert(d, d.copy(x.value)), Operand: d.operand(dtype, staged.Access)}}
+	d.k.Stores = []kernel.Store{{Value: convert(d, d.copy(x.Value)), Operand: d.operand(dtype, staged.Access)}}
 	b.bind(d.call())
 	return staged
 }

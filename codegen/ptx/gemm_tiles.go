@@ -40,11 +40,11 @@ func (at tile) within(body *codegen.Body) *codegen.Body {
 // mostTiles returns how many tiles of some columns c can have.
 func mostTiles(c kernel.Call, columns int) int {
 	p := productOf(c.Kernel)
-	rows, matrices := ceilDiv(c.Dims[p.m], tileRows), graph.Len(c.Dims[:p.m])
+	rows, matrices := ceilDiv(c.Dims[p.M], tileRows), graph.Len(c.Dims[:p.M])
 	if p.raggedRows() {
-		return min(rows+matrices, c.Dims[p.m]) * ceilDiv(c.Dims[p.n], columns)
+		return min(rows+matrices, c.Dims[p.M]) * ceilDiv(c.Dims[p.N], columns)
 	}
-	return matrices * rows * ceilDiv(c.Dims[p.n], columns)
+	return matrices * rows * ceilDiv(c.Dims[p.N], columns)
 }
 
 // tileWidth returns the most columns, up to widest, at which c's tiles are at least half full and
@@ -64,8 +64,8 @@ func (t *thread) forTiles(p product, columns int, index codegen.Elem, visit func
 		dims[d] = dims[d].Convert(index)
 	}
 	zero, block, blocks := dims[0].Const(0), t.block().Convert(index), t.blocks().Convert(index)
-	whole := tile{row: zero, rowEnd: dims[p.m], depth: zero, depthEnd: dims[p.k]}
-	across := dims[p.n].CeilDiv(columns)
+	whole := tile{row: zero, rowEnd: dims[p.M], depth: zero, depthEnd: dims[p.K]}
+	across := dims[p.N].CeilDiv(columns)
 	count := func(matrix tile) codegen.Value { return matrix.rowEnd.Sub(matrix.row).CeilDiv(tileRows).Mul(across) }
 	nth := func(matrix tile, number codegen.Value) tile {
 		band, number := number.DivMod(across.Times(bandTiles))
@@ -78,15 +78,15 @@ func (t *thread) forTiles(p product, columns int, index codegen.Elem, visit func
 	if !p.grouped() {
 		each := count(whole)
 		total := each
-		for _, size := range dims[:p.m] {
+		for _, size := range dims[:p.M] {
 			total = total.Mul(size)
 		}
 		t.ForBy(block, total, blocks, func(number codegen.Value) {
 			matrix, rest := whole, zero
-			if matrix.batch = make([]codegen.Value, p.m); p.m > 0 {
+			if matrix.batch = make([]codegen.Value, p.M); p.M > 0 {
 				rest, number = number.DivMod(each)
 			}
-			for d, size := range slices.Backward(dims[:p.m]) {
+			for d, size := range slices.Backward(dims[:p.M]) {
 				rest, matrix.batch[d] = rest.DivMod(size)
 			}
 			visit(nth(matrix, number))

@@ -6,51 +6,45 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// The dimensions of Gather and ScatterAdd, and their operands.
-const (
-	indexDim, widthDim, tableDim           = 0, 1, 2
-	indexOperand, fromOperand, intoOperand = 0, 1, 2
-)
-
 func (b *binder) gather(c kernel.Call) {
 	// The mapping learns from a store which operand is written.
 	k := *c.Kernel
-	k.Stores = []kernel.Store{{Operand: intoOperand}}
-	m := newMapping(&k, tableDim)
-	if m.wide.lanes(indexDim) > 1 {
+	k.Stores = []kernel.Store{{Operand: kernel.IntoOperand}}
+	m := newMapping(&k, kernel.TableDim)
+	if m.wide.lanes(kernel.IndexDim) > 1 {
 		m.wide = nil // a patch has one index
 	}
 	b.launchMapping("gather", m, []kernel.Call{c}, func(outer *site, patches []*site) func(int) {
 		rows, elements := make([]codegen.Value, len(patches)), make([][]codegen.Value, len(patches))
 		for i, s := range patches {
-			rows[i] = s.load(indexOperand)[0].Convert(codegen.I64)
+			rows[i] = s.load(kernel.IndexOperand)[0].Convert(codegen.I64)
 		}
-		last := outer.size(tableDim).Plus(-1)
+		last := outer.size(kernel.TableDim).Plus(-1)
 		for i, s := range patches {
-			elements[i] = s.at(tableDim, rows[i].Clamp(last.Const(0), last)).load(fromOperand)
+			elements[i] = s.at(kernel.TableDim, rows[i].Clamp(last.Const(0), last)).load(kernel.FromOperand)
 		}
-		return func(i int) { patches[i].store(intoOperand, elements[i]) }
+		return func(i int) { patches[i].store(kernel.IntoOperand, elements[i]) }
 	})
 }
 
 // A ScatterAdd sorts its indices, stably, so that those of one row of the table form a run. One thread then
 // adds up a run's rows in order, for a few columns. It works in a space with one more dimension, and these
-// further operands. Its indexDim counts sorted places, and its unsortedDim the places before sorting.
+// further operands. Its IndexDim counts sorted places, and its unsortedDim the places before sorting.
 const (
 	unsortedDim                              = 3
 	orderOperand, beforeOperand, leftOperand = 3, 4, 5 // a place's source, the places before it, and from it on
 )
 
 func (b *binder) scatterAdd(c kernel.Call) {
-	n, width, rows := c.Dims[indexDim], c.Dims[widthDim], c.Dims[tableDim]
-	index, from, into := c.Args[indexOperand], c.Args[fromOperand], c.Args[intoOperand]
-	keys, order, dtype := b.array(graph.I64, n), b.array(graph.I64, n), c.Kernel.Operands[intoOperand].DType
+	n, width, rows := c.Dims[kernel.IndexDim], c.Dims[kernel.WidthDim], c.Dims[kernel.TableDim]
+	index, from, into := c.Args[kernel.IndexOperand], c.Args[kernel.FromOperand], c.Args[kernel.IntoOperand]
+	keys, order, dtype := b.array(graph.I64, n), b.array(graph.I64, n), c.Kernel.Operands[kernel.IntoOperand].DType
 	counter := func(first int, strides ...int) kernel.Access {
 		return kernel.Access{Buffer: kernel.NoBuffer, Offset: first, Strides: strides}
 	}
 
 	var clamp draft
-	key := clamp.cast(clamp.input(c.Kernel.Operands[indexOperand].DType, strided(index, index.Strides[indexDim])), graph.I64)
+	key := clamp.cast(clamp.input(c.Kernel.Operands[kernel.IndexOperand].DType, strided(index, index.Strides[kernel.IndexDim])), graph.I64)
 	key = clamp.apply(graph.Max, key, clamp.instr(kernel.Instr{Op: graph.Const, DType: graph.I64}))
 	clamp.store(clamp.apply(graph.Min, key, clamp.input(graph.I64, counter(rows-1, 0))), keys)
 
@@ -60,8 +54,8 @@ func (b *binder) scatterAdd(c kernel.Call) {
 
 	add := draft{k: kernel.Kernel{Kind: kernel.ScatterAdd}}
 	add.operand(graph.I64, strided(keys, 0, 0, 0, 1))
-	added := add.input(dtype, strided(from, 0, from.Strides[widthDim], 0, from.Strides[indexDim]))
-	add.store(added, strided(into, 0, into.Strides[widthDim], into.Strides[tableDim], 0))
+	added := add.input(dtype, strided(from, 0, from.Strides[kernel.WidthDim], 0, from.Strides[kernel.IndexDim]))
+	add.store(added, strided(into, 0, into.Strides[kernel.WidthDim], into.Strides[kernel.TableDim], 0))
 	add.operand(graph.I64, strided(order, 1, 0, 0, 0))
 	add.input(graph.I64, counter(0, 1, 0, 0, 0))
 	add.input(graph.I64, counter(n, -1, 0, 0, 0))
@@ -74,7 +68,7 @@ func (b *binder) scatterAdd(c kernel.Call) {
 			b.addLongRuns(runs)
 			return
 		}
-		m := newMapping(runs.Kernel, tableDim)
+		m := newMapping(runs.Kernel, kernel.TableDim)
 		m.single = true
 		b.launchMapping("scatter_add", m, []kernel.Call{runs}, func(_ *site, patches []*site) func(int) {
 			return func(int) { addRun(patches[0]) }
@@ -84,12 +78,12 @@ func (b *binder) scatterAdd(c kernel.Call) {
 
 // source returns s at the row that is so many places on in sorted order.
 func source(s *site, places codegen.Value) *site {
-	return s.at(unsortedDim, s.at(indexDim, places).load(orderOperand)[0])
+	return s.at(unsortedDim, s.at(kernel.IndexDim, places).load(orderOperand)[0])
 }
 
 // target returns the row of the table for the row that is so many places on.
 func target(s *site, places codegen.Value) codegen.Value {
-	return source(s, places).load(indexOperand)[0]
+	return source(s, places).load(kernel.IndexOperand)[0]
 }
 
 // addRun adds up the run that starts at s, if one does.
@@ -98,9 +92,9 @@ func addRun(s *site) {
 	f, first := before.Func(), before.Eq(before.Const(0))
 	row := target(s, f.Int(0))
 	f.If(first.Or(target(s, first.Select(f.Int(0), f.Int(-1))).Ne(row)), func() {
-		into, done := s.at(tableDim, row), f.Var(f.Int(0))
+		into, done := s.at(kernel.TableDim, row), f.Var(f.Int(0))
 		var sums []*codegen.Var
-		for _, x := range into.load(intoOperand) {
+		for _, x := range into.load(kernel.IntoOperand) {
 			sums = append(sums, f.Var(x))
 		}
 		for _, batch := range []int{max(4, mostPoints/len(sums)), 1} {
@@ -113,7 +107,7 @@ func addRun(s *site) {
 					sources[i] = source(s, done.Get().Plus(i))
 				}
 				for i := range rows {
-					rows[i] = sources[i].load(fromOperand)
+					rows[i] = sources[i].load(kernel.FromOperand)
 				}
 				for _, elements := range rows {
 					for i, x := range elements {
@@ -127,7 +121,7 @@ func addRun(s *site) {
 		for i, sum := range sums {
 			results[i] = sum.Get()
 		}
-		into.store(intoOperand, results)
+		into.store(kernel.IntoOperand, results)
 	})
 }
 
@@ -145,17 +139,17 @@ func (b *binder) addLongRuns(c kernel.Call) {
 	k := c.Kernel
 	code := Code{Symbol: symbol("scatter_add_long", k, 0), Threads: warpSize, body: func(t *thread) {
 		s, lane := t.args().site(k), t.index().Convert(codegen.I64)
-		row, column := t.block().DivMod(s.size(widthDim).Convert(codegen.I32))
-		s = s.at(widthDim, column).at(tableDim, row)
+		row, column := t.block().DivMod(s.size(kernel.WidthDim).Convert(codegen.I32))
+		s = s.at(kernel.WidthDim, column).at(kernel.TableDim, row)
 		start := func(row codegen.Value) codegen.Value {
-			return t.search(s.size(indexDim), func(i codegen.Value) codegen.Value { return target(s, i).Lt(row.Convert(codegen.I64)) })
+			return t.search(s.size(kernel.IndexDim), func(i codegen.Value) codegen.Value { return target(s, i).Lt(row.Convert(codegen.I64)) })
 		}
-		sum, end := t.Var(s.load(intoOperand)[0]), start(row.Plus(1))
+		sum, end := t.Var(s.load(kernel.IntoOperand)[0]), start(row.Plus(1))
 		t.For(start(row), end, mostUnrolled*warpSize, func(first codegen.Value) {
 			t.unroll(first, t.Int(warpSize), end, mostUnrolled, func(places []codegen.Value) func(int) {
 				elements := make([]codegen.Value, len(places))
 				for i, place := range places {
-					x := source(s, place.Add(lane).Min(end.Plus(-1))).load(fromOperand)[0]
+					x := source(s, place.Add(lane).Min(end.Plus(-1))).load(kernel.FromOperand)[0]
 					elements[i] = place.Add(lane).Lt(end).Select(x, x.Const(0).Neg()) // adding -0 changes nothing
 				}
 				return func(i int) {
@@ -165,7 +159,7 @@ func (b *binder) addLongRuns(c kernel.Call) {
 				}
 			})
 		})
-		t.If(lane.Eq(t.Int(0)), func() { s.store(intoOperand, []codegen.Value{sum.Get()}) })
+		t.If(lane.Eq(t.Int(0)), func() { s.store(kernel.IntoOperand, []codegen.Value{sum.Get()}) })
 	}}
-	b.launch(code, c.Dims[tableDim]*c.Dims[widthDim], table, c)
+	b.launch(code, c.Dims[kernel.TableDim]*c.Dims[kernel.WidthDim], table, c)
 }

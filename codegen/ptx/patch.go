@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -38,7 +37,7 @@ func (p patch) lanes(dim int) int {
 }
 
 // project returns the first of the points that agree with the given one along dims.
-func (p patch) project(point int, dims codegen.Dims) int {
+func (p patch) project(point int, dims kernel.Dims) int {
 	for i, a := range p {
 		if !dims.Has(a.dim) {
 			point -= p.coordinate(point, i) * p.period(i)
@@ -89,7 +88,7 @@ const (
 func (p patch) affords(k *kernel.Kernel, count int) bool {
 	var moving, still int
 	for _, o := range k.Operands {
-		if moves, words := codegen.Moves(o), ceilDiv(o.DType.Size(), 4); moves != 0 {
+		if moves, words := o.Moves(), ceilDiv(o.DType.Size(), 4); moves != 0 {
 			moving += count * (p.project(p.points()-1, moves) + 1) * words
 		} else {
 			still += words
@@ -132,7 +131,7 @@ func instructions(k *kernel.Kernel) (n int) {
 func patchAlong(k *kernel.Kernel, dim, lanes int) patch {
 	var size, rank int
 	for i, o := range k.Operands {
-		switch moves := bits.OnesCount64(uint64(codegen.Moves(o))); {
+		switch moves := bits.OnesCount64(uint64(o.Moves())); {
 		case !k.InMemory(i) || o.Steps[dim] == kernel.Zero:
 		case o.Steps[dim] != kernel.Unit && isStored(k, i):
 			return nil // lanes would spread a warp's stores further still

@@ -81,7 +81,7 @@ func (n numbering) count(c kernel.Call, p patch) int {
 	return count
 }
 
-func (n numbering) dims() (set codegen.Dims) {
+func (n numbering) dims() (set kernel.Dims) {
 	for _, d := range n {
 		set |= 1 << d
 	}

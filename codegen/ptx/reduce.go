@@ -34,14 +34,14 @@ func newReduction(k *kernel.Kernel) reduction {
 		}
 	}
 	for _, d := range order {
-		if keptDims(k).Has(d) {
+		if k.Kept().Has(d) {
 			r.kept = append(r.kept, d)
 		} else {
 			r.reduced = append(r.reduced, d)
 		}
 	}
 	lanes := 8
-	if r.columns = keptDims(k).Has(lane); r.columns {
+	if r.columns = k.Kept().Has(lane); r.columns {
 		lanes = 4 // each has totals of its own
 	}
 	r.wide = patchAlong(k, lane, lanes)
@@ -205,7 +205,7 @@ func (r reducer) walk(s *site, p kernel.Pass, totals []total) {
 func (r reducer) visit(s *site, p kernel.Pass, totals []total) {
 	for point := range s.patch.points() {
 		for i, v := range p.Folds {
-			totals[s.patch.project(point, keptDims(r.k))*len(p.Folds)+i].add(s.value(r.k.Body[v].Args[0], point))
+			totals[s.patch.project(point, r.k.Kept())*len(p.Folds)+i].add(s.value(r.k.Body[v].Args[0], point))
 		}
 	}
 	s.perform(p.Stores)

@@ -15,7 +15,7 @@ import (
 // A site sees what those that it derives from have emitted, so their code must dominate its own.
 type site struct {
 	k      *kernel.Kernel
-	varies []codegen.Dims
+	varies []kernel.Dims
 	record reader // at a call
 	patch  patch
 
@@ -38,7 +38,7 @@ type element struct {
 
 // site returns the first point of a call of k.
 func (r *reader) site(k *kernel.Kernel) *site {
-	s := &site{k: k, varies: varies(k), record: *r, operands: make([]codegen.Operand, len(k.Operands)), values: map[element]codegen.Value{}}
+	s := &site{k: k, varies: k.Varies(), record: *r, operands: make([]codegen.Operand, len(k.Operands)), values: map[element]codegen.Value{}}
 	r.word += k.Rank + operandWords(k.Operands)
 	if !s.crowded() {
 		for i := range k.Operands {
@@ -47,25 +47,6 @@ func (r *reader) site(k *kernel.Kernel) *site {
 	}
 	return s
 }
-
-// varies returns the dimensions along which each instruction of k may change.
-func varies(k *kernel.Kernel) []codegen.Dims {
-	dims := make([]codegen.Dims, len(k.Body))
-	for v, in := range k.Body {
-		if in.Op == graph.Input || in.Op == graph.Iota {
-			dims[v] = codegen.Moves(k.Operands[in.Operand])
-		}
-		for _, arg := range in.Args {
-			dims[v] |= dims[arg]
-		}
-		if in.Op.IsReduction() {
-			dims[v] = keptDims(k) // a row's threads hold a result for each of their rows
-		}
-	}
-	return dims
-}
-
-func keptDims(k *kernel.Kernel) codegen.Dims { return 1<<(k.Rank-k.Reduced) - 1 }
 
 // crowded reports whether there are too many operands to keep in registers. Nothing is then read ahead.
 func (s *site) crowded() bool { return operandWords(s.k.Operands) > 48 }
@@ -128,7 +109,7 @@ func (s *site) vectors(operand int, visit func(points []int)) {
 	o := s.k.Operands[operand]
 	axis, lanes := s.patch.vector(o)
 	for first := range s.patch.points() {
-		if s.patch.project(first, codegen.Moves(o)) == first && (lanes == 1 || s.patch.coordinate(first, axis) == 0) {
+		if s.patch.project(first, o.Moves()) == first && (lanes == 1 || s.patch.coordinate(first, axis) == 0) {
 			points := make([]int, lanes)
 			for i := range points {
 				points[i] = first + i*s.patch.period(axis)
@@ -147,7 +128,7 @@ func (s *site) load(operand int) []codegen.Value {
 		}
 	})
 	for point := range elements {
-		elements[point] = elements[s.patch.project(point, codegen.Moves(o))]
+		elements[point] = elements[s.patch.project(point, o.Moves())]
 	}
 	return elements
 }
@@ -199,7 +180,7 @@ func (s *site) value(v kernel.Value, point int) codegen.Value {
 
 // ahead emits those of the instructions behind the roots that are wanted, unless registers are short.
 func (s *site) ahead(roots []kernel.Value, wanted func(v kernel.Value) bool) {
-	for v, needed := range behind(s.k, roots) {
+	for v, needed := range s.k.Behind(roots...) {
 		if needed && !s.crowded() && wanted(kernel.Value(v)) {
 			for point := range s.patch.points() {
 				s.value(kernel.Value(v), point)
@@ -209,29 +190,13 @@ func (s *site) ahead(roots []kernel.Value, wanted func(v kernel.Value) bool) {
 }
 
 // hoist emits what the roots need that does not vary along dims.
-func (s *site) hoist(roots []kernel.Value, dims codegen.Dims) {
+func (s *site) hoist(roots []kernel.Value, dims kernel.Dims) {
 	s.ahead(roots, func(v kernel.Value) bool { return s.varies[v]&dims == 0 })
 }
 
 // fetch emits the loads that the roots need and that vary along dims.
-func (s *site) fetch(roots []kernel.Value, dims codegen.Dims) {
+func (s *site) fetch(roots []kernel.Value, dims kernel.Dims) {
 	s.ahead(roots, func(v kernel.Value) bool { return s.k.Body[v].Op == graph.Input && s.varies[v]&dims != 0 })
-}
-
-// behind marks the instructions of k that the roots need. It does not look through reductions.
-func behind(k *kernel.Kernel, roots []kernel.Value) []bool {
-	needed := make([]bool, len(k.Body))
-	for _, v := range roots {
-		needed[v] = true
-	}
-	for v, in := range slices.Backward(k.Body) {
-		if needed[v] && !in.Op.IsReduction() {
-			for _, arg := range in.Args {
-				needed[arg] = true
-			}
-		}
-	}
-	return needed
 }
 
 // perform does stores, after all the loads that they need.
