@@ -74,18 +74,11 @@ func (p *pointwise) of(tensors ...*Tensor) *Tensor {
 		if len(tensors) == 2 {
 			y = (*trace.Tensor)(tensors[1])
 		}
-		if t := trace.Shortcut(p.operation(), x, y, p.number); t != nil {
-			return (*Tensor)(t)
-		}
 		if trace.Alike(x, (*trace.Tensor)(tensors[len(tensors)-1])) && !graph.IsNarrow(x.DType()) && p.dtypes(x.DType()) == x.DType() {
 			return (*Tensor)(p.ofAlike(x, y))
 		}
 	}
 	return p.ofAny(tensors)
-}
-
-func (p *pointwise) operation() trace.Operation {
-	return trace.Operation{Name: p.name, Op: p.op, HasNumber: p.hasNumber}
 }
 
 // ofAlike is for operands that need no promotion, broadcasting or widening. With one, y is nil.
@@ -98,7 +91,7 @@ func (p *pointwise) ofAlike(x, y *trace.Tensor) *trace.Tensor {
 	if p.hasNumber {
 		args = append(args, splat(r, args[0], p.number))
 	}
-	return r.ResultOf(p.operation(), x, y, r.Apply(p.op, args...))
+	return r.Result(r.Apply(p.op, args...))
 }
 
 func (p *pointwise) ofAny(tensors []*Tensor) *Tensor {
@@ -117,14 +110,7 @@ func (p *pointwise) ofAny(tensors []*Tensor) *Tensor {
 func (p *pointwise) result(operands []*trace.Tensor) *trace.Tensor {
 	dtype, shape := p.dtype(operands), broadcast(p.name, operands)
 	r := trace.Begin(p.name, operands...)
-	n := p.record(r, operands, dtype, shape)
-	switch {
-	case p.formula != nil || len(operands) > 2:
-		return r.Result(n)
-	case len(operands) == 1:
-		return r.ResultOf(p.operation(), operands[0], nil, n)
-	}
-	return r.ResultOf(p.operation(), operands[0], operands[1], n)
+	return r.Result(p.record(r, operands, dtype, shape))
 }
 
 // into writes the result to its first operand, and returns that. An operand with one element fits

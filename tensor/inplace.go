@@ -7,7 +7,7 @@ import (
 
 // This file holds the writes in place. Each returns its receiver, and acts as if the other operands
 // were read in full before anything was written. A value that a backward pass still needs is kept for
-// it, so writing in place never spoils a gradient.
+// it, so writing in place never corrupts a gradient.
 
 // AddInPlace sets t to t + other.
 func (t *Tensor) AddInPlace(other *Tensor) *Tensor {

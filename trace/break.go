@@ -26,8 +26,8 @@ type Frame struct {
 	graph.Pos
 }
 
-// maxOrdinal is how many of a call's breaks each learn their own survivors. Later ones at the same
-// place share them, so that a long loop does not cost a collection for each round.
+// maxOrdinal is how many of a call's breaks each learn their own liveness. Later ones at the same
+// place share one, so that a long loop does not cost a collection for each round.
 const maxOrdinal = 128
 
 // Host calls use with t's elements in row-major order. If the present compiled call has yet to compute
@@ -46,7 +46,7 @@ func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
 
 func (t *Tensor) read(cause Cause, use func(bytes []byte)) {
 	s := t.storage
-	if owner := s.owner(); owner == nil || owner != current().recorder {
+	if r := current().recorder; r == nil || !r.made(s) {
 		if !s.markRead() {
 			Failf("%s: %s", cause.Op, inUse)
 		}
@@ -125,7 +125,7 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 	r.startAt(r.function.rootAfter(hash))
 	r.regions = r.region
 	host()
-	r.startHead()
+	r.head.start(r.transcript)
 
 	if r.observer != nil {
 		b := Break{Cause: cause, Cost: time.Since(began) - r.discounted}
@@ -164,6 +164,3 @@ var enclosing = func() uintptr {
 	enclose(func() { goruntime.Callers(2, pc[:]) })
 	return pc[0]
 }()
-
-// discount leaves the time since began out of the present break's cost.
-func (r *Recorder) discount(began time.Time) { r.discounted += time.Since(began) }

@@ -34,7 +34,7 @@ func (t *Tensor) Check(message string) {
 	r.End()
 }
 
-func (r *Recorder) messageOf(failure *graph.Failure) string {
+func (r *recording) messageOf(failure *graph.Failure) string {
 	if failure.Text == userCheck {
 		return "Check: " + r.messages[failure.Culprit]
 	}

@@ -10,80 +10,80 @@ import (
 
 // origin is what the storages that one recording made have in common, so that its end need not visit each.
 type origin struct {
-	// Another goroutine may look at such a storage's other fields only once it has seen no recorder.
-	recorder atomic.Pointer[Recorder]
-	ending   *ending // nil if the recording failed
+	// Another goroutine may look at such a storage's other fields only once it has seen no owner.
+	owner    atomic.Pointer[slotTable]
+	liveness *liveness // nil if the recording failed
 }
 
-func (r *Recorder) ownOrigin() *origin {
-	if r.origin == nil {
-		r.origin = &origin{}
-		r.origin.recorder.Store(r)
+func (t *slotTable) ownOrigin() *origin {
+	if t.origin == nil {
+		t.origin = &origin{}
+		t.origin.owner.Store(t)
 	}
-	return r.origin
+	return t.origin
 }
 
-// owner returns the recording that made s, until that ends.
-func (s *storage) owner() *Recorder {
+// owner returns the table of the recording that made s, until that ends.
+func (s *storage) owner() *slotTable {
 	if s.origin == nil {
 		return nil
 	}
-	return s.origin.recorder.Load()
+	return s.origin.owner.Load()
 }
 
 // explainLoss says why a storage has no value though its recording has ended.
 func (o *origin) explainLoss(s *storage) string {
-	if o.ending == nil {
+	if o.liveness == nil {
 		return "the tensor was made by a compiled call that failed, and has no value"
 	}
-	o.ending.keep(int(s.slot))
+	o.liveness.keep(int(s.slot))
 	return "the tensor was made inside a compiled call that did not expect it to be used later, so it was never stored; " +
 		"return it from the function, or call Keep on it there (from now on it is kept)"
 }
 
-// ending knows which of a recording's storages outlive it, each by its slot.
-type ending struct{ fates []atomic.Uint32 }
+// liveness knows which of a recording's storages escape it, each by its slot.
+type liveness struct{ slots []atomic.Uint32 }
 
 const (
 	unknown uint32 = iota
-	dies
-	lives
+	dead
+	escapes
 )
 
-func (e *ending) keep(slot int) { e.fates[slot].Store(lives) }
+func (l *liveness) keep(slot int) { l.slots[slot].Store(escapes) }
 
-// chooseSurvivors marks each storage that must be stored. Beside those that are known to, these are
+// markEscapes marks each storage that must be stored. Beside those that are known to, these are
 // the ones that were reachable the first time that a recording ended like this one.
-func (r *Recorder) chooseSurvivors(e *ending) {
-	for i := range r.slots {
-		if s := &r.slots[i]; s.made && !s.keep {
-			if e.fates[i].Load() == unknown {
-				r.learn(e)
-				r.chooseSurvivors(e)
+func (p *planner) markEscapes(l *liveness) {
+	for i := range p.slots {
+		if s := &p.slots[i]; s.made && !s.keep {
+			if l.slots[i].Load() == unknown {
+				defer p.discount(time.Now())
+				p.learn(l)
+				p.markEscapes(l)
 				return
 			}
-			s.keep = e.fates[i].Load() == lives && s.storage != nil && !r.has(s.value, symbolic)
+			s.keep = l.slots[i].Load() == escapes && s.storage != nil && !p.has(s.value, symbolic)
 		}
 	}
 }
 
 // learn lets go of the recording's own storages for one collection, and sees which survive it. The
 // others' slots are left with no storage.
-func (r *Recorder) learn(e *ending) {
-	defer r.discount(time.Now())
-	weaks := make([]weak.Pointer[storage], len(r.slots))
-	for i := range r.slots {
-		if s := &r.slots[i]; s.made && !s.keep {
+func (t *slotTable) learn(l *liveness) {
+	weaks := make([]weak.Pointer[storage], len(t.slots))
+	for i := range t.slots {
+		if s := &t.slots[i]; s.made && !s.keep {
 			weaks[i], s.storage = weak.Make(s.storage), nil
 		}
 	}
 	goruntime.GC()
-	for i := range r.slots {
-		if s := &r.slots[i]; s.made && !s.keep {
+	for i := range t.slots {
+		if s := &t.slots[i]; s.made && !s.keep {
 			if s.storage = weaks[i].Value(); s.storage != nil {
-				e.keep(i)
+				l.keep(i)
 			} else {
-				e.fates[i].CompareAndSwap(unknown, dies)
+				l.slots[i].CompareAndSwap(unknown, dead)
 			}
 		}
 	}

@@ -16,28 +16,15 @@ type use struct {
 	withGrad            bool // it needs a gradient, or the leaf has one
 }
 
-func (r *Recorder) explains() bool { return r.observer != nil && !r.single && !r.function.implicit }
+// useLog holds a recording's uses, in order.
+type useLog []use
 
-// operand is slotOf for a tensor that an operation reads or writes.
-func (r *Recorder) operand(t *Tensor) *slot {
-	at, s := len(r.nodes), r.find(t.storage)
-	if s == nil {
-		s = r.input(t)
-	}
-	if r.explains() {
-		r.noteOperand(t, s, at)
-	}
-	return s
-}
-
-// noteOperand notes a use of t, from when the recording had so many nodes.
-func (r *Recorder) noteOperand(t *Tensor, s *slot, at int) {
-	flows := !r.mode.noGrad && !t.detached && (r.has(s.value, tracked) || !s.rebased && !s.storage.sink().isNone())
-	u := extend(&r.uses)
-	u.op, u.view, u.began, u.node, u.source, u.withGrad = r.op, t.view, int32(r.began), int32(at), s.id, flows
-	if t.piece != nil {
+// note adds a use of t.
+func (l *useLog) note(t *Tensor, u use) {
+	if u.view = t.view; t.piece != nil {
 		u.view = &view{layout: t.layout} // its counts would seem to outlive the call
 	}
+	*l = append(*l, u)
 }
 
 // noteUse notes that what is recorded next may depend on whether the leaf has a gradient.
@@ -48,20 +35,20 @@ func (l *leaf) noteUse() {
 }
 
 // explainMiss tells the observer how the recording differs from an earlier one that needed a plan.
-func (r *Recorder) explainMiss() {
-	if !r.explains() {
+func (p *planner) explainMiss() {
+	if !p.explains() {
 		return
 	}
-	now := guards.Take(r.nodes, r.flushing.windows, r.namedUses(), r.breaks-flag(r.interrupted), r.flushing.device.String())
-	r.function.mu.Lock()
-	failure, differ := r.root.history.Add(now)
-	r.function.mu.Unlock()
-	if differ && r.function.called.Load() {
-		r.observer.GuardFailed(failure)
+	now := guards.Take(p.nodes, p.windows, p.namedUses(), p.breaks-flag(p.interrupted), p.device.String())
+	p.function.mu.Lock()
+	failure, differ := p.root.history.Add(now)
+	p.function.mu.Unlock()
+	if differ && p.function.called.Load() {
+		p.observer.GuardFailed(failure)
 	}
 }
 
-func (r *Recorder) namedUses() []guards.Use {
+func (r *recording) namedUses() []guards.Use {
 	sources := map[*leaf]int{}
 	for _, s := range r.slots {
 		if s.storage != nil && s.storage.leaf != nil {

@@ -121,50 +121,13 @@ func (f *Function) record(body func()) (observations []func()) {
 	m.recorder = r
 	defer func() {
 		r.undo()
-		recompiled := !f.implicit && f.called.Swap(true) && r.newKernels > 0
-		if recompiled {
-			f.recompiles.Add(1)
-		}
-		if r.observer != nil {
-			r.observer.Called(recompiled, r.fellBack)
-		}
+		r.finish()
 		r.recycle()
 	}()
-	r.startHead()
+	r.head.start(r.transcript)
 	r.whole(f, body)
 	r.flush(site{})
 	return r.observations
-}
-
-// whole records the outermost call. If a break in it failed, that is its error, rather than whatever
-// followed from it.
-func (r *Recorder) whole(f *Function, body func()) {
-	defer func() {
-		if r.failure != nil && recover() != nil {
-			panic(r.failure)
-		}
-	}()
-	enclose(func() { r.include(f, body) })
-	if r.failure != nil {
-		panic(r.failure)
-	}
-}
-
-// include records a call of f as part of the present one.
-func (r *Recorder) include(f *Function, body func()) {
-	defer func(compiled, fullGraph bool) { r.compiled, r.fullGraph = compiled, fullGraph }(r.compiled, r.fullGraph)
-	r.compiled, r.fullGraph = r.compiled || !f.implicit, r.fullGraph || f.config.FullGraph
-	if r.observer == nil || f.config.Observer != nil && isBystander(r.observer) {
-		r.observer = f.config.Observer
-	}
-	body()
-}
-
-// isBystander reports whether an observer is there only because the environment asked for it. It then
-// yields to an inner function's, which tells the environment too.
-func isBystander(o Observer) bool {
-	b, ok := o.(interface{ Bystander() bool })
-	return ok && b.Bystander()
 }
 
 // fallBack runs a function that has passed its recompile limit.

@@ -22,8 +22,8 @@ type head struct {
 }
 
 // newHead returns the head of the recording's new plan, or nil.
-func (r *Recorder) newHead(p *plan) *head {
-	if r.single || len(r.nodes) < minHeadNodes {
+func (p *planner) newHead(of *plan) *head {
+	if p.single || len(p.nodes) < minHeadNodes {
 		return nil
 	}
 	type arrival struct {
@@ -31,20 +31,20 @@ func (r *Recorder) newHead(p *plan) *head {
 		runtime.Arrival
 	}
 	var all []arrival
-	for id, n := range r.nodes {
+	for id, n := range p.nodes {
 		if n.Op == graph.Scalar {
 			all = append(all, arrival{id, runtime.Arrival{IsScalar: true, Index: n.Index}})
 		}
 	}
-	for i, at := range r.inputs {
-		if s := &r.slots[at]; !s.isConstant() {
+	for i, at := range p.inputs {
+		if s := &p.slots[at]; !s.isConstant() {
 			all = append(all, arrival{int(s.id), runtime.Arrival{Index: i}})
 		} else if s.number >= 0 {
 			all = append(all, arrival{int(s.id), runtime.Arrival{IsScalar: true, Index: int(s.number)}})
 		}
 	}
-	for i, view := range r.flushing.windows {
-		all = append(all, arrival{view.ID, runtime.Arrival{Index: len(r.inputs) + i}})
+	for i, view := range p.windows {
+		all = append(all, arrival{view.ID, runtime.Arrival{Index: len(p.inputs) + i}})
 	}
 	slices.SortFunc(all, func(a, b arrival) int { return cmp.Compare(a.node, b.node) })
 
@@ -52,7 +52,7 @@ func (r *Recorder) newHead(p *plan) *head {
 	for i, a := range all {
 		h.nodes, order[i] = append(h.nodes, a.node), a.Arrival
 	}
-	if h.Head = p.Head(order); h.Head == nil {
+	if h.Head = of.Head(order); h.Head == nil {
 		return nil
 	}
 	return h
@@ -61,43 +61,49 @@ func (r *Recorder) newHead(p *plan) *head {
 // expect notes the plan that a recording has ended in.
 func (t *transcript) expect(p *plan) { t.plan, t.steady = p, t.plan == p }
 
-// startHead starts the plan that the last two recordings from the root have ended in.
-func (r *Recorder) startHead() {
-	r.abandonHead()
-	if r.steady && r.plan.head != nil {
-		if r.head = r.plan.head.Start(r.plan.outputs); r.head != nil {
-			r.feedFrom = 0
+// headStart is a head as it runs, if one does.
+type headStart struct {
+	running *runtime.HeadStart
+	awaited int // the node that it waits for
+}
+
+// start starts the plan that the last two recordings from a root have ended in.
+func (h *headStart) start(t *transcript) {
+	h.abandon()
+	if t.steady && t.plan.head != nil {
+		if h.running = t.plan.head.Start(t.plan.outputs); h.running != nil {
+			h.awaited = 0
 		}
 	}
 }
 
-// feedHead gives the head the operands that have been recorded since it was last fed.
-func (r *Recorder) feedHead() {
-	h := r.head
-	defer h.Publish()
-	for at, ok := h.Next(); ok; at, ok = h.Next() {
-		if r.feedFrom = r.plan.head.nodes[at]; r.feedFrom >= len(r.nodes) {
+// feed gives the head the operands that have been recorded since it was last fed.
+func (h *headStart) feed(r *recording) {
+	run := h.running
+	defer run.Publish()
+	for at, ok := run.Next(); ok; at, ok = run.Next() {
+		if h.awaited = r.plan.head.nodes[at]; h.awaited >= len(r.nodes) {
 			return
 		}
-		switch n := r.nodes[r.feedFrom]; {
+		switch n := r.nodes[h.awaited]; {
 		case n.Op == graph.Scalar:
-			h.GiveScalar(r.scalars[n.Index])
+			run.GiveScalar(r.scalars[n.Index])
 		case n.Op == graph.View:
-			h.GiveInput(windowOf(n, r.slots[r.inputs[n.Args[0].Index]].storage.buffer.Load()))
-		case h.Arrivals[at].IsScalar:
-			h.GiveScalar(r.slots[r.inputs[n.Index]].fill)
+			run.GiveInput(windowOf(n, r.input(n.Args[0].Index).storage.buffer.Load()))
+		case run.Arrivals[at].IsScalar:
+			run.GiveScalar(r.input(n.Index).fill)
 		default:
-			h.GiveInput(runtime.Window{Buffer: r.slots[r.inputs[n.Index]].storage.buffer.Load()})
+			run.GiveInput(runtime.Window{Buffer: r.input(n.Index).storage.buffer.Load()})
 		}
 	}
-	r.feedFrom = never
+	h.awaited = never
 }
 
 const never = math.MaxInt
 
-func (r *Recorder) abandonHead() {
-	if r.head != nil {
-		r.head.Abandon()
+func (h *headStart) abandon() {
+	if h.running != nil {
+		h.running.Abandon()
 	}
-	r.head, r.feedFrom = nil, never
+	h.running, h.awaited = nil, never
 }

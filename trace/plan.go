@@ -6,6 +6,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime"
 )
@@ -35,105 +36,88 @@ const (
 	consumed          // a Backward in its own recording has
 )
 
-// findPlan returns the plan for the recording, and makes one if need be.
-func (r *Recorder) findPlan(b *branch, described bool) *plan {
-	r.flushing.device = runtime.CurrentDevice()
-	r.makeKey(b, described)
-	p := r.function.plans.Get(r.flushing.key)
-	if p != nil {
-		return p
-	}
-	check(r.flushing.device.Err)
-	defer runtime.CountCompileTime(time.Now())
-	defer r.discount(time.Now())
-	if !r.function.implicit {
-		r.explainMiss()
-	}
-	if r.floatOffsets(b) {
-		r.makeKey(b, described)
-	}
-	p = r.newPlan(described)
-	r.function.plans.Put(r.flushing.key, p)
-	return p
+// planner finds the plan that a recording needs. Its memory is kept from one flush to the next.
+type planner struct {
+	*call
+	*recording
+	results   []result
+	windows   []*graph.Node
+	described bool // the run is on shapes alone
+	device    *runtime.Device
+	key       guards.Key
 }
 
-// makeKey sets the plan's key, and lists the views that it takes as windows.
-func (r *Recorder) makeKey(b *branch, described bool) {
-	f := &r.flushing
-	key := append(f.key[:0].Put(b.id, 2*f.device.ID+flag(described)), r.numbers...)
-	f.windows = f.windows[:0]
-	floating := b.floating.Load()
-	for _, n := range r.views {
-		if (r.function == eager || floating != nil && (*floating)[n.ID]) && r.canFloat(n) {
-			f.windows, key = append(f.windows, n), key.Put(0)
-		} else {
-			key = key.Put(1, n.Offset)
+// result is a storage whose new value the run must store.
+type result struct {
+	slot    int
+	inPlace bool
+}
+
+// numberFills makes the values of constants run-time numbers, since they may change from call to call.
+// Zeros and ones stay part of the plan, where passes can use them.
+func (p *planner) numberFills() {
+	for _, at := range p.inputs {
+		s := &p.slots[at]
+		if s.number = -1; s.isConstant() && s.fill != 0 && s.fill != graph.FloatBits(p.nodes[s.id].DType, 1) {
+			s.number, p.scalars = int32(len(p.scalars)), append(p.scalars, s.fill)
 		}
 	}
-	for i, at := range r.inputs {
-		if s := &r.slots[at]; s.isConstant() && s.number < 0 {
-			key = key.Put(1, i, int(s.fill))
-		} else if s.isConstant() {
-			key = key.Put(3, i)
-		}
-	}
-	for _, res := range f.results {
-		key = key.Put(2, r.slots[res.slot].value.ID, int(r.slots[res.slot].input), flag(res.inPlace))
-	}
-	f.key = key
 }
 
-func flag(set bool) int {
-	if set {
-		return 1
-	}
-	return 0
-}
-
-// canFloat reports whether n can be a window: a view of a read-only input that enters the plan as an
-// input of its own, so that its offset is not part of the plan. A batch sliced from a larger tensor
-// then needs no new plan for each position.
-func (r *Recorder) canFloat(n *graph.Node) bool {
-	if n.Op != graph.View || n.Args[0].Op != graph.Input || n.Len() == 0 {
-		return false
-	}
-	s := &r.slots[r.inputs[n.Args[0].Index]]
-	return !s.written && !s.made
-}
-
-// floatOffsets marks the views whose offsets differ from the last plan's, and reports whether any did.
-func (r *Recorder) floatOffsets(b *branch) (changed bool) {
-	r.function.mu.Lock()
-	defer r.function.mu.Unlock()
-	floating, offsets := make([]bool, len(r.nodes)), map[int]int{}
-	if old := b.floating.Load(); old != nil {
-		copy(floating, *old)
-	}
-	for id, n := range r.nodes {
-		if !r.canFloat(n) {
+// collectResults lists the storages to store, and notes whether the run is on shapes alone.
+func (p *planner) collectResults() {
+	for i := range p.slots {
+		s := &p.slots[i]
+		if s.made && !s.keep {
 			continue
 		}
-		if was, seen := b.offsets[id]; seen && was != n.Offset && !floating[id] {
-			floating[id], changed = true, true
+		p.described = p.described || s.storage.state == shapeOnly
+		if !s.written {
+			continue
 		}
-		offsets[id] = n.Offset
+		if p.has(s.value, symbolic) {
+			Failf("an attention's score has no value of its own, and cannot be read or kept")
+		}
+		// What the tape has saved stays as it is, and what it is about to describe is an output.
+		buffer := s.storage.buffer.Load()
+		inPlace := s.input >= 0 && !p.has(s.value, tracked) && (buffer == nil || !buffer.Shared())
+		p.results = append(p.results, result{i, inPlace})
 	}
-	if b.offsets = offsets; changed {
-		b.floating.Store(&floating)
-	}
-	return changed
 }
 
-func (r *Recorder) newPlan(described bool) *plan {
-	p := &plan{}
-	g := r.graph(p)
-	if len(g.Nodes) == 0 {
-		return p
+// findPlan returns the plan for the recording, and makes one if need be.
+func (p *planner) findPlan(b *branch) *plan {
+	p.numberFills()
+	p.collectResults()
+	p.device = runtime.CurrentDevice()
+	p.makeKey(b)
+	if known := p.function.plans.Get(p.key); known != nil {
+		return known
 	}
-	config := r.function.config
+	check(p.device.Err)
+	defer runtime.CountCompileTime(time.Now())
+	defer p.discount(time.Now())
+	if !p.function.implicit {
+		p.explainMiss()
+	}
+	if p.floatOffsets(b) {
+		p.makeKey(b)
+	}
+	made := p.newPlan()
+	p.function.plans.Put(p.key, made)
+	return made
+}
+
+func (p *planner) newPlan() *plan {
+	made := &plan{}
+	g := p.graph(made)
+	if len(g.Nodes) == 0 {
+		return made
+	}
+	config := p.function.config
 	config.Passes.Verify = config.Passes.Verify || runtime.Checking.Load()
 	if config.Inspect != nil {
-		p.recorded = g
+		made.recorded = g
 	}
 	var stages []runtime.Stage
 	if config.Explain {
@@ -144,65 +128,65 @@ func (r *Recorder) newPlan(described bool) *plan {
 	}
 	g = passes.Prepare(g, config.Passes)
 	checkRegathers(g)
-	g = p.partition(g)
+	g = made.partition(g)
 
 	mode := runtime.Native
-	if described {
+	if p.described {
 		mode = runtime.Describe
 	} else if config.Reference {
 		mode = runtime.Reference
 	}
-	p.Plan = r.flushing.device.NewPlan(g, mode, config.Passes)
-	p.Stages, p.head = stages, r.newHead(p)
-	r.newKernels += p.NewKernels
+	made.Plan = p.device.NewPlan(g, mode, config.Passes)
+	made.Stages, made.head = stages, p.newHead(made)
+	p.newKernels += made.NewKernels
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {
-			p.tensorBytes += n.Bytes()
+			made.tensorBytes += n.Bytes()
 		}
 	}
 	for _, n := range g.Outputs {
-		p.outputs, p.tensorBytes = append(p.outputs, n.Type), p.tensorBytes+n.Bytes()
+		made.outputs, made.tensorBytes = append(made.outputs, n.Type), made.tensorBytes+n.Bytes()
 	}
-	if r.flushing.device.Offloads() {
-		offloaded := r.offloadedBytes(p, g)
-		p.tensorBytes, p.HostBytes = p.tensorBytes-offloaded, p.HostBytes+offloaded
+	if p.device.Offloads() {
+		offloaded := p.offloadedBytes(made, g)
+		made.tensorBytes, made.HostBytes = made.tensorBytes-offloaded, made.HostBytes+offloaded
 	}
-	return p
+	return made
 }
 
-// graph returns a copy of what the recording must compute, and sets p's results.
-func (r *Recorder) graph(p *plan) *graph.Graph {
-	g := &graph.Graph{Nodes: r.nodes}
-	spent := consumedNodes(r.nodes)
-	for _, res := range r.flushing.results {
-		s, to := &r.slots[res.slot], destination{output: -1}
+// graph returns a copy of what the recording must compute, and sets the new plan's results.
+func (p *planner) graph(made *plan) *graph.Graph {
+	g := &graph.Graph{Nodes: p.nodes}
+	spent := consumedNodes(p.nodes)
+	for _, res := range p.results {
+		s, to := &p.slots[res.slot], destination{output: -1}
 		if res.inPlace {
 			g.Writes = append(g.Writes, graph.Write{Input: int(s.input), Value: s.value})
 		} else {
 			to.output, g.Outputs = len(g.Outputs), append(g.Outputs, s.value)
 		}
-		if r.has(s.value, tracked) {
+		if p.has(s.value, tracked) {
 			to.history = live
 			if spent[s.value.ID] {
 				to.history = consumed
 			}
 		}
-		p.results = append(p.results, to)
+		made.results = append(made.results, to)
 	}
 
 	return graph.Rewrite(g, func(w *graph.Rewriter, old *graph.Node) *graph.Node {
 		if old.Op == graph.Input {
-			if s := &r.slots[r.inputs[old.Index]]; s.isConstant() {
+			if s := p.input(old.Index); s.isConstant() {
 				if s.number < 0 {
 					return w.Emit(graph.Node{Op: graph.Const, Type: old.Type, Attr: graph.Attr{Value: s.fill}})
 				}
 				return w.Emit(graph.Node{Op: graph.Scalar, Type: old.Type, Attr: graph.Attr{Index: int(s.number)}})
 			}
-		} else if at := slices.Index(r.flushing.windows, old); at >= 0 {
+		} else if at := slices.Index(p.windows, old); at >= 0 {
 			l := old.Layout()
 			low, high := l.Span()
 			l.Offset -= low
-			return w.View(w.Input(len(r.inputs)+at, graph.Type{DType: old.DType, Shape: []int{high - low + 1}}), l)
+			return w.View(w.Input(len(p.inputs)+at, graph.Type{DType: old.DType, Shape: []int{high - low + 1}}), l)
 		}
 		return w.Copy(old)
 	})

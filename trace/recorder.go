@@ -4,64 +4,42 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/gocompile/gocompile/graph"
-	"github.com/gocompile/gocompile/runtime"
 )
 
-// Recorder collects operations. Its nodes are reused by later recordings, so none may be kept.
+// Recorder is what operations are written against. Its nodes are reused by later recordings, so none may be kept.
 //
 // An operation calls [Begin], reads its operands, emits nodes, and ends with [Recorder.Result] or
 // [Recorder.End]. It checks its arguments before Begin, or else fails with [Recorder.Failf].
 type Recorder struct {
-	function *Function
-	observer Observer
-	mode     *mode
-	single   bool   // it ends with its one operation
-	op       string // the operation being recorded, for errors
-	began    int    // the ID of its first node
-
-	root *root
-	*transcript
-	origin  *origin // nil until it makes a storage
-	scalars []graph.Bits
-	sinks   []sink // by the Index of each variable
-
-	slots   []slot
-	inputs  []int32            // slots, by the Index of each input
-	outside map[*storage]int32 // the slots of the first inputs, for when their hints fail
-	indexed int                // the inputs that outside has
+	call
+	recording
+	op    string // the operation being recorded, for errors
+	began int    // the ID of its first node
 
 	journal journal
-	uses    []use // only if there is an observer to explain a new plan to
-
-	messages []string           // of the user's checks
-	head     *runtime.HeadStart // of the transcript's plan, or nil
-	feedFrom int                // the node that the head waits for
-
-	flushing flushing
-	call
+	head    headStart
+	planner planner
+	runner  runner
 }
 
-// call is the part of a recorder that lasts across breaks.
-type call struct {
-	compiled, fullGraph bool // the goroutine is inside a function that is
-	region, regions     int  // the present recompute tag, and the last
-	observations        []func()
-
-	// failure is why a break could not be made. It fails the call even if its panic is recovered, as
-	// package fmt does around String: the code that follows would build on work that was undone.
-	failure any
-
-	breaks      int
-	interrupted bool          // it is in the middle of a break
-	discounted  time.Duration // the time of that break which it did not cause
-	newKernels  int
-	fellBack    bool
+// recording is what a call has recorded since it began, or since its last break.
+type recording struct {
+	*transcript
+	slotTable
+	scalars  []graph.Bits
+	sinks    []sink   // by the Index of each variable
+	messages []string // of the user's checks
+	uses     useLog   // empty unless there is an observer to explain a new plan to
 }
 
-var recorders = sync.Pool{New: func() any { return &Recorder{outside: map[*storage]int32{}, feedFrom: never} }}
+var recorders = sync.Pool{New: func() any {
+	r := &Recorder{}
+	r.outside, r.head.awaited = map[*storage]int32{}, never
+	r.planner.call, r.planner.recording, r.runner.planner = &r.call, &r.recording, &r.planner
+	return r
+}}
 
 func newRecorder(f *Function, m *mode, from *root) *Recorder {
 	r := recorders.Get().(*Recorder)
@@ -72,8 +50,7 @@ func newRecorder(f *Function, m *mode, from *root) *Recorder {
 
 func (r *Recorder) recycle() {
 	r.startAt(nil)
-	r.function, r.observer, r.mode = nil, nil, nil
-	r.single, r.call = false, call{}
+	r.call = call{}
 	recorders.Put(r)
 }
 
@@ -104,6 +81,46 @@ func (r *Recorder) Failf(format string, args ...any) {
 		r.undo()
 	}
 	panic(errorAt(message, nil))
+}
+
+// Apply records an operation that takes nothing but operands.
+func (r *Recorder) Apply(op graph.Op, args ...*graph.Node) *graph.Node {
+	if e := r.expected(op, r.region, args); e != nil && e.bare {
+		return r.repeat(e)
+	}
+	return r.add(op, graph.Type{}, &graph.Attr{}, args)
+}
+
+// Emit records an operation with a declared type or attributes.
+func (r *Recorder) Emit(op graph.Op, t graph.Type, attr graph.Attr, args ...*graph.Node) *graph.Node {
+	e := r.expected(op, r.region, args)
+	if e == nil || !e.declared.Is(t) || !sameButOffset(&e.node.Attr, &attr) {
+		return r.add(op, t, &attr, args)
+	}
+	if n := e.node; n.Offset != attr.Offset {
+		// A view may slide along an input, as a batch does along its data set.
+		if n.Offset = attr.Offset; op != graph.View || args[0].Op != graph.Input || n.Infer() != nil {
+			return r.add(op, t, &attr, args)
+		}
+	}
+	return r.repeat(e)
+}
+
+// numbered is Emit for an operation with no attribute but its Index.
+func (r *Recorder) numbered(op graph.Op, t graph.Type, index int, args ...*graph.Node) *graph.Node {
+	if e := r.expected(op, r.region, args); e != nil && e.node.Index == index && e.declared.Is(t) {
+		return r.repeat(e)
+	}
+	return r.add(op, t, &graph.Attr{Index: index}, args)
+}
+
+func (r *Recorder) add(op graph.Op, t graph.Type, attr *graph.Attr, args []*graph.Node) *graph.Node {
+	r.head.abandon()
+	n, err := r.diverge(r.function, op, r.region, t, attr, args)
+	if err != nil {
+		r.Failf("%v", err)
+	}
+	return n
 }
 
 // Scalar records a run-time number, at every position of a type.
@@ -154,7 +171,7 @@ func (r *Recorder) ResultAs(n *graph.Node, shape []int) *Tensor {
 
 // tensor returns a pending tensor that holds n.
 func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
-	// Each storage needs a node of its own: guards name it so, and an ending has room for one fate a node.
+	// Each storage needs a node of its own: guards name it so, and a liveness has one entry a node.
 	if n.ID != len(r.nodes)-1 || len(r.slots) > 0 && int(r.slots[len(r.slots)-1].id) == n.ID {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
@@ -162,18 +179,13 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 	if e.view == nil || !sameShape(e.view.layout.Shape, shape) {
 		e.view = &view{layout: graph.Layout{Shape: shape}}
 	}
-	return r.hold(n, e.view, graph.Len(shape))
-}
-
-// hold returns a pending tensor of so many elements, for the last node.
-func (r *Recorder) hold(n *graph.Node, v *view, length int) *Tensor {
 	both := &struct {
 		tensor  Tensor
 		storage storage
 	}{}
 	t, own := &both.tensor, &both.storage
-	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), length
-	t.storage, t.view, own.origin, own.contents = own, v, r.ownOrigin(), &noContents
+	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), graph.Len(shape)
+	t.storage, t.view, own.origin, own.contents = own, e.view, r.ownOrigin(), &noContents
 	s := r.newSlot(own, n)
 	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t
@@ -181,17 +193,10 @@ func (r *Recorder) hold(n *graph.Node, v *view, length int) *Tensor {
 
 // End ends the operation. In eager mode it runs it, and otherwise it gives its operands to any head start.
 func (r *Recorder) End() {
-	if r.single || len(r.nodes) > r.feedFrom {
-		r.proceed()
-	}
-}
-
-// proceed runs an eager operation, or lets a head start go on.
-func (r *Recorder) proceed() {
 	if r.single {
 		r.flush(site{})
 		r.recycle()
-	} else {
-		r.feedHead()
+	} else if len(r.nodes) > r.head.awaited {
+		r.head.feed(&r.recording)
 	}
 }

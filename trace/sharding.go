@@ -140,15 +140,15 @@ func (t *Tensor) Encoding() Encoding {
 }
 
 // offloadedBytes returns the size of those inputs and outputs of a plan's graph that are in host memory.
-func (r *Recorder) offloadedBytes(p *plan, g *graph.Graph) (bytes int) {
-	isOffloaded := func(slot int) bool { s := r.slots[slot].storage; return s != nil && s.offloaded.Load() }
+func (p *planner) offloadedBytes(made *plan, g *graph.Graph) (bytes int) {
+	isOffloaded := func(slot int) bool { s := p.slots[slot].storage; return s != nil && s.offloaded.Load() }
 	for _, n := range g.Nodes {
-		if n.Op == graph.Input && n.Index < len(r.inputs) && isOffloaded(int(r.inputs[n.Index])) {
+		if n.Op == graph.Input && n.Index < len(p.inputs) && isOffloaded(int(p.inputs[n.Index])) {
 			bytes += n.Bytes()
 		}
 	}
-	for i, res := range r.flushing.results {
-		if to := p.results[i].output; to >= 0 && isOffloaded(res.slot) {
+	for i, res := range p.results {
+		if to := made.results[i].output; to >= 0 && isOffloaded(res.slot) {
 			bytes += g.Outputs[to].Bytes()
 		}
 	}

@@ -1,10 +1,15 @@
 package trace
 
-import (
-	"slices"
+import "github.com/gocompile/gocompile/graph"
 
-	"github.com/gocompile/gocompile/graph"
-)
+// slotTable holds the storages that a recording has made, read or written.
+type slotTable struct {
+	origin  *origin // nil until the recording makes a storage
+	slots   []slot
+	inputs  []int32            // slots, by the Index of each input
+	outside map[*storage]int32 // the slots of the first inputs, for when their hints fail
+	indexed int                // the inputs that outside has
+}
 
 // slot is a recording's view of one storage: the node that is its present value.
 type slot struct {
@@ -13,7 +18,6 @@ type slot struct {
 	variable *graph.Node // value, as last read for the storage's leaf or edge
 	fill     graph.Bits  // of the storage, which a collection may take
 	number   int32       // the run-time number that holds fill, or -1 if that is part of the plan
-	index    int32       // among the slots
 	id       int32       // of the first value
 	input    int32       // its Index, or -1 for a storage that an operation made
 
@@ -25,69 +29,33 @@ type slot struct {
 }
 
 // find returns the slot of a storage that the recording has used, or nil.
-func (r *Recorder) find(s *storage) *slot {
-	if r.made(s) && s.slot >= 0 {
-		return &r.slots[s.slot]
+func (t *slotTable) find(s *storage) *slot {
+	if t.made(s) && s.slot >= 0 {
+		return &t.slots[s.slot]
 	}
 	if s.owner() != nil || s.users.Load() == 0 {
 		return nil
 	}
-	if at := int(s.hint.Load()); at < len(r.slots) && r.slots[at].storage == s {
-		return &r.slots[at]
+	if at := int(s.hint.Load()); at < len(t.slots) && t.slots[at].storage == s {
+		return &t.slots[at]
 	}
 	// Another goroutine uses the storage, and may have changed its hint.
-	for _, at := range r.inputs[r.indexed:] {
-		r.outside[r.slots[at].storage] = at
+	for _, at := range t.inputs[t.indexed:] {
+		t.outside[t.slots[at].storage] = at
 	}
-	r.indexed = len(r.inputs)
-	if at, ok := r.outside[s]; ok {
-		return &r.slots[at]
+	t.indexed = len(t.inputs)
+	if at, ok := t.outside[s]; ok {
+		return &t.slots[at]
 	}
 	return nil
 }
 
-func (r *Recorder) made(s *storage) bool { return s.origin == r.origin && s.origin != nil }
+func (t *slotTable) made(s *storage) bool { return s.origin == t.origin && s.origin != nil }
 
 // newSlot adds a slot for a storage and its first value.
-func (r *Recorder) newSlot(s *storage, value *graph.Node) *slot {
-	added := extend(&r.slots)
-	added.storage, added.value, added.id, added.index = s, value, int32(value.ID), int32(len(r.slots)-1)
-	return added
-}
-
-// slotOf returns the slot of t's storage, which becomes an input if it is new to the recording. The
-// slot moves when another is added.
-func (r *Recorder) slotOf(t *Tensor) *slot {
-	if known := r.find(t.storage); known != nil {
-		return known
-	}
-	return r.input(t)
-}
-
-func (r *Recorder) input(t *Tensor) *slot {
-	s, at, made := t.storage, int32(len(r.slots)), r.made(t.storage)
-	if made {
-		s.slot = at
-	} else {
-		if !s.markRead() {
-			r.Failf("%s", inUse)
-		}
-		if why := s.unusable(); why != "" {
-			s.users.Add(-1)
-			r.Failf("%s", why)
-		}
-		if s.hint.Load() != at {
-			s.hint.Store(at)
-		}
-	}
-	// Under a view the storage's own shape means nothing. This one keeps the view's rank in the guard.
-	shape := t.layout.Shape
-	if t.layout.Strides != nil {
-		shape = append(slices.Repeat([]int{1}, max(t.Rank(), 1)-1), s.length)
-	}
-	added := r.newSlot(s, r.numbered(graph.Input, graph.Type{DType: s.dtype, Shape: shape}, len(r.inputs)))
-	added.input, added.made, added.fill = int32(len(r.inputs)), made, s.fill
-	r.inputs = append(r.inputs, at)
+func (t *slotTable) newSlot(s *storage, value *graph.Node) *slot {
+	added := extend(&t.slots)
+	added.storage, added.value, added.id = s, value, int32(value.ID)
 	return added
 }
 
@@ -104,100 +72,28 @@ func (s *storage) markRead() bool {
 	return false
 }
 
-// Read returns the node for t's present value.
-func (r *Recorder) Read(t *Tensor) *graph.Node {
-	n := r.base(t)
-	if t.layout.Strides == nil && sameShape(t.layout.Shape, n.Shape) {
-		return n
-	}
-	return r.View(n, t.layout)
-}
+// isConstant reports whether the slot's input is a filled storage that need not exist.
+func (s *slot) isConstant() bool { return s.input >= 0 && s.made && !s.keep }
 
-// ReadReshaped returns t's elements in another shape.
-func (r *Recorder) ReadReshaped(t *Tensor, shape ...int) *graph.Node {
-	if t.layout.Strides == nil {
-		return r.Reshape(r.base(t), shape...)
-	}
-	return r.Reshape(r.Read(t), shape...)
-}
+func (t *slotTable) input(index int) *slot { return &t.slots[t.inputs[index]] }
 
-// ReadAs returns t as a dtype, broadcast to a shape.
-func (r *Recorder) ReadAs(t *Tensor, dtype graph.DType, shape []int) *graph.Node {
-	switch {
-	case t.DType() != dtype && t.layout.Strides != nil && t.layout.Len() == t.storage.length && t.layout.Broadcasts() == 0:
-		// Convert in memory order, so that the gradient of a transposed weight is not transposed twice.
-		return r.View(r.Cast(r.base(t), dtype), t.layout.Expand(shape))
-	case slices.Equal(t.layout.Shape, shape):
-		return r.Cast(r.Read(t), dtype)
-	case t.DType() != dtype:
-		return r.View(r.Cast(r.Read(t), dtype), graph.RowMajor(t.layout.Shape).Expand(shape))
-	case t.Rank() == 0:
-		return r.View(r.base(t), graph.Layout{Shape: shape, Strides: noStrides[:len(shape):len(shape)], Offset: t.layout.Offset})
-	}
-	return r.View(r.base(t), t.strided().Expand(shape))
-}
-
-var noStrides [graph.MaxRank]int
-
-// base returns the value of t's whole storage, connected to the tape as t and the mode require.
-func (r *Recorder) base(t *Tensor) *graph.Node {
-	s := r.operand(t)
-	if r.mode.noGrad || t.detached {
-		if r.carries(s.value) {
-			return r.Apply(graph.Detach, s.value)
+// release lets go of every storage. The recording has that liveness unless it failed or was eager. The
+// storages whose values it made and did not store are left pending.
+func (t *slotTable) release(l *liveness) {
+	for _, at := range t.inputs {
+		switch s := &t.slots[at]; {
+		case !s.made && s.written:
+			s.storage.users.Store(0)
+		case !s.made:
+			s.storage.users.Add(-1)
+		case l != nil && s.storage != nil && s.written && !s.keep:
+			s.storage.state = pending
 		}
-		return s.value
 	}
-	to := s.storage.sink()
-	if s.rebased || to.isNone() {
-		return s.value
+	if t.origin != nil {
+		t.origin.liveness = l
+		t.origin.owner.Store(nil)
 	}
-	if s.variable == nil || s.variable.Args[0] != s.value {
-		s.variable = r.numbered(graph.Variable, graph.Type{}, len(r.sinks), s.value)
-		r.sinks = append(r.sinks, to)
-	}
-	return s.variable
-}
-
-// Write ends the operation by giving t's elements the values of n, which has t's type.
-func (r *Recorder) Write(t *Tensor, n *graph.Node) {
-	taping := !r.mode.noGrad && !t.detached
-	switch {
-	case t.layout.Strides != nil && t.layout.Broadcasts() != 0 && n.Len() > 0:
-		r.Failf("the tensor is expanded, so several of its elements are the same memory; Clone it first")
-	case taping && t.storage.sink().leaf != nil:
-		r.Failf("the tensor is a leaf that needs a gradient; write to it inside tensor.NoGrad")
-	case t.detached && r.carries(n):
-		r.Failf("a value that needs a gradient cannot be written through a detached view; Clone the view first")
-	}
-	var s *slot
-	if t.layout.Strides == nil {
-		s = r.operand(t)
-	} else {
-		n = r.Emit(graph.Update, graph.Type{}, graph.Attr{Strides: t.layout.Strides, Offset: t.layout.Offset}, r.base(t), n)
-		s = r.slotOf(t)
-	}
-	if !s.written && !s.made && !s.storage.users.CompareAndSwap(1, -1) {
-		r.Failf("%s", inUse)
-	}
-	if !taping && r.carries(s.value) {
-		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
-	}
-	s.value, s.written, s.rebased = n, true, s.rebased || taping
-	t.storage.own().writes.Add(1)
-	r.End()
-}
-
-// Keep makes sure that t is stored when the present compiled call, if any, next runs.
-func (t *Tensor) Keep() {
-	r := current().recorder
-	if r == nil {
-		return
-	}
-	if t.isPadded() {
-		t.piece.keepSize()
-	}
-	if r.made(t.storage) {
-		r.slotOf(t).keep = true
-	}
+	clear(t.outside)
+	*t = slotTable{slots: emptied(t.slots), inputs: t.inputs[:0], outside: t.outside}
 }

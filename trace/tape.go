@@ -38,7 +38,7 @@ var consumedRecord = &record{released: true}
 
 var records atomic.Int64
 
-func (r *Recorder) newRecord(p *plan, described bool) *record {
+func (r *runner) newRecord(p *plan) *record {
 	rec := &record{
 		sequence: records.Add(1), function: r.function, observer: r.observer, derivative: p.derivative,
 		sinks: slices.Clone(r.sinks), unspent: slices.Clone(p.derivative.differentiable),
@@ -49,12 +49,12 @@ func (r *Recorder) newRecord(p *plan, described bool) *record {
 		case saved.From == passes.FromScalar:
 			rec.saved[i].number = r.scalars[saved.Index]
 			continue
-		case described:
+		case r.described:
 			continue
 		case saved.From == passes.FromInput:
-			rec.saved[i].Window = r.flushing.Inputs[saved.Index]
+			rec.saved[i].Window = r.Inputs[saved.Index]
 		default:
-			rec.saved[i].Buffer = r.flushing.Outputs[saved.Index]
+			rec.saved[i].Buffer = r.Outputs[saved.Index]
 		}
 		rec.saved[i].Buffer.Hold()
 	}

@@ -1,6 +1,8 @@
 package trace
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
@@ -11,6 +13,7 @@ import (
 // that one asks for the very same nodes, it gets them back: their types, their place in the tree and
 // their part of the plan's key are known. From its first difference on, it writes over the rest.
 type transcript struct {
+	root    *root
 	nodes   []*graph.Node // so far
 	entries []entry       // by node, and then for those that are expected
 
@@ -32,8 +35,7 @@ type entry struct {
 	region   int32
 	declared graph.Type
 	step     *step
-	view     *view     // of the last tensor that held it
-	shortcut *shortcut // of the operation that it began, or nil
+	view     *view // of the last tensor that held it
 
 	numbers, views, args int32 // the transcript's lengths
 }
@@ -47,46 +49,15 @@ const (
 )
 
 // startAt makes the next recording one from a root, or with nil ends the last.
-func (r *Recorder) startAt(from *root) {
-	if r.root != nil {
+func (r *recording) startAt(from *root) {
+	if r.transcript != nil {
 		r.root.latest.Store(r.transcript)
 	}
-	if r.root, r.transcript = from, nil; from != nil {
+	if r.transcript = nil; from != nil {
 		if r.transcript = from.latest.Swap(nil); r.transcript == nil {
-			r.transcript = &transcript{}
+			r.transcript = &transcript{root: from}
 		}
 	}
-}
-
-// Apply records an operation that takes nothing but operands.
-func (r *Recorder) Apply(op graph.Op, args ...*graph.Node) *graph.Node {
-	if e := r.expected(op, args); e != nil && e.bare {
-		return r.repeat(e)
-	}
-	return r.add(op, graph.Type{}, &graph.Attr{}, args)
-}
-
-// Emit records an operation with a declared type or attributes.
-func (r *Recorder) Emit(op graph.Op, t graph.Type, attr graph.Attr, args ...*graph.Node) *graph.Node {
-	e := r.expected(op, args)
-	if e == nil || !e.declared.Is(t) || !sameButOffset(&e.node.Attr, &attr) {
-		return r.add(op, t, &attr, args)
-	}
-	if n := e.node; n.Offset != attr.Offset {
-		// A view may slide along an input, as a batch does along its data set.
-		if n.Offset = attr.Offset; op != graph.View || args[0].Op != graph.Input || n.Infer() != nil {
-			return r.add(op, t, &attr, args)
-		}
-	}
-	return r.repeat(e)
-}
-
-// numbered is Emit for an operation with no attribute but its Index.
-func (r *Recorder) numbered(op graph.Op, t graph.Type, index int, args ...*graph.Node) *graph.Node {
-	if e := r.expected(op, args); e != nil && e.node.Index == index && e.declared.Is(t) {
-		return r.repeat(e)
-	}
-	return r.add(op, t, &graph.Attr{Index: index}, args)
 }
 
 func sameButOffset(a, b *graph.Attr) bool {
@@ -94,9 +65,9 @@ func sameButOffset(a, b *graph.Attr) bool {
 }
 
 // expected returns the next entry, if there is one and it has this operation and these operands.
-func (r *Recorder) expected(op graph.Op, args []*graph.Node) *entry {
-	if id := len(r.nodes); id < len(r.entries) {
-		if e := &r.entries[id]; e.op == op && int(e.region) == r.region && slices.Equal(e.node.Args, args) {
+func (t *transcript) expected(op graph.Op, region int, args []*graph.Node) *entry {
+	if id := len(t.nodes); id < len(t.entries) {
+		if e := &t.entries[id]; e.op == op && int(e.region) == region && slices.Equal(e.node.Args, args) {
 			return e
 		}
 	}
@@ -109,64 +80,57 @@ func (t *transcript) repeat(e *entry) *graph.Node {
 }
 
 // cut forgets the expected nodes, and returns the step that the recording has reached.
-func (r *Recorder) cut() *step {
-	last := entry{step: &r.root.step}
-	if r.entries = r.entries[:len(r.nodes)]; len(r.nodes) > 0 {
-		last = r.entries[len(r.nodes)-1]
+func (t *transcript) cut() *step {
+	last := entry{step: &t.root.step}
+	if t.entries = t.entries[:len(t.nodes)]; len(t.nodes) > 0 {
+		last = t.entries[len(t.nodes)-1]
 	}
-	r.dropShortcuts()
-	r.numbers, r.views, r.args = r.numbers[:last.numbers], r.views[:last.views], r.args[:last.args]
+	t.numbers, t.views, t.args = t.numbers[:last.numbers], t.views[:last.views], t.args[:last.args]
 	return last.step
+}
+
+// diverge records a node that was not expected, and follows it in f's tree.
+func (t *transcript) diverge(f *Function, op graph.Op, region int, declared graph.Type, attr *graph.Attr, args []*graph.Node) (*graph.Node, error) {
+	t.steady = false
+	at, n := t.cut(), t.spare()
+	t.args = append(t.args, args...)
+	*n = graph.Node{ID: len(t.nodes), Op: op, Type: declared, Attr: *attr, Args: slices.Clip(t.args[len(t.args)-len(args):])}
+	if op != graph.Input && op != graph.Variable {
+		n.Region = region
+	}
+	if err := n.Infer(); err != nil {
+		return nil, err
+	}
+	if graph.IsFloat8(n.DType) && !n.Op.OnlyMoves() {
+		return nil, fmt.Errorf(OnlyStored, n.DType)
+	}
+	traits := t.traitsOf(n)
+	if traits&symbolic != 0 && n.Op.IsEffect() {
+		return nil, errors.New("an attention's score cannot be used as an index or a divisor")
+	}
+	if op == graph.View && args[0].Op == graph.Input {
+		t.views = append(t.views, n)
+	}
+	at = at.follow(n, f)
+	n.Pos, t.numbers, t.nodes = at.pos, t.numbers.PutNode(n), append(t.nodes, n)
+	t.entries = append(t.entries, entry{
+		node: n, op: op, traits: traits, region: int32(region), declared: declared, step: at,
+		bare:    declared.Is(graph.Type{}) && attr.Offset == 0 && sameButOffset(attr, &graph.Attr{}),
+		numbers: int32(len(t.numbers)), views: int32(len(t.views)), args: int32(len(t.args)),
+	})
+	return n, nil
 }
 
 // OnlyStored is the format of the error for arithmetic in a float8 dtype. Rounding and saturating after
 // each step of an operation would leave little of its result.
 const OnlyStored = "not defined on %s, which is only stored and converted; use To first"
 
-// add records a node that was not expected.
-func (r *Recorder) add(op graph.Op, t graph.Type, attr *graph.Attr, args []*graph.Node) *graph.Node {
-	r.abandonHead()
-	r.steady = false
-	at, n := r.cut(), r.spare()
-	r.args = append(r.args, args...)
-	*n = graph.Node{ID: len(r.nodes), Op: op, Type: t, Attr: *attr, Args: slices.Clip(r.args[len(r.args)-len(args):])}
-	if op != graph.Input && op != graph.Variable {
-		n.Region = r.region
-	}
-	if err := n.Infer(); err != nil {
-		r.Failf("%v", err)
-	}
-	if graph.IsFloat8(n.DType) && !n.Op.OnlyMoves() {
-		r.Failf(OnlyStored, n.DType)
-	}
-	traits := r.traitsOf(n)
-	if op == graph.View && args[0].Op == graph.Input {
-		r.views = append(r.views, n)
-	}
-	at = at.follow(n, r.function)
-	n.Pos, r.numbers, r.nodes = at.pos, r.numbers.PutNode(n), append(r.nodes, n)
-	r.entries = append(r.entries, entry{
-		node: n, op: op, traits: traits, region: int32(r.region), declared: t, step: at,
-		bare:    t.Is(graph.Type{}) && attr.Offset == 0 && sameButOffset(attr, &graph.Attr{}),
-		numbers: int32(len(r.numbers)), views: int32(len(r.views)), args: int32(len(r.args)),
-	})
-	return n
-}
-
-// spare returns a node to write over, left from an earlier recording if possible.
-func (t *transcript) spare() *graph.Node {
-	if id := len(t.nodes); id < cap(t.nodes) && t.nodes[:id+1][id] != nil {
-		return t.nodes[:id+1][id]
-	}
-	return &graph.Node{}
-}
-
-func (r *Recorder) traitsOf(n *graph.Node) (traits trait) {
+func (t *transcript) traitsOf(n *graph.Node) (traits trait) {
 	for _, arg := range n.Args {
-		traits |= r.entries[arg.ID].traits & symbolic
+		traits |= t.entries[arg.ID].traits & symbolic
 	}
 	for _, arg := range n.GradientArgs() {
-		traits |= r.entries[arg.ID].traits & tracked
+		traits |= t.entries[arg.ID].traits & tracked
 	}
 	switch n.Op {
 	case graph.Variable:
@@ -176,10 +140,15 @@ func (r *Recorder) traitsOf(n *graph.Node) (traits trait) {
 	case graph.FlexAttention:
 		traits &^= symbolic
 	}
-	if traits&symbolic != 0 && n.Op.IsEffect() {
-		r.Failf("an attention's score cannot be used as an index or a divisor")
-	}
 	return traits
+}
+
+// spare returns a node to write over, left from an earlier recording if possible.
+func (t *transcript) spare() *graph.Node {
+	if id := len(t.nodes); id < cap(t.nodes) && t.nodes[:id+1][id] != nil {
+		return t.nodes[:id+1][id]
+	}
+	return &graph.Node{}
 }
 
 func (t *transcript) has(n *graph.Node, tr trait) bool { return t.entries[n.ID].traits&tr != 0 }

@@ -41,8 +41,8 @@ type root struct {
 
 // branch is what is known about the recordings that have one structure.
 type branch struct {
-	id      int
-	endings map[site]*ending
+	id       int
+	liveness map[site]*liveness
 	// floating marks, by node, the views of inputs whose offsets were seen to vary.
 	floating atomic.Pointer[[]bool]
 	// offsets holds those of the last plan, by node.
@@ -110,14 +110,14 @@ func (f *Function) rootAfter(stack uint64) *root {
 	return t.resumed[stack]
 }
 
-func (f *Function) endingAt(b *branch, at site, nodes int) *ending {
+func (f *Function) livenessAt(b *branch, at site, nodes int) *liveness {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if b.endings == nil {
-		b.endings = map[site]*ending{}
+	if b.liveness == nil {
+		b.liveness = map[site]*liveness{}
 	}
-	if b.endings[at] == nil {
-		b.endings[at] = &ending{fates: make([]atomic.Uint32, nodes)}
+	if b.liveness[at] == nil {
+		b.liveness[at] = &liveness{slots: make([]atomic.Uint32, nodes)}
 	}
-	return b.endings[at]
+	return b.liveness[at]
 }

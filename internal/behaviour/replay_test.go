@@ -361,7 +361,7 @@ func TestReplayNoticesEachChangeToAnOperation(t *testing.T) {
 			case 5:
 				b = b.Sub(row) // which begins with the same broadcast
 			case 6:
-				b = b.LerpBy(row, other) // and this has no shortcut of its own
+				b = b.LerpBy(row, other)
 			case 7:
 				b = b.Add(row.To(tensor.F64)).To(tensor.F32)
 			default:
