@@ -119,3 +119,15 @@ func TestRunThatCannotFitIsRefused(t *testing.T) {
 		t.Errorf("the steps are %+v, want %+v", got, want)
 	}
 }
+
+func TestPlansDoNotGrowWithAccum(t *testing.T) {
+	flags := []string{"--model", llamaTiny, "--data", llamaTiny + "/tokens.jsonl", "--seq", "8", "--steps", "2"}
+	want, _ := trainJSON(t, append(flags, "--batch", "64")...)
+	got, summary := trainJSON(t, append(flags, "--batch", "1", "--accum", "64")...)
+	if a, b := got[1], want[1]; a.Tokens != b.Tokens || !within(a.Loss, b.Loss, 1e-5) || !within(a.GradNorm, b.GradNorm, 1e-4) {
+		t.Errorf("the second step is %+v, want %+v", a, b)
+	}
+	if summary.Graphs != 64 || summary.Breaks+summary.Fallbacks > 0 {
+		t.Errorf("got %+v", summary)
+	}
+}

@@ -148,7 +148,7 @@ func (g *generation) converse(sequence *generate.Sequence, chat *tokenizer.Chat)
 	}
 	stdin, isFile := g.cmd.InOrStdin().(*os.File)
 	for lines := bufio.NewReader(g.cmd.InOrStdin()); ; {
-		if isFile && isTerminal(stdin) {
+		if isFile && terminalOf(stdin) != nil {
 			g.cmd.PrintErr("> ")
 		}
 		line, end := lines.ReadString('\n')

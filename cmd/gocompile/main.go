@@ -62,8 +62,11 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	if terminalOf(stdout) != nil { // a pipe gets a model's text as it was drawn
+		stdout = escaping{stdout}
+	}
 	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetErr(escaping{stderr})
 	root.AddCommand(trainCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
 		doctorCommand(), cacheCommand(), versionCommand())
 	addCompletion(root)

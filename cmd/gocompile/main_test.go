@@ -132,3 +132,10 @@ func TestBadInput(t *testing.T) {
 		}
 	}
 }
+
+func TestControlCharactersAreSpelledOut(t *testing.T) {
+	data := writeFile(t, t.TempDir(), "\x1b[2J\x9b.jsonl", "{\"input_ids\":\"\u009b\x7f\"}")
+	if got := command("train", "--data", data).stderr; !strings.Contains(got, `\u001b[2J\x9b.jsonl:1:`) || !strings.Contains(got, `"\u009b\u007f"`) {
+		t.Errorf("got %q", got)
+	}
+}

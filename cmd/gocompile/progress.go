@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/runtime/units"
@@ -28,15 +27,10 @@ func newProgress(cmd *cobra.Command, asJSON bool) progress {
 	switch {
 	case asJSON:
 		return jsonProgress{lines, json.NewEncoder(lines.stdout)}
-	case isTerminal(lines.stdout) && isTerminal(lines.stderr) && os.Getenv("TERM") != "dumb":
-		return &barProgress{plainProgress: lines, terminal: lines.stderr.(*os.File)}
+	case terminalOf(lines.stdout) != nil && terminalOf(lines.stderr) != nil && os.Getenv("TERM") != "dumb":
+		return &barProgress{plainProgress: lines, terminal: terminalOf(lines.stderr)}
 	}
 	return lines
-}
-
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 type plainProgress struct {

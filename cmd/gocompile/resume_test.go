@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -206,5 +207,44 @@ func TestDivergedRunKeepsItsLastCheckpoint(t *testing.T) {
 		if r.status != exitFailed || !strings.Contains(r.stderr, "is not finite") || state.Step != strings.Count(r.stdout, "\n") {
 			t.Errorf("%s: the checkpoint has step %d after %+v", mode, state.Step, r)
 		}
+	}
+}
+
+func TestRunHoldsItsFolder(t *testing.T) {
+	saved, second := t.TempDir(), result{}
+	flags := append([]string{"train"}, shortRun(llamaTiny, "--save", saved)...)
+	meanwhile := writerFunc(func() { second = command(flags...) })
+	if status := execute(flags, meanwhile, io.Discard); status != 0 || second.status != exitFailed || !strings.Contains(second.stderr, "is in use") {
+		t.Errorf("the first run ended with %d, and the second with %+v", status, second)
+	}
+}
+
+// A writerFunc is called for each step's line.
+type writerFunc func()
+
+func (f writerFunc) Write(line []byte) (int, error) {
+	if strings.HasPrefix(string(line), "step ") {
+		f()
+	}
+	return len(line), nil
+}
+
+func TestAnotherModelIsKeptAside(t *testing.T) {
+	saved := t.TempDir()
+	aside := func(n string) string { return filepath.Join(saved, "replaced-"+n) }
+	trainJSON(t, shortRun(llamaTiny, "--save", saved)...)
+	if r := succeed(t, append([]string{"train"}, shortRun(llamaTiny, "--save", saved)...)...); !strings.Contains(r.stderr, "will replace") {
+		t.Errorf("a second run of the model gave %+v", r)
+	}
+	first := contents(t, saved)
+	trainJSON(t, shortRun(copyModel(t, llamaTiny), "--save", saved, "--save-every", "2", "--lr", "1e-3")...)
+	wantSameFiles(t, contents(t, aside("1")), first)
+
+	// With its state deleted, nothing says which model a save was.
+	check(t, os.RemoveAll(filepath.Join(saved, "training_state")))
+	second := contents(t, saved)["model.safetensors"]
+	trainJSON(t, shortRun(llamaTiny, "--save", saved)...)
+	if contents(t, aside("2"))["model.safetensors"] != second {
+		t.Error("the second model is lost")
 	}
 }

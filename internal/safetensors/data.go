@@ -14,13 +14,18 @@ func (t Tensor) ReadInto(data []byte) error {
 	})
 }
 
+// read fails unless the file is still the one whose header was read, lest a load mix two saves.
 func (t Tensor) read(use func(io.Reader) error) error {
 	f, err := os.Open(t.Path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	if err := use(io.NewSectionReader(f, t.offset, t.size)); err != nil {
+	err = use(io.NewSectionReader(f, t.offset, t.size))
+	if now, unknown := f.Stat(); unknown != nil || !os.SameFile(now, t.file) || now.Size() != t.file.Size() || !now.ModTime().Equal(t.file.ModTime()) {
+		return fmt.Errorf("%s was replaced or changed while it was being read: try again", t.Path)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: tensor %s: %w", t.Path, t.Name, err)
 	}
 	return nil

@@ -52,6 +52,9 @@ func (s *Stage) plan() (m moves, backup string, err error) {
 
 	folder := backupName(s.dir)
 	theirs := slices.DeleteFunc(slices.Concat(m.Enter, m.Leave), func(name string) bool { return ours[name] })
+	if s.KeepAll && (len(weightFiles(s.dir)) > 0 || exists(filepath.Join(s.dir, AdapterWeightsName))) {
+		theirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(staged, m.Leave, []string{manifestName}))))
+	}
 	if err := backUp(s.dir, theirs, filepath.Join(s.Path, folder)); err != nil {
 		return m, "", err
 	}

@@ -1,6 +1,7 @@
 package safetensors
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -104,6 +105,9 @@ func readShards(dir string) (map[string]Tensor, error) {
 // readIndex returns the name of each tensor's shard, which is a file of dir itself.
 func readIndex(dir string) (map[string]string, error) {
 	path := filepath.Join(dir, indexName)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxHeaderBytes {
+		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d", path, info.Size(), maxHeaderBytes)
+	}
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -119,6 +123,9 @@ func readIndex(dir string) (map[string]string, error) {
 		return nil, fmt.Errorf("%s: weight_map is missing or empty", path)
 	}
 	for name, shard := range listed.WeightMap {
+		if err := cmp.Or(checkName(name), checkName(shard)); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
 		if shard != filepath.Base(shard) || filepath.Ext(shard) != extension {
 			return nil, fmt.Errorf("%s: tensor %s is in %q, which is not a safetensors file of this folder", path, name, shard)
 		}

@@ -7,22 +7,28 @@
 package safetensors
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"os"
 	"slices"
+	"strings"
+	"unicode"
 )
 
 const (
-	lengthBytes    = 8
-	maxHeaderBytes = 100 << 20 // the format's own limit
-	metadataKey    = "__metadata__"
+	lengthBytes = 8
+	metadataKey = "__metadata__"
+
+	// A header or an index of this size has room for 300,000 tensors, and is read in about a second.
+	maxHeaderBytes = 32 << 20
+	// This bounds a tensor's name and its record, and so any message about it.
+	maxRecordBytes = 4 << 10
 )
 
 // elementBytes has the dtypes whose sizes can be checked. A tensor of any other
@@ -41,7 +47,8 @@ type Tensor struct {
 	Shape []int
 	Path  string
 
-	offset, size int64 // in bytes, from the start of the file
+	offset, size int64       // in bytes, from the start of the file
+	file         os.FileInfo // as it was when the header was read
 }
 
 // A File is a header that has been checked against its file's size.
@@ -73,7 +80,7 @@ func ReadFile(path string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for i := range file.Tensors {
-		file.Tensors[i].Path = path
+		file.Tensors[i].Path, file.Tensors[i].file = path, info
 	}
 	return file, nil
 }
@@ -83,33 +90,60 @@ func parseHeader(r io.Reader, fileSize int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var entries map[string]json.RawMessage
-	if err := json.Unmarshal(header, &entries); err != nil {
-		return nil, fmt.Errorf("the header is not a JSON object: %w", err)
-	}
-
-	var file File
-	if metadata, ok := entries[metadataKey]; ok {
-		if json.Unmarshal(metadata, &file.Metadata) != nil {
-			return nil, fmt.Errorf("the header's %s is not an object of strings", metadataKey)
-		}
-		delete(entries, metadataKey)
+	file, err := parseEntries(header)
+	if err != nil {
+		return nil, err
 	}
 	dataStart := lengthBytes + int64(len(header))
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		rec, err := parseRecord(entries[name])
+	return file, place(file.Tensors, dataStart, fileSize-dataStart)
+}
+
+// parseEntries stops at the first bad one. Its offsets count from the start of the data.
+func parseEntries(header []byte) (*File, error) {
+	if !json.Valid(header) {
+		return nil, fmt.Errorf("the header is not a JSON object: %w", json.Unmarshal(header, &struct{}{}))
+	}
+	entries := json.NewDecoder(bytes.NewReader(header))
+	if start, _ := entries.Token(); start != json.Delim('{') {
+		return nil, errors.New("the header is not a JSON object")
+	}
+	file, seen := new(File), map[string]bool{}
+	for entries.More() {
+		var entry json.RawMessage
+		key, err := entries.Token()
+		name, _ := key.(string)
+		if err := cmp.Or(err, entries.Decode(&entry), checkName(name)); err != nil {
+			return nil, err
+		}
+		if seen[name] {
+			return nil, fmt.Errorf("the header has %s twice", name)
+		}
+		if seen[name] = true; name == metadataKey {
+			if json.Unmarshal(entry, &file.Metadata) != nil {
+				return nil, fmt.Errorf("the header's %s is not an object of strings", metadataKey)
+			}
+			continue
+		}
+		rec, err := parseRecord(entry)
 		if err != nil {
 			return nil, fmt.Errorf("tensor %s: %w", name, err)
 		}
 		begin, end := rec.Offsets[0], rec.Offsets[1]
-		file.Tensors = append(file.Tensors, Tensor{
-			Name: name, DType: rec.DType, Shape: rec.Shape, offset: begin, size: end - begin,
-		})
+		file.Tensors = append(file.Tensors, Tensor{Name: name, DType: rec.DType, Shape: rec.Shape, offset: begin, size: end - begin})
 	}
-	if err := place(file.Tensors, dataStart, fileSize-dataStart); err != nil {
-		return nil, err
+	return file, nil
+}
+
+// isName reports whether text from a file can stand in a message as it is.
+func isName(text string) bool {
+	return len(text) <= maxRecordBytes && !strings.ContainsFunc(text, unicode.IsControl)
+}
+
+func checkName(name string) error {
+	if isName(name) {
+		return nil
 	}
-	return &file, nil
+	return fmt.Errorf("the name %.100q has a control character, or more than %d bytes", name, maxRecordBytes)
 }
 
 // readHeader allocates only once it knows that the file holds the whole header.
@@ -125,6 +159,8 @@ func readHeader(r io.Reader, fileSize int64) ([]byte, error) {
 	switch {
 	case string(prefix[:]) == "version ":
 		return nil, errors.New("this is a Git LFS pointer, not the weights: run `git lfs pull`")
+	case length > maxHeaderBytes && length < uint64(fileSize):
+		return nil, fmt.Errorf("the header has %d bytes, and the limit is %d", length, maxHeaderBytes)
 	case length > maxHeaderBytes:
 		return nil, fmt.Errorf("this is not a safetensors file: it declares a header of %d bytes", length)
 	case int64(length) > fileSize-lengthBytes:
@@ -137,7 +173,10 @@ func readHeader(r io.Reader, fileSize int64) ([]byte, error) {
 
 func parseRecord(entry json.RawMessage) (record, error) {
 	var rec record
-	if json.Unmarshal(entry, &rec) != nil || rec.DType == "" || rec.Shape == nil || len(rec.Offsets) != 2 {
+	if len(entry) > maxRecordBytes {
+		return rec, fmt.Errorf("its entry has %d bytes, and the limit is %d", len(entry), maxRecordBytes)
+	}
+	if json.Unmarshal(entry, &rec) != nil || rec.DType == "" || !isName(rec.DType) || rec.Shape == nil || len(rec.Offsets) != 2 {
 		return rec, errors.New("its entry needs a dtype, a shape and two data_offsets, in 64-bit whole numbers")
 	}
 	begin, end := rec.Offsets[0], rec.Offsets[1]
@@ -160,8 +199,8 @@ func parseRecord(entry json.RawMessage) (record, error) {
 // place sorts tensors by their offsets within the data, checks that they fit and
 // are disjoint, and makes the offsets count from the start of the file.
 func place(tensors []Tensor, dataStart, dataSize int64) error {
-	slices.SortStableFunc(tensors, func(a, b Tensor) int {
-		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.size, b.size))
+	slices.SortFunc(tensors, func(a, b Tensor) int {
+		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.size, b.size), cmp.Compare(a.Name, b.Name))
 	})
 	var end int64
 	for i, t := range tensors {

@@ -23,22 +23,33 @@ const (
 type Stage struct {
 	// Path is an empty folder, to be filled as the real one should be.
 	Path string
+	// KeepAll makes the commit keep aside the whole of the earlier save, as it does other files.
+	KeepAll bool
 
 	dir    string
 	unlock func()
 }
 
-// NewStage begins a save into dir, making dir if need be. It waits for any other save there to end,
-// and removes what a killed one left.
+// NewStage begins a save into dir, making dir if need be. It fails if a [Hold] has the folder. It waits
+// for any other save or [Pin] there to end, and removes what a killed save left.
 func NewStage(dir string) (*Stage, error) {
+	if hold, err := os.Open(filepath.Join(dir, holdName)); err == nil {
+		if err := errors.Join(refuseHeld(dir, hold, unix.LOCK_SH), hold.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return newStage(dir)
+}
+
+func newStage(dir string) (*Stage, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
-	unlock, err := lock(dir)
+	unlock, err := lock(dir, unix.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
-	s := &Stage{filepath.Join(dir, stagingName), dir, unlock}
+	s := &Stage{Path: filepath.Join(dir, stagingName), dir: dir, unlock: unlock}
 	if err = errors.Join(finishMoves(dir), os.RemoveAll(s.Path)); err == nil {
 		err = os.Mkdir(s.Path, 0o777)
 	}
@@ -113,7 +124,7 @@ func Settle(dir string) error {
 	if !exists(filepath.Join(dir, committedName)) {
 		return nil
 	}
-	unlock, err := lock(dir)
+	unlock, err := lock(dir, unix.LOCK_EX)
 	if err != nil {
 		return err
 	}
@@ -164,17 +175,6 @@ func finishMoves(dir string) error {
 		}
 	}
 	return root.RemoveAll(committedName)
-}
-
-// lock keeps other processes' saves out of dir, where its file system has locks.
-func lock(dir string) (unlock func(), err error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	for errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX), unix.EINTR) {
-	}
-	return func() { _ = f.Close() }, nil
 }
 
 func syncFolder(dir string) error {

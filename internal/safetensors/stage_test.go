@@ -1,6 +1,8 @@
 package safetensors
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -95,4 +97,55 @@ func TestMovesStayInsideTheFolder(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantContents(t, outside, "mine")
+}
+
+func TestHeldFolderRefusesOtherSaves(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new", "out")
+	hold, err := NewHold(dir)
+	check(t, err)
+	_, second := NewHold(dir)
+	for _, err := range []error{second, checkpoint(false, 1).Save(dir)} {
+		if err == nil || !strings.Contains(err.Error(), "is in use") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if hold.Release(); exists(filepath.Dir(dir)) {
+		t.Error("a hold that saved nothing left its folders")
+	}
+	check(t, checkpoint(false, 1).Save(dir))
+}
+
+func TestReadsAreOfOneSave(t *testing.T) {
+	dir, saved := t.TempDir(), make(chan error)
+	check(t, checkpoint(false, 1).Save(dir))
+	release, err := Pin(dir)
+	check(t, err)
+	go func() { saved <- checkpoint(false, 2).Save(dir) }()
+	for range 100 {
+		wantValues(t, dir, 1)
+	}
+	stale, err := ReadFolder(dir)
+	check(t, err)
+	release()
+	check(t, <-saved)
+	for _, tensor := range stale {
+		if err := tensor.ReadInto(make([]byte, tensor.size)); err == nil || !strings.Contains(err.Error(), "was replaced") {
+			t.Errorf("a tensor of the earlier save gave %v", err)
+		}
+	}
+}
+
+func TestHeaderIsBoundedAndItsNamesArePrintable(t *testing.T) {
+	const entry = `{"dtype":"F32","shape":[0],"data_offsets":[0,0]}`
+	for header, want := range map[string]string{
+		`{"\u001b[2J":` + entry + `}`:                          `the name "\x1b[2J" has a control character`,
+		`{"a":` + entry + `,"a":` + entry + `}`:                "has a twice",
+		`{"a":{"shape":[` + strings.Repeat("1,", 1e4) + `1]}}`: "its entry has 20013 bytes",
+		"{}" + strings.Repeat(" ", maxHeaderBytes):             "and the limit is",
+	} {
+		data := append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
+		if _, err := parseHeader(bytes.NewReader(data), int64(len(data))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s: got %v, want %s", header, err, want)
+		}
+	}
 }

@@ -71,6 +71,9 @@ func encodeHeader(entries []Entry, more map[string]string) ([]byte, error) {
 		if fields[e.name] != nil {
 			return nil, fmt.Errorf("the name %q is taken twice", e.name)
 		}
+		if err := checkName(e.name); err != nil {
+			return nil, err
+		}
 		shape := append([]int{}, e.shape...) // a scalar's shape is [], not null
 		if fields[e.name], err = json.Marshal(record{e.dtype, shape, []int64{offset, offset + e.size}}); err != nil {
 			return nil, err
@@ -83,6 +86,9 @@ func encodeHeader(entries []Entry, more map[string]string) ([]byte, error) {
 	}
 	for len(header)%lengthBytes != 0 {
 		header = append(header, ' ')
+	}
+	if len(header) > maxHeaderBytes {
+		return nil, fmt.Errorf("%d tensors are too many for one file", len(entries))
 	}
 	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), nil
 }

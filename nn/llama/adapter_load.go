@@ -21,6 +21,11 @@ func (m *Model) LoadAdapter(dir string) error {
 	if m.origin.storedAs == nil || m.units != nil {
 		return errors.New("adapters can be loaded only into an unsharded model whose weights came from a folder")
 	}
+	release, err := safetensors.Pin(dir)
+	if err != nil {
+		return err
+	}
+	defer release()
 	c, parameters, err := readAdapterConfig(dir)
 	if err != nil {
 		return err
@@ -83,9 +88,6 @@ func (m *Model) storedAdapters(file *tensorfile.File, rank int, parameters []str
 
 // readAdapterConfig returns the adapters' rank and scale, and the config's target_parameters.
 func readAdapterConfig(dir string) (c nn.LoRAConfig, parameters []string, err error) {
-	if err := safetensors.Settle(dir); err != nil {
-		return c, nil, err
-	}
 	path := filepath.Join(dir, safetensors.AdapterConfigName)
 	data, err := os.ReadFile(path)
 	if err != nil {

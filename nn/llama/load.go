@@ -39,6 +39,11 @@ type origin struct {
 func Load(dir string) (*Model, error) { return loadFolder(dir, false) }
 
 func loadFolder(dir string, sharded bool) (*Model, error) {
+	release, err := safetensors.Pin(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	c, err := ReadConfig(dir)
 	if err != nil {
 		return nil, err

@@ -41,12 +41,12 @@ func planStep(model *llama.Model, o Options, keepPasses bool) (*report.Document,
 	if err != nil {
 		return nil, err
 	}
-	batches := make([]microBatch, o.Accum)
-	for i := range batches {
+	batches := func(int) microBatch {
 		rows := func() *tensor.Tensor { return tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq) }
-		if batches[i] = (microBatch{ids: rows(), targets: rows()}); o.Pack {
-			batches[i].positions = rows()
+		if o.Pack {
+			return microBatch{rows(), rows(), rows()}
 		}
+		return microBatch{ids: rows(), targets: rows()}
 	}
 	journal.Mark()
 	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)

@@ -106,6 +106,12 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 			return in, err
 		}
 	}
+	// The ranks meet in checkMemory, so by then all have pinned the same save.
+	release, err := safetensors.Pin(source)
+	if err != nil {
+		return in, err
+	}
+	defer release()
 	if err := checkMemory(o, config, narrowest(weights), in.width()); err != nil {
 		return in, err
 	}

@@ -46,7 +46,7 @@ func (o Options) rooms() (step, state room) {
 func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int) error {
 	step, state := o.rooms()
 	// Planning numbers units, so all ranks plan or none. And none loads before all have measured their room.
-	inDoubt := ceiling(llama.NewShapeOnly(config), o.Accum*o.Batch*width) >= float64(min(step.bytes, state.bytes))
+	inDoubt := ceiling(llama.NewShapeOnly(config), min(o.Accum, maxUnrolled)*o.Batch*width) >= float64(min(step.bytes, state.bytes))
 	if plans, err := onAnyRank("the ranks that are short of memory", inDoubt); err != nil || !plans {
 		return err
 	}
@@ -54,6 +54,9 @@ func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int
 	// One graph needs the least, and a third micro-batch no more than the second.
 	planned := o
 	planned.Compile, planned.Accum, planned.Seq, planned.Ranks = Parts{All: true}, min(o.Accum, 2), width, ranks.Current().Size
+	if o.Accum > maxUnrolled {
+		planned.Accum = maxUnrolled + 1
+	}
 	model := llama.NewShapeOnly(config)
 	if stored.IsFloat() {
 		model.SetDType(stored)

@@ -65,13 +65,14 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	}
 	go runtime.Backend() // loads libLLVM while the model is read
 	tensor.Seed(o.Seed)
+	r := &run{Options: o, warn: observer.Warn}
+	defer r.close()
+	defer r.release()
 	if o.Save != "" {
-		if err := ranks.OnFirst(func() error { return checkDestination(o) }); err != nil {
+		if err := ranks.OnFirst(func() error { return r.claim(o, r.warn) }); err != nil {
 			return Summary{}, err
 		}
 	}
-	r := &run{Options: o, warn: observer.Warn}
-	defer r.close()
 	if err := r.prepare(gocompile.Into(&r.report)); err != nil {
 		return Summary{}, err
 	}
@@ -114,6 +115,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 type run struct {
 	Options
 	inputs
+	destination
 	warn     func(string)
 	schedule optim.Schedule
 	stepper
@@ -146,9 +148,6 @@ func (r *run) takeStep() (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	for _, b := range batches {
-		defer b.free()
-	}
 	s := Step{Step: number, LR: r.schedule(number), Tokens: tokens, Skipped: tokens == 0}
 	if s.Skipped {
 		r.warn(fmt.Sprintf("step %d is skipped: its rows have no targets within --seq %d", number, r.Seq))
@@ -167,7 +166,7 @@ func (r *run) takeStep() (Step, error) {
 }
 
 // compute runs the step, and fills in its loss and norm.
-func (r *run) compute(s *Step, batches []microBatch) (err error) {
+func (r *run) compute(s *Step, batches batchSource) (err error) {
 	defer catchTensorError(&err)
 	r.report.Mark()
 	before := gocompile.ReadStats().Launches
@@ -179,16 +178,24 @@ func (r *run) compute(s *Step, batches []microBatch) (err error) {
 }
 
 // nextBatches returns this rank's share of a step's micro-batches, and the targets in those of all ranks.
-func (r *run) nextBatches() (batches []microBatch, tokens int, err error) {
+func (r *run) nextBatches() (batches batchSource, tokens int, err error) {
 	world := ranks.Current()
-	for range r.Accum {
-		b, err := r.data.Batch(r.position + world.Rank)
+	first := r.position + world.Rank
+	for i := range r.Accum {
+		b, err := r.data.Batch(first + i*world.Size)
 		if err != nil {
 			return nil, 0, err
 		}
-		batches = append(batches, newMicroBatch(b))
-		r.position, tokens = r.position+world.Size, tokens+b.Tokens
+		tokens += b.Tokens
 	}
+	batches = func(i int) microBatch {
+		b, err := r.data.Batch(first + i*world.Size)
+		if err != nil {
+			panic(&tensor.Error{Message: err.Error()})
+		}
+		return newMicroBatch(b)
+	}
+	r.position += r.microBatches()
 	tokens, err = ranks.Sum("the step's tokens", tokens)
 	return batches, tokens, err
 }

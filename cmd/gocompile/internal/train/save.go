@@ -19,36 +19,6 @@ import (
 	"github.com/gocompile/gocompile/tensor"
 )
 
-// checkDestination finds out before training, not after, that o.Save cannot or must not be saved to.
-func checkDestination(o Options) error {
-	nearest := o.Save
-	for !exists(nearest) && nearest != filepath.Dir(nearest) {
-		nearest = filepath.Dir(nearest)
-	}
-	probe, err := os.MkdirTemp(nearest, ".saving-")
-	if err != nil {
-		return fmt.Errorf("cannot save to %s: %w", o.Save, errors.Unwrap(err))
-	}
-	if err := os.Remove(probe); err != nil {
-		return err
-	}
-	if weights, _ := safetensors.ReadFolder(o.Save); len(weights) > 0 && o.savesAdapter() {
-		return fmt.Errorf("%s holds a model's weights, so an adapter needs another --save", o.Save)
-	}
-	if o.Resume != nil && SameFile(o.Resume.dir, o.Save) {
-		return nil
-	}
-	switch s, err := ReadState(o.Save); {
-	case errors.Is(err, ErrNoState):
-	case err != nil:
-		return fmt.Errorf("%s may hold an unfinished run, so remove it or --save elsewhere: %w", o.Save, err)
-	case s.Step < s.Steps:
-		return fmt.Errorf("%s holds an unfinished run, at step %d of %d: go on with --resume %s, or --save elsewhere",
-			o.Save, s.Step, s.Steps, shellWord(o.Save))
-	}
-	return nil
-}
-
 // HasWeights reports whether dir holds any weights, readable or not.
 func HasWeights(dir string) bool {
 	weights, err := safetensors.ReadFolder(dir)
@@ -65,7 +35,7 @@ func (r *run) save() error {
 		}
 		return fmt.Errorf("cannot save step %d to %s: %w%s", r.taken, r.Save, err, r.lastSave())
 	}
-	r.saved = r.taken
+	r.saved, r.foreign = r.taken, false
 	if backup != "" {
 		r.warn("the files that this save replaced are kept in " + backup)
 	}
@@ -84,7 +54,9 @@ func (r *run) lastSave() string {
 func (r *run) stageAndCommit() (backup string, err error) {
 	stage := new(safetensors.Stage)
 	if err := ranks.OnFirst(func() (err error) {
-		stage, err = safetensors.NewStage(r.Save)
+		if stage, err = r.hold.NewStage(); err == nil {
+			stage.KeepAll = r.foreign
+		}
 		return err
 	}); err != nil {
 		return "", err

@@ -31,11 +31,18 @@ func (m microBatch) free() {
 	}
 }
 
+// A batchSource makes a step's micro-batch i when its turn comes, so that they are never all in memory.
+type batchSource func(i int) microBatch
+
+// maxUnrolled is the most micro-batches that one graph takes. In a step with more, all but the last go through a
+// graph of one micro-batch, so that neither planning nor memory grows with their number.
+const maxUnrolled = 4
+
 // A stepper is a model's training step, compiled as the options ask.
 type stepper struct {
 	// train is one optimizer step over micro-batches that have tokens targets in all. It returns
 	// their summed loss, and the gradients' norm before clipping.
-	train func(batches []microBatch, tokens int, lr float64) (loss, norm *tensor.Tensor)
+	train func(batches batchSource, tokens int, lr float64) (loss, norm *tensor.Tensor)
 	// evaluate returns the summed loss of every rank's micro-batch, and changes nothing.
 	evaluate  func(microBatch) *tensor.Tensor
 	optimizer *optim.AdamW
@@ -102,20 +109,35 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 	}, with)
 
 	inFloat8.PrecomputeScales() // the first step then has the plan of the others
-	train := compileIf(o.Compile.All, func(batches []microBatch, tokens int, lr float64) (total, norm *tensor.Tensor) {
+	backward := func(b microBatch, total *tensor.Tensor) *tensor.Tensor {
+		loss := batchLoss(b)
+		if loss.Backward(); total == nil {
+			return loss.Detach()
+		}
+		return total.Add(loss.Detach())
+	}
+	accumulate := compileIf(o.Compile.All, backward, with)
+	finish := compileIf(o.Compile.All, func(batches []microBatch, total *tensor.Tensor, tokens int, lr float64) (loss, norm *tensor.Tensor) {
 		for _, b := range batches {
-			loss := batchLoss(b)
-			loss.Backward()
-			if total == nil {
-				total = loss.Detach()
-			} else {
-				total = total.Add(loss.Detach())
-			}
+			total = backward(b, total)
 		}
 		total = o.overRanks(total)
 		scaleGrads(1 / float64(tokens))
 		return total, update(total, lr)
 	}, with)
+	train := func(batches batchSource, tokens int, lr float64) (total, norm *tensor.Tensor) {
+		var last []microBatch
+		for i := range o.Accum {
+			if b := batches(i); o.Accum > maxUnrolled && i < o.Accum-1 {
+				total = accumulate(b, total)
+				b.free()
+			} else {
+				last = append(last, b)
+				defer b.free()
+			}
+		}
+		return finish(last, total, tokens, lr)
+	}
 	return stepper{train, evaluate, opt}, nil
 }
 
