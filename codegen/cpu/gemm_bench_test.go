@@ -8,30 +8,31 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 // linearForms are the three products of a linear layer: y = x·Wᵀ, dx = dy·W and dW = dyᵀ·x.
 var linearForms = []struct {
 	name  string
-	build func(t testing.TB, tokens, in, out int) *gemmSketch
+	build func(t testing.TB, tokens, in, out int) *kerneltest.Sketch
 }{
-	{"y", func(t testing.TB, tokens, in, out int) *gemmSketch {
-		return newGEMMSketch(t, tokens, out, in).plain("mk", "nk", "mn")
+	{"y", func(t testing.TB, tokens, in, out int) *kerneltest.Sketch {
+		return kerneltest.NewGEMM(t, tokens, out, in).Plain("mk", "nk", "mn")
 	}},
-	{"dx", func(t testing.TB, tokens, in, out int) *gemmSketch {
-		return newGEMMSketch(t, tokens, in, out).plain("mk", "kn", "mn")
+	{"dx", func(t testing.TB, tokens, in, out int) *kerneltest.Sketch {
+		return kerneltest.NewGEMM(t, tokens, in, out).Plain("mk", "kn", "mn")
 	}},
-	{"dW", func(t testing.TB, tokens, in, out int) *gemmSketch {
-		return newGEMMSketch(t, out, in, tokens).plain("km", "kn", "mn")
+	{"dW", func(t testing.TB, tokens, in, out int) *kerneltest.Sketch {
+		return kerneltest.NewGEMM(t, out, in, tokens).Plain("km", "kn", "mn")
 	}},
 }
 
 // measureGEMM is measure, except that a kernel with over a megabyte of operands finds them in main
 // memory, as it does in a training step.
-func measureGEMM(b *testing.B, s *gemmSketch) {
-	l, footprint := newLaunch(b, hostTarget(b), s.call(), s.buffers), 0
-	for _, operand := range s.buffers {
-		footprint += len(operand.bytes)
+func measureGEMM(b *testing.B, s *kerneltest.Sketch) {
+	l, footprint := newLaunch(b, hostTarget(b), s.Call(), s.Buffers), 0
+	for _, operand := range s.Buffers {
+		footprint += len(operand.Bytes)
 	}
 	fastest := time.Duration(math.MaxInt64)
 	for b.Loop() {
@@ -43,7 +44,7 @@ func measureGEMM(b *testing.B, s *gemmSketch) {
 		fastest = min(fastest, time.Since(start))
 	}
 	b.ReportMetric(float64(fastest), "ns/op")
-	b.ReportMetric(s.flops()/float64(fastest), "GFLOP/s")
+	b.ReportMetric(flopsOf(s)/float64(fastest), "GFLOP/s")
 }
 
 var evictor [96 << 20]byte
@@ -73,13 +74,13 @@ func BenchmarkGEMMWithSwiGLU(b *testing.B) {
 	for _, shape := range [][3]int{{1024, 1408, 512}, {2048, 172, 64}} {
 		tokens, in, out := shape[0], shape[1], shape[2]
 		b.Run(fmt.Sprintf("%dx%dx%d/y", tokens, in, out), func(b *testing.B) {
-			s := newGEMMSketch(b, tokens, out, in)
-			s.store(s.multiply(s.swiGLU("mk"), s.integers("nk")), s.strides("mn"))
+			s := kerneltest.NewGEMM(b, tokens, out, in)
+			s.Store(s.Multiply(s.SwiGLU("mk"), s.Integers("nk")), s.Strides("mn"))
 			measureGEMM(b, s)
 		})
 		b.Run(fmt.Sprintf("%dx%dx%d/dW", tokens, in, out), func(b *testing.B) {
-			s := newGEMMSketch(b, out, in, tokens)
-			s.store(s.multiply(s.integers("km"), s.swiGLU("kn")), s.strides("mn"))
+			s := kerneltest.NewGEMM(b, out, in, tokens)
+			s.Store(s.Multiply(s.Integers("km"), s.SwiGLU("kn")), s.Strides("mn"))
 			measureGEMM(b, s)
 		})
 	}
@@ -93,28 +94,28 @@ func BenchmarkGroupedGEMM(b *testing.B) {
 		in, out := shape[0], shape[1]
 		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
 		b.Run(name+"y", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, out, in).plain("mk", "bkn", "mn"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedM, unevenGroups, tokens, out, in).Plain("mk", "bkn", "mn"))
 		})
 		b.Run(name+"dx", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, in, out).plain("mk", "bnk", "mn"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedM, unevenGroups, tokens, in, out).Plain("mk", "bnk", "mn"))
 		})
 		b.Run(name+"dW", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, unevenGroups, in, out, tokens).plain("km", "kn", "bmn"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedK, unevenGroups, in, out, tokens).Plain("km", "kn", "bmn"))
 		})
 	}
 }
 
 func BenchmarkCompileGEMM(b *testing.B) {
-	square := func() *gemmSketch { return newGEMMSketch(b, 64, 64, 64) }
+	square := func() *kerneltest.Sketch { return kerneltest.NewGEMM(b, 64, 64, 64) }
 	for _, form := range []struct {
 		name string
-		*gemmSketch
+		*kerneltest.Sketch
 	}{
-		{"y", square().plain("mk", "nk", "mn")}, {"dx", square().plain("mk", "kn", "mn")}, {"dW", square().plain("km", "kn", "mn")},
-		{"bf16/y", square().mixed("mk", "NK", "mn")}, {"bf16/dx", square().mixed("mk", "KN", "mn")}, {"bf16/dW", square().mixed("km", "kn", "MN")},
+		{"y", square().Plain("mk", "nk", "mn")}, {"dx", square().Plain("mk", "kn", "mn")}, {"dW", square().Plain("km", "kn", "mn")},
+		{"bf16/y", square().Mixed("mk", "NK", "mn")}, {"bf16/dx", square().Mixed("mk", "KN", "mn")}, {"bf16/dW", square().Mixed("km", "kn", "MN")},
 	} {
 		b.Run(form.name, func(b *testing.B) {
-			lib, target, k := library(b), hostTarget(b), form.call().Kernel
+			lib, target, k := library(b), hostTarget(b), form.Call().Kernel
 			fastest := time.Duration(math.MaxInt64)
 			for b.Loop() {
 				start := time.Now()
@@ -138,9 +139,9 @@ func BenchmarkBF16GEMM(b *testing.B) {
 	} {
 		tokens, in, out := shape[0], shape[1], shape[2]
 		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
-		b.Run(name+"y", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, tokens, out, in).mixed("mk", "NK", "mn")) })
-		b.Run(name+"dx", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, tokens, in, out).mixed("mk", "KN", "mn")) })
-		b.Run(name+"dW", func(b *testing.B) { measureGEMM(b, newGEMMSketch(b, out, in, tokens).mixed("km", "kn", "MN")) })
+		b.Run(name+"y", func(b *testing.B) { measureGEMM(b, kerneltest.NewGEMM(b, tokens, out, in).Mixed("mk", "NK", "mn")) })
+		b.Run(name+"dx", func(b *testing.B) { measureGEMM(b, kerneltest.NewGEMM(b, tokens, in, out).Mixed("mk", "KN", "mn")) })
+		b.Run(name+"dW", func(b *testing.B) { measureGEMM(b, kerneltest.NewGEMM(b, out, in, tokens).Mixed("km", "kn", "MN")) })
 	}
 }
 
@@ -150,13 +151,13 @@ func BenchmarkBF16GroupedGEMM(b *testing.B) {
 		in, out := shape[0], shape[1]
 		name := fmt.Sprintf("%dx%dx%d/", tokens, in, out)
 		b.Run(name+"y", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, out, in).mixed("mk", "BKN", "mn"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedM, unevenGroups, tokens, out, in).Mixed("mk", "BKN", "mn"))
 		})
 		b.Run(name+"dx", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedM, unevenGroups, tokens, in, out).mixed("mk", "BNK", "mn"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedM, unevenGroups, tokens, in, out).Mixed("mk", "BNK", "mn"))
 		})
 		b.Run(name+"dW", func(b *testing.B) {
-			measureGEMM(b, newGroupedSketch(b, kernel.RaggedK, unevenGroups, in, out, tokens).mixed("km", "kn", "BMN"))
+			measureGEMM(b, kerneltest.NewGrouped(b, kernel.RaggedK, unevenGroups, in, out, tokens).Mixed("km", "kn", "BMN"))
 		})
 	}
 }
@@ -165,20 +166,31 @@ func BenchmarkBF16GroupedGEMM(b *testing.B) {
 func BenchmarkGEMMWithEpilogue(b *testing.B) {
 	const tokens, in, out = 2048, 64, 172
 	b.Run("SiLU", func(b *testing.B) {
-		s := newGEMMSketch(b, tokens, out, in)
-		gate := s.multiply(s.load(graph.F32, s.strides("mk")), s.load(graph.F32, s.strides("nk")))
-		s.store(gate, s.strides("mn"))
-		s.store(s.op(graph.Mul, s.op(graph.Mul, gate, s.op(graph.Sigmoid, gate)), s.integers("mn")), s.strides("mn"))
+		s := kerneltest.NewGEMM(b, tokens, out, in)
+		gate := s.Multiply(s.Load(graph.F32, s.Strides("mk")), s.Load(graph.F32, s.Strides("nk")))
+		s.Store(gate, s.Strides("mn"))
+		s.Store(s.Op(graph.Mul, s.Op(graph.Mul, gate, s.Op(graph.Sigmoid, gate)), s.Integers("mn")), s.Strides("mn"))
 		measureGEMM(b, s)
 	})
 	b.Run("gradient", func(b *testing.B) {
-		s := newGEMMSketch(b, tokens, out, in)
-		grad, gate := s.multiply(s.integers("mk"), s.integers("kn")), s.integers("mn")
-		sigmoid := s.op(graph.Sigmoid, gate)
-		silu := s.op(graph.Mul, gate, sigmoid)
-		slope := s.op(graph.Add, sigmoid, s.op(graph.Mul, silu, s.op(graph.Sub, s.constant(graph.F32, 1), sigmoid)))
-		s.store(s.op(graph.Mul, grad, silu), s.strides("mn"))
-		s.store(s.op(graph.Mul, s.op(graph.Mul, grad, s.integers("mn")), slope), s.strides("mn"))
+		s := kerneltest.NewGEMM(b, tokens, out, in)
+		grad, gate := s.Multiply(s.Integers("mk"), s.Integers("kn")), s.Integers("mn")
+		sigmoid := s.Op(graph.Sigmoid, gate)
+		silu := s.Op(graph.Mul, gate, sigmoid)
+		slope := s.Op(graph.Add, sigmoid, s.Op(graph.Mul, silu, s.Op(graph.Sub, s.Constant(graph.F32, 1), sigmoid)))
+		s.Store(s.Op(graph.Mul, grad, silu), s.Strides("mn"))
+		s.Store(s.Op(graph.Mul, s.Op(graph.Mul, grad, s.Integers("mn")), slope), s.Strides("mn"))
 		measureGEMM(b, s)
 	})
+}
+
+func flopsOf(s *kerneltest.Sketch) float64 {
+	flops := 2.0
+	for _, size := range s.Dims {
+		flops *= float64(size)
+	}
+	if s.Kernel.Kind == kernel.GroupedGEMM {
+		flops /= float64(s.Dims[0])
+	}
+	return flops
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 func TestBF16GEMMLayouts(t *testing.T) {
@@ -17,27 +18,29 @@ func TestBF16GEMMLayouts(t *testing.T) {
 	} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onGEMMShapes(t, 30, func(t *testing.T, m, n, k int) *gemmSketch { return newGEMMSketch(t, m, n, k).mixed(l[0], l[1], l[2]) })
+			onGEMMShapes(t, 30, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				return kerneltest.NewGEMM(t, m, n, k).Mixed(l[0], l[1], l[2])
+			})
 		})
 	}
 }
 
 // Rows of an even length can lie at odd distances, with NaNs between them.
 func TestBF16GEMMBatches(t *testing.T) {
-	onGEMMShapes(t, 8, func(t *testing.T, m, n, k int) *gemmSketch {
-		s := newGEMMSketch(t, 3, m, n, k)
+	onGEMMShapes(t, 8, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+		s := kerneltest.NewGEMM(t, 3, m, n, k)
 		padded := func(dim int) valueID {
-			strides := []int{(k + 3) * s.dims[dim], 0, 0, 1}
+			strides := []int{(k + 3) * s.Dims[dim], 0, 0, 1}
 			strides[dim] = k + 3
-			v := s.instr(kernel.Instr{Op: graph.Input, DType: graph.BF16, Operand: s.operand(graph.BF16, strides, false)})
-			for row := range 3 * s.dims[dim] {
+			v := s.Instr(kernel.Instr{Op: graph.Input, DType: graph.BF16, Operand: s.Operand(graph.BF16, strides, false)})
+			for row := range 3 * s.Dims[dim] {
 				for i := range k {
-					s.input(v).set(row*(k+3)+i, graph.IntBits(graph.BF16, s.rng.Int64N(17)-8))
+					s.Input(v).Set(row*(k+3)+i, graph.IntBits(graph.BF16, s.Rand.Int64N(17)-8))
 				}
 			}
 			return v
 		}
-		s.store(s.multiply(padded(1), padded(2)), s.strides("bmn"))
+		s.Store(s.Multiply(padded(1), padded(2)), s.Strides("bmn"))
 		return s
 	})
 }
@@ -45,13 +48,13 @@ func TestBF16GEMMBatches(t *testing.T) {
 func TestBF16GEMMAddsALoad(t *testing.T) {
 	for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
 		t.Run(dtype.String(), func(t *testing.T) {
-			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
-				s := newGEMMSketch(t, m, n, k)
-				rounded := s.cast(graph.F32, s.cast(graph.BF16, s.multiply(s.bf16("mk"), s.bf16("NK"))))
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				s := kerneltest.NewGEMM(t, m, n, k)
+				rounded := s.Cast(graph.F32, s.Cast(graph.BF16, s.Multiply(s.BF16("mk"), s.BF16("NK"))))
 				if dtype == graph.F32 {
-					s.store(s.op(graph.Add, rounded, s.integers("mn")), s.strides("mn"))
+					s.Store(s.Op(graph.Add, rounded, s.Integers("mn")), s.Strides("mn"))
 				} else {
-					s.store(s.cast(dtype, s.op(graph.Add, s.cast(graph.F32, s.bf16("mn")), rounded)), s.strides("mn"))
+					s.Store(s.Cast(dtype, s.Op(graph.Add, s.Cast(graph.F32, s.BF16("mn")), rounded)), s.Strides("mn"))
 				}
 				return s
 			})
@@ -63,14 +66,14 @@ func TestBF16GEMMAddsALoad(t *testing.T) {
 func TestBF16GEMMPadsProloguesWithZeros(t *testing.T) {
 	for _, layouts := range []string{"mk nk", "km kn"} {
 		t.Run(layouts, func(t *testing.T) {
-			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
-				s := newGEMMSketch(t, m, n, k)
+			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				s := kerneltest.NewGEMM(t, m, n, k)
 				var factors []valueID
 				for layout := range strings.FieldsSeq(layouts) {
-					x := s.load(graph.F32, s.strides(layout))
-					factors = append(factors, s.cast(graph.BF16, s.op(graph.Div, x, s.op(graph.Abs, x))))
+					x := s.Load(graph.F32, s.Strides(layout))
+					factors = append(factors, s.Cast(graph.BF16, s.Op(graph.Div, x, s.Op(graph.Abs, x))))
 				}
-				s.store(s.multiply(factors[0], factors[1]), s.strides("mn"))
+				s.Store(s.Multiply(factors[0], factors[1]), s.Strides("mn"))
 				return s
 			})
 		})
@@ -81,11 +84,11 @@ func TestBF16GEMMKeepsInfinitiesInPlace(t *testing.T) {
 	for _, layouts := range []string{"mk nk", "km kn"} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
-				s := newGEMMSketch(t, m, n, k).mixed(l[0], l[1], "mn")
-				for _, b := range []buffer{s.input(s.a), s.input(s.b)} {
-					b.set(b.len()-1, graph.FloatBits(graph.BF16, math.Inf(1)))
-					b.set(s.rng.IntN(b.len()), graph.FloatBits(graph.BF16, math.NaN()))
+			onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				s := kerneltest.NewGEMM(t, m, n, k).Mixed(l[0], l[1], "mn")
+				for _, b := range []kerneltest.Buffer{s.Input(s.A), s.Input(s.B)} {
+					b.Set(b.Len()-1, graph.FloatBits(graph.BF16, math.Inf(1)))
+					b.Set(s.Rand.IntN(b.Len()), graph.FloatBits(graph.BF16, math.NaN()))
 				}
 				return s
 			})
@@ -98,12 +101,12 @@ func TestBF16GEMMRoundsItsWeights(t *testing.T) {
 	weights := []uint32{0x3f808000, 0x3f818000, 0x3f808001, 0xbf817fff, 0x7f7fffff, 0x7f800001, 0xffffffff, 0x00800000}
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, layout := range []string{"NK", "KN"} {
-			s := newGEMMSketch(t, 9, len(weights), 1).mixed("mk", layout, "mn")
-			load := s.k.Body[s.b].Args[0]
+			s := kerneltest.NewGEMM(t, 9, len(weights), 1).Mixed("mk", layout, "mn")
+			load := s.Kernel.Body[s.B].Args[0]
 			for n, bits := range weights {
-				s.input(load).set(s.offset(s.k.Body[load].Operand, 0, n), graph.Bits(bits))
+				s.Input(load).Set(s.Offset(s.Kernel.Body[load].Operand, 0, n), graph.Bits(bits))
 			}
-			s.verify(target, 0)
+			s.Check(on(target), 0)
 		}
 	})
 }
@@ -115,11 +118,11 @@ func TestBF16GroupedGEMM(t *testing.T) {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
 			onEachGEMMTarget(t, func(t *testing.T, target Target) {
-				rng := seeded()
+				rng := kerneltest.Seeded()
 				for i, shape := range gemmShapes(target, 16) {
-					all := groupings(rng, shape[ragged-1])
-					s := newGroupedSketch(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).mixed(l[0], l[1], l[2])
-					s.verify(withTinyCaches(target), 0)
+					all := kerneltest.Groupings(rng, shape[ragged-1])
+					s := kerneltest.NewGrouped(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).Mixed(l[0], l[1], l[2])
+					s.Check(on(withTinyCaches(target)), 0)
 				}
 			})
 		})
@@ -130,32 +133,32 @@ func TestBF16GroupedGEMM(t *testing.T) {
 func TestBF16GroupsShareNoPair(t *testing.T) {
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, layouts := range [][]string{{"km", "kn", "BMN"}, {"mk", "nk", "bmn"}} {
-			s := newGroupedSketch(t, kernel.RaggedK, []int{3, 1, 33, 1, 1}, 140, 50, 40).mixed(layouts[0], layouts[1], layouts[2])
-			for _, v := range []valueID{s.a, s.b} {
-				index := make([]int, len(s.dims))
-				s.forPoints(index, 1, len(s.dims), func() {
+			s := kerneltest.NewGrouped(t, kernel.RaggedK, []int{3, 1, 33, 1, 1}, 140, 50, 40).Mixed(layouts[0], layouts[1], layouts[2])
+			for _, v := range []valueID{s.A, s.B} {
+				index := make([]int, len(s.Dims))
+				s.ForPoints(index, 1, len(s.Dims), func() {
 					if slices.Contains([]int{3, 37, 39}, index[kernel.RaggedK]) {
-						s.input(v).set(s.offset(s.k.Body[v].Operand, index...), graph.FloatBits(graph.BF16, math.NaN()))
+						s.Input(v).Set(s.Offset(s.Kernel.Body[v].Operand, index...), graph.FloatBits(graph.BF16, math.NaN()))
 					}
 				})
 			}
-			s.verify(target, 0)
+			s.Check(on(target), 0)
 		}
 	})
 }
 
 func TestF16GEMM(t *testing.T) {
-	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *gemmSketch {
-		s := newGEMMSketch(t, m, n, k)
-		a, b := s.cast(graph.F32, s.integersOf(graph.F16, "mk")), s.cast(graph.F32, s.integersOf(graph.F16, "nk"))
-		s.store(s.cast(graph.F16, s.multiply(a, b)), s.strides("mn"))
+	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+		s := kerneltest.NewGEMM(t, m, n, k)
+		a, b := s.Cast(graph.F32, s.IntegersOf(graph.F16, "mk")), s.Cast(graph.F32, s.IntegersOf(graph.F16, "nk"))
+		s.Store(s.Cast(graph.F16, s.Multiply(a, b)), s.Strides("mn"))
 		return s
 	})
 }
 
 func TestBF16GEMMUsesDotProductsWhereTheyExist(t *testing.T) {
 	const avx512 = "+sse2,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
-	k := newGEMMSketch(t, 9, 9, 9).mixed("mk", "NK", "mn").call().Kernel
+	k := kerneltest.NewGEMM(t, 9, 9, 9).Mixed("mk", "NK", "mn").Call().Kernel
 	for _, features := range []string{avx512, avx512 + ",+avx512bf16"} {
 		for _, target := range Targets(features)[:2] {
 			machine := llvm.Machine{Triple: "x86_64-unknown-linux-gnu", CPU: "x86-64", Features: target.Features}

@@ -2,13 +2,13 @@ package cpu
 
 import (
 	"math"
-	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 // withTinyCaches returns a target whose binder cuts small matrices as it would large ones.
@@ -24,7 +24,7 @@ func gemmShapes(target Target, random int) [][3]int {
 		{1, 1, 1}, {300, 1, 40}, {1, 300, 40}, {300, 200, 70}, {270, 64, 20}, {9, 20, 1100}, {32, 32, 700}, {1100, 17, 40},
 		{3, 37, 131}, {2, 16, 66}, {16, 300, 70}, {9, 41, 129}, {15, 25, 64},
 	}
-	rng := seeded()
+	rng := kerneltest.Seeded()
 	around := func(edges ...int) int { return edges[rng.IntN(len(edges))] + rng.IntN(3) - 1 }
 	for range random {
 		rows, lanes := target.largestTile().rows, target.Lanes
@@ -34,12 +34,12 @@ func gemmShapes(target Target, random int) [][3]int {
 }
 
 // onGEMMShapes verifies the exact kernel that build makes, at many shapes and with both sizes of cache.
-func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *gemmSketch) {
+func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *kerneltest.Sketch) {
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for i, shape := range gemmShapes(target, random) {
-			build(t, shape[0], shape[1], shape[2]).verify(withTinyCaches(target), 0)
+			build(t, shape[0], shape[1], shape[2]).Check(on(withTinyCaches(target)), 0)
 			if i%2 == 1 {
-				build(t, shape[0], shape[1], shape[2]).verify(target, 0)
+				build(t, shape[0], shape[1], shape[2]).Check(on(target), 0)
 			}
 		}
 	})
@@ -49,7 +49,9 @@ func TestGEMMLayouts(t *testing.T) {
 	for _, layouts := range []string{"mk kn mn", "mk nk mn", "km kn mn", "km nk mn", "mk nk nm", "mk2 kn- mn2", "m k mn"} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onGEMMShapes(t, 40, func(t *testing.T, m, n, k int) *gemmSketch { return newGEMMSketch(t, m, n, k).plain(l[0], l[1], l[2]) })
+			onGEMMShapes(t, 40, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				return kerneltest.NewGEMM(t, m, n, k).Plain(l[0], l[1], l[2])
+			})
 		})
 	}
 }
@@ -58,8 +60,8 @@ func TestGEMMBatches(t *testing.T) {
 	for _, layouts := range []string{"bmk bnk bmn", "km kbn mbn", "bmk nk bmn"} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onGEMMShapes(t, 4, func(t *testing.T, m, n, k int) *gemmSketch {
-				return newGEMMSketch(t, 2, 1+k%2, m, n, k).plain(l[0], l[1], l[2])
+			onGEMMShapes(t, 4, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				return kerneltest.NewGEMM(t, 2, 1+k%2, m, n, k).Plain(l[0], l[1], l[2])
 			})
 		})
 	}
@@ -68,10 +70,10 @@ func TestGEMMBatches(t *testing.T) {
 func TestGEMMAddsALoad(t *testing.T) {
 	for _, layout := range []string{"mn", "n", "nm"} {
 		t.Run(layout, func(t *testing.T) {
-			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
-				s := newGEMMSketch(t, m, n, k)
-				product := s.multiply(s.integers("mk"), s.integers("nk"))
-				s.store(s.op(graph.Add, s.integers(layout), product), s.strides("mn"))
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				s := kerneltest.NewGEMM(t, m, n, k)
+				product := s.Multiply(s.Integers("mk"), s.Integers("nk"))
+				s.Store(s.Op(graph.Add, s.Integers(layout), product), s.Strides("mn"))
 				return s
 			})
 		})
@@ -80,10 +82,10 @@ func TestGEMMAddsALoad(t *testing.T) {
 
 // This epilogue ends in an addition too, but is more than the microkernel can do.
 func TestGEMMScalesAndAdds(t *testing.T) {
-	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *gemmSketch {
-		s := newGEMMSketch(t, m, n, k)
-		scaled := s.op(graph.Mul, s.multiply(s.integers("mk"), s.integers("kn")), s.integers(""))
-		s.store(s.op(graph.Add, scaled, s.integers("mn")), s.strides("mn"))
+	onGEMMShapes(t, 6, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+		s := kerneltest.NewGEMM(t, m, n, k)
+		scaled := s.Op(graph.Mul, s.Multiply(s.Integers("mk"), s.Integers("kn")), s.Integers(""))
+		s.Store(s.Op(graph.Add, scaled, s.Integers("mn")), s.Strides("mn"))
 		return s
 	})
 }
@@ -92,14 +94,14 @@ func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 	for _, layouts := range []string{"mk nk", "km kn"} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *gemmSketch {
-				s := newGEMMSketch(t, m, n, k)
-				a := s.op(graph.Add, s.op(graph.Mul, s.integers(l[0]), s.integers("m")), s.constant(graph.F32, 1))
-				b := s.op(graph.Sub, s.cast(graph.F32, s.load(graph.I32, s.strides(l[1]))), s.integers("k"))
-				product := s.multiply(a, b)
-				s.store(s.op(graph.Max, product, s.integers("n")), s.strides("mn"))
-				s.store(s.op(graph.Lt, product, s.integers("m")), s.strides("mn"))
-				s.store(s.op(graph.Add, s.cast(graph.I64, product), s.iota(5, s.strides("mn"))), s.strides("nm"))
+			onGEMMShapes(t, 15, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+				s := kerneltest.NewGEMM(t, m, n, k)
+				a := s.Op(graph.Add, s.Op(graph.Mul, s.Integers(l[0]), s.Integers("m")), s.Constant(graph.F32, 1))
+				b := s.Op(graph.Sub, s.Cast(graph.F32, s.Load(graph.I32, s.Strides(l[1]))), s.Integers("k"))
+				product := s.Multiply(a, b)
+				s.Store(s.Op(graph.Max, product, s.Integers("n")), s.Strides("mn"))
+				s.Store(s.Op(graph.Lt, product, s.Integers("m")), s.Strides("mn"))
+				s.Store(s.Op(graph.Add, s.Cast(graph.I64, product), s.Iota(5, s.Strides("mn"))), s.Strides("nm"))
 				return s
 			})
 		})
@@ -109,18 +111,18 @@ func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 func TestGEMMRoundsWithinTolerance(t *testing.T) {
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, shape := range [][3]int{{70, 500, 600}, {20, 30, 5000}} {
-			s := newGEMMSketch(t, shape[:]...)
-			s.store(s.multiply(s.swiGLU("mk"), s.load(graph.F32, s.strides("nk"))), s.strides("mn"))
-			s.verify(target, 4e-6*math.Sqrt(float64(shape[2])))
+			s := kerneltest.NewGEMM(t, shape[:]...)
+			s.Store(s.Multiply(s.SwiGLU("mk"), s.Load(graph.F32, s.Strides("nk"))), s.Strides("mn"))
+			s.Check(on(target), 4e-6*math.Sqrt(float64(shape[2])))
 		}
 	})
 }
 
 // Padding must not turn an infinity into a NaN, nor carry either to another row or column.
 func TestGEMMKeepsInfinitiesInPlace(t *testing.T) {
-	onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *gemmSketch {
-		s := newGEMMSketch(t, m, n, k).plain("mk", "nk", "mn")
-		a, b := s.input(s.a).floats(), s.input(s.b).floats()
+	onGEMMShapes(t, 10, func(t *testing.T, m, n, k int) *kerneltest.Sketch {
+		s := kerneltest.NewGEMM(t, m, n, k).Plain("mk", "nk", "mn")
+		a, b := s.Input(s.A).Floats(), s.Input(s.B).Floats()
 		a[len(a)-1], b[0] = float32(math.Inf(1)), float32(math.NaN())
 		return s
 	})
@@ -131,26 +133,13 @@ func TestGEMMStreamsALargeOutput(t *testing.T) {
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		target = withTinyCaches(target)
 		for columns, streams := range map[int]bool{256: target.canStream(), 264: false} {
-			s := newGEMMSketch(t, 260, columns, 9).plain("mk", "kn", "mn")
-			if got := target.Bind(s.call()).Driver.mayStream; got != streams {
+			s := kerneltest.NewGEMM(t, 260, columns, 9).Plain("mk", "kn", "mn")
+			if got := target.Bind(s.Call()).Driver.mayStream; got != streams {
 				t.Errorf("with %d columns, streaming is %t", columns, got)
 			}
-			s.verify(target, 0)
+			s.Check(on(target), 0)
 		}
 	})
-}
-
-// groupings returns the sizes of five groups over n indices, in every way that is a special case.
-func groupings(rng *rand.Rand, n int) [][]int {
-	some := func() int { return rng.IntN(n/4 + 2) }
-	return [][]int{
-		{n / 3, 0, 0, n - n/3, 0},
-		{0, 0, 0, 0, 0},
-		{0, 0, n, 0, 0},
-		{0, some(), some(), 0, some()},
-		{some(), -3, some(), math.MaxInt64, 7},
-		{some(), some(), some(), some(), n},
-	}
 }
 
 func TestGroupedGEMM(t *testing.T) {
@@ -161,11 +150,11 @@ func TestGroupedGEMM(t *testing.T) {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
 			onEachGEMMTarget(t, func(t *testing.T, target Target) {
-				rng := seeded()
+				rng := kerneltest.Seeded()
 				for i, shape := range gemmShapes(target, 16) {
-					all := groupings(rng, shape[ragged-1])
-					s := newGroupedSketch(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).plain(l[0], l[1], l[2])
-					s.verify(withTinyCaches(target), 0)
+					all := kerneltest.Groupings(rng, shape[ragged-1])
+					s := kerneltest.NewGrouped(t, ragged, all[i%len(all)], shape[0], shape[1], shape[2]).Plain(l[0], l[1], l[2])
+					s.Check(on(withTinyCaches(target)), 0)
 				}
 			})
 		})
@@ -176,27 +165,27 @@ func TestGroupedGEMM(t *testing.T) {
 func TestGroupedGEMMWithPrologueAndEpilogue(t *testing.T) {
 	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		const size, n = 150, 110
-		for _, counts := range groupings(seeded(), size) {
+		for _, counts := range kerneltest.Groupings(kerneltest.Seeded(), size) {
 			for _, target := range []Target{target, withTinyCaches(target)} {
-				s := newGroupedSketch(t, kernel.RaggedM, counts, size, n, 40)
-				product := s.multiply(s.op(graph.Mul, s.integers("mk"), s.integers("mk")), s.integers("bkn"))
-				s.store(s.op(graph.Add, product, s.integers("bn")), s.strides("mn"))
-				s.verify(target, 0)
+				s := kerneltest.NewGrouped(t, kernel.RaggedM, counts, size, n, 40)
+				product := s.Multiply(s.Op(graph.Mul, s.Integers("mk"), s.Integers("mk")), s.Integers("bkn"))
+				s.Store(s.Op(graph.Add, product, s.Integers("bn")), s.Strides("mn"))
+				s.Check(on(target), 0)
 
-				s = newGroupedSketch(t, kernel.RaggedK, counts, 40, n, size)
-				product = s.multiply(s.op(graph.Mul, s.integers("km"), s.integers("km")), s.integers("kn"))
-				s.store(s.op(graph.Add, product, s.integers("bmn")), s.strides("bmn"))
-				s.verify(target, 0)
+				s = kerneltest.NewGrouped(t, kernel.RaggedK, counts, 40, n, size)
+				product = s.Multiply(s.Op(graph.Mul, s.Integers("km"), s.Integers("km")), s.Integers("kn"))
+				s.Store(s.Op(graph.Add, product, s.Integers("bmn")), s.Strides("bmn"))
+				s.Check(on(target), 0)
 			}
 		}
 	})
 }
 
 func TestGEMMCompilesForNEON(t *testing.T) {
-	s := newGEMMSketch(t, 9, 9, 9)
-	s.store(s.multiply(s.swiGLU("km"), s.integers("nk")), s.strides("mn"))
+	s := kerneltest.NewGEMM(t, 9, 9, 9)
+	s.Store(s.Multiply(s.SwiGLU("km"), s.Integers("nk")), s.Strides("mn"))
 	neon := llvm.Machine{Triple: "aarch64-unknown-linux-gnu", CPU: "neoverse-n1"}
-	code, err := library(t).Assembly(neon, NewTarget("+neon").Generate(s.call().Kernel))
+	code, err := library(t).Assembly(neon, NewTarget("+neon").Generate(s.Call().Kernel))
 	if err != nil || !strings.Contains(code, "fmla") {
 		t.Errorf("no vector multiply-add; error %v", err)
 	}

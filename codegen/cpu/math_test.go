@@ -6,6 +6,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 var specialFloats = []float64{
@@ -38,22 +39,22 @@ func TestElementaryFunctions(t *testing.T) {
 	}
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for op, bound := range bounds {
-			s := newSketch(t, kernel.Loop, 100_000)
-			x := s.load(graph.F32, s.layout(0))
-			in, out := s.input(x).floats(), s.store(s.op(op, x), s.layout(0)).floats()
+			s := kerneltest.New(t, kernel.Loop, 100_000)
+			x := s.Load(graph.F32, s.Layout(0))
+			in, out := s.Input(x).Floats(), s.Store(s.Op(op, x), s.Layout(0)).Floats()
 			for i := range in {
 				switch {
 				case i < 2*len(specialFloats):
 					in[i] = special(i)
 				case i%3 == 0:
-					in[i] = math.Float32frombits(s.rng.Uint32())
+					in[i] = math.Float32frombits(s.Rand.Uint32())
 				case i%3 == 1:
 					in[i] *= 40
 				}
 			}
-			run(t, target, s.call(), s.buffers)
+			run(t, target, s.Call(), s.Buffers)
 			for i, got := range out {
-				if want := referenceFunctions[op](float64(in[i])); unitsOff(got, want) > bound {
+				if want := kerneltest.Functions[op](float64(in[i])); unitsOff(got, want) > bound {
 					t.Fatalf("%v(%v) = %v, %.2f units from %v", op, in[i], got, unitsOff(got, want), want)
 				}
 			}
@@ -63,20 +64,20 @@ func TestElementaryFunctions(t *testing.T) {
 
 func TestPow(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		s := newSketch(t, kernel.Loop, 100_000)
-		x, y := s.load(graph.F32, s.layout(0)), s.load(graph.F32, s.layout(0))
-		bases, powers, out := s.input(x).floats(), s.input(y).floats(), s.store(s.op(graph.Pow, x, y), s.layout(0)).floats()
+		s := kerneltest.New(t, kernel.Loop, 100_000)
+		x, y := s.Load(graph.F32, s.Layout(0)), s.Load(graph.F32, s.Layout(0))
+		bases, powers, out := s.Input(x).Floats(), s.Input(y).Floats(), s.Store(s.Op(graph.Pow, x, y), s.Layout(0)).Floats()
 		for i, n := 0, 2*len(specialFloats); i < len(out); i++ {
 			switch {
 			case i < n*n:
 				bases[i], powers[i] = special(i), special(i/n)
 			case i%3 == 0:
-				bases[i] = math.Float32frombits(s.rng.Uint32())
+				bases[i] = math.Float32frombits(s.Rand.Uint32())
 			case i%3 == 1:
 				bases[i], powers[i] = 1+bases[i]/1000, float32(i)
 			}
 		}
-		run(t, target, s.call(), s.buffers)
+		run(t, target, s.Call(), s.Buffers)
 		for i, got := range out {
 			if want := math.Pow(float64(bases[i]), float64(powers[i])); unitsOff(got, want) > 0.51 {
 				t.Fatalf("pow(%v, %v) = %v, %.2f units from %v", bases[i], powers[i], got, unitsOff(got, want), want)
@@ -87,35 +88,35 @@ func TestPow(t *testing.T) {
 
 func TestFunctionsOfF64(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
-		s := newSketch(t, kernel.Loop, 3, 101)
-		x, perRow := s.load(graph.F64, s.layout(0, 1)), s.load(graph.F64, s.layout(0))
+		s := kerneltest.New(t, kernel.Loop, 3, 101)
+		x, perRow := s.Load(graph.F64, s.Layout(0, 1)), s.Load(graph.F64, s.Layout(0))
 		for i, edge := range []float64{0, 1, -1, 0.5, 2.5, 1e-300, 700, -700, 1e300, math.Inf(1), math.Inf(-1), math.NaN()} {
-			s.input(x).set(i, graph.FloatBits(graph.F64, edge))
+			s.Input(x).Set(i, graph.FloatBits(graph.F64, edge))
 		}
 		for op := graph.Neg; op <= graph.Sigmoid; op++ {
-			s.store(s.op(op, x), s.layout(0, 1))
-			s.store(s.op(op, perRow), s.layout(0, 1))
+			s.Store(s.Op(op, x), s.Layout(0, 1))
+			s.Store(s.Op(op, perRow), s.Layout(0, 1))
 		}
-		s.store(s.op(graph.Pow, x, perRow), s.layout(0, 1))
-		s.check(target, 1e-13)
+		s.Store(s.Op(graph.Pow, x, perRow), s.Layout(0, 1))
+		s.Check(on(target), 1e-13)
 	})
 }
 
 func TestScalarsEqualVectors(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		const n = 2000
-		s := newSketch(t, kernel.Loop, n, 1)
-		scalar := s.load(graph.F32, []int{1, 0})
-		same := s.place(graph.F32, kernel.Access{Strides: []int{1, 1}})
-		vector := s.instr(kernel.Instr{Op: graph.Input, DType: graph.F32, Operand: same})
+		s := kerneltest.New(t, kernel.Loop, n, 1)
+		scalar := s.Load(graph.F32, []int{1, 0})
+		same := s.Place(graph.F32, kernel.Access{Strides: []int{1, 1}})
+		vector := s.Instr(kernel.Instr{Op: graph.Input, DType: graph.F32, Operand: same})
 		for op := graph.Sqrt; op <= graph.Sigmoid; op++ {
-			s.store(s.op(op, scalar), s.layout(0, 1))
-			s.store(s.op(op, vector), s.layout(0, 1))
+			s.Store(s.Op(op, scalar), s.Layout(0, 1))
+			s.Store(s.Op(op, vector), s.Layout(0, 1))
 		}
-		run(t, target, s.call(), s.buffers)
-		for b := 1; b < len(s.buffers); b += 2 {
-			for i, x := range s.buffers[b].floats() {
-				if y := s.buffers[b+1].floats()[i]; unitsOff(x, float64(y)) != 0 {
+		run(t, target, s.Call(), s.Buffers)
+		for b := 1; b < len(s.Buffers); b += 2 {
+			for i, x := range s.Buffers[b].Floats() {
+				if y := s.Buffers[b+1].Floats()[i]; unitsOff(x, float64(y)) != 0 {
 					t.Fatalf("%v: %v as a scalar, %v in a vector", graph.Sqrt+graph.Op(b/2), x, y)
 				}
 			}

@@ -10,7 +10,12 @@ import (
 	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
+
+func TestCorpus(t *testing.T) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) { kerneltest.RunCorpus(t, on(target)) })
+}
 
 func TestNewTarget(t *testing.T) {
 	const avx2, avx512 = "+sse2,+avx2,+fma", "+sse2,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
@@ -36,48 +41,48 @@ func TestNewTarget(t *testing.T) {
 }
 
 // everyFunction applies each elementary function to elements of type dtype.
-func everyFunction(t *testing.T, dtype graph.DType) *sketch {
-	s := newSketch(t, kernel.Loop, 3)
-	x := s.load(dtype, s.layout(0))
+func everyFunction(t *testing.T, dtype graph.DType) *kerneltest.Sketch {
+	s := kerneltest.New(t, kernel.Loop, 3)
+	x := s.Load(dtype, s.Layout(0))
 	for op := graph.Neg; op <= graph.Sigmoid; op++ {
-		x = s.op(op, x)
+		x = s.Op(op, x)
 	}
-	whole := s.cast(graph.I64, s.op(graph.Pow, x, x))
-	s.store(s.op(graph.Div, s.iota(0, s.layout(0)), whole), s.layout(0))
+	whole := s.Cast(graph.I64, s.Op(graph.Pow, x, x))
+	s.Store(s.Op(graph.Div, s.Iota(0, s.Layout(0)), whole), s.Layout(0))
 	return s
 }
 
 // everyKind returns calls that between them have every kind of kernel, dtype and class of stride.
 func everyKind(t *testing.T) []kernel.Call {
-	mixed := newSketch(t, kernel.Loop, 3)
+	mixed := kerneltest.New(t, kernel.Loop, 3)
 	for _, stride := range []int{0, 1, 2, 3} {
-		x := mixed.cast(graph.F32, mixed.load(graph.F16, []int{stride}))
-		y := mixed.cast(graph.F32, mixed.load(graph.BF16, []int{stride}))
-		rest := mixed.op(graph.Fmod, x, y)
-		mixed.store(mixed.cast(graph.F16, rest), []int{max(1, stride)})
-		mixed.store(mixed.cast(graph.BF16, rest), []int{max(1, stride)})
+		x := mixed.Cast(graph.F32, mixed.Load(graph.F16, []int{stride}))
+		y := mixed.Cast(graph.F32, mixed.Load(graph.BF16, []int{stride}))
+		rest := mixed.Op(graph.Fmod, x, y)
+		mixed.Store(mixed.Cast(graph.F16, rest), []int{max(1, stride)})
+		mixed.Store(mixed.Cast(graph.BF16, rest), []int{max(1, stride)})
 	}
-	attention := newAttention(t, causal, 2, 2, 2, 3, 3, 4).narrowHeads(graph.BF16)
+	attention := kerneltest.NewAttention(t, kerneltest.Causal, 2, 2, 2, 3, 3, 4).NarrowHeads(graph.BF16)
 	calls := []kernel.Call{
-		everyFunction(t, graph.F32).call(), everyFunction(t, graph.F64).call(), mixed.call(), softmax(t, 3, 3).call(),
-		rotaryByFlip(t, graph.F16, 3, 3, 3, 4, false).call(), attention.forwardCall(), attention.call(),
-		runningSums(t, graph.F32, 3, 3, 1, 0).call(),
+		everyFunction(t, graph.F32).Call(), everyFunction(t, graph.F64).Call(), mixed.Call(), kerneltest.Softmax(t, 3, 3).Call(),
+		kerneltest.RotaryByFlip(t, graph.F16, 3, 3, 3, 4, false).Call(), attention.ForwardCall(), attention.Call(),
+		kerneltest.RunningSums(t, graph.F32, 3, 3, 1, 0).Call(),
 	}
 	for _, dtype := range []graph.DType{graph.F32, graph.BF16} {
-		for _, s := range []*gemmSketch{newGEMMSketch(t, 3, 3, 3), newGroupedSketch(t, kernel.RaggedM, []int{1, 2}, 3, 3, 3)} {
-			factors := []valueID{s.load(dtype, s.strides("mk")), s.load(dtype, s.strides("bkn"))}
-			product := s.instr(kernel.Instr{Op: graph.MatMul, DType: graph.F32, Args: factors})
-			s.store(s.cast(dtype, product), s.strides("mn"))
-			calls = append(calls, s.call())
+		for _, s := range []*kerneltest.Sketch{kerneltest.NewGEMM(t, 3, 3, 3), kerneltest.NewGrouped(t, kernel.RaggedM, []int{1, 2}, 3, 3, 3)} {
+			factors := []valueID{s.Load(dtype, s.Strides("mk")), s.Load(dtype, s.Strides("bkn"))}
+			product := s.Instr(kernel.Instr{Op: graph.MatMul, DType: graph.F32, Args: factors})
+			s.Store(s.Cast(dtype, product), s.Strides("mn"))
+			calls = append(calls, s.Call())
 		}
 	}
 	for kind, dtype := range map[kernel.Kind]graph.DType{kernel.Gather: graph.BF16, kernel.ScatterAdd: graph.F64} {
-		calls = append(calls, indexed(t, kind, dtype, graph.I64, []int{3, 3, 3}, []int{kernel.TableDim, kernel.WidthDim}).call())
+		calls = append(calls, kerneltest.Indexed(t, kind, dtype, graph.I64, []int{3, 3, 3}, []int{kernel.TableDim, kernel.WidthDim}).Call())
 	}
-	sort := newSketch(t, kernel.Sort, 3, 3)
-	sort.operand(graph.F64, sort.layout(0, 1), false)
-	sort.operand(graph.I64, sort.layout(0, 1), false)
-	return append(calls, sort.call())
+	sort := kerneltest.New(t, kernel.Sort, 3, 3)
+	sort.Operand(graph.F64, sort.Layout(0, 1), false)
+	sort.Operand(graph.I64, sort.Layout(0, 1), false)
+	return append(calls, sort.Call())
 }
 
 // libmNeeds returns the functions that k may leave to the C library.

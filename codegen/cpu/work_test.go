@@ -6,10 +6,11 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 func TestCallOfUndoesBind(t *testing.T) {
-	want := newGEMMSketch(t, 5, 7, 3).plain("km", "nk", "mn").call()
+	want := kerneltest.NewGEMM(t, 5, 7, 3).Plain("km", "nk", "mn").Call()
 	got := CallOf(want.Kernel, NewTarget("").Bind(want).Block)
 	sameStrides := func(a, b kernel.Access) bool { return slices.Equal(a.Strides, b.Strides) }
 	if !slices.Equal(got.Dims, want.Dims) || !slices.EqualFunc(got.Args, want.Args, sameStrides) {
@@ -29,12 +30,12 @@ func TestGroupedWorkCountsRealRowsOnce(t *testing.T) {
 		{[]int{0, 0, 0, 0}, 0, 0},
 	} {
 		after, flops := Aftermath{GroupSize: func(group int) int { return c.sizes[group] }}, 2*c.real*in*out
-		forward := newGroupedSketch(t, kernel.RaggedM, c.sizes, rows, out, in).plain("mk", "bkn", "mn").call()
+		forward := kerneltest.NewGrouped(t, kernel.RaggedM, c.sizes, rows, out, in).Plain("mk", "bkn", "mn").Call()
 		want := Work{flops, 8*len(c.sizes) + 4*(c.real*in+c.groups*in*out+rows*out)}
 		if got := NewTarget("").Work(forward, after); got != want {
 			t.Errorf("ragged rows %v: got %+v, want %+v", c.sizes, got, want)
 		}
-		gradient := newGroupedSketch(t, kernel.RaggedK, c.sizes, in, out, rows).plain("km", "kn", "bmn").call()
+		gradient := kerneltest.NewGrouped(t, kernel.RaggedK, c.sizes, in, out, rows).Plain("km", "kn", "bmn").Call()
 		want = Work{flops, 8*len(c.sizes) + 4*(c.real*(in+out)+len(c.sizes)*in*out)}
 		if got := NewTarget("").Work(gradient, after); got != want {
 			t.Errorf("ragged depth %v: got %+v, want %+v", c.sizes, got, want)

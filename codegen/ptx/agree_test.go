@@ -109,7 +109,7 @@ var (
 )
 
 // assemble has the ptxas that GOCOMPILE_PTXAS names, if any, judge each code once.
-func assemble(t *testing.T, codes []ptx.Code) {
+func assemble(t testing.TB, codes []ptx.Code) {
 	t.Helper()
 	ptxas := os.Getenv("GOCOMPILE_PTXAS")
 	if ptxas == "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 var randomGEMMs = flag.Int("gemms", 8, "how many random products to run in the simulator")
@@ -30,27 +31,27 @@ func TestRandomGEMMs(t *testing.T) {
 				return counts
 			}
 
-			s, batches := newGEMMSketch(t, m, n, k), [3]string{} // those of A, B and the result
+			s, batches := kerneltest.NewGEMM(t, m, n, k).Padded(), [3]string{} // those of A, B and the result
 			switch rng.IntN(4) {
 			case 0:
-				s, batches = newGEMMSketch(t, 2, m, n, k), [3]string{oneOf(rng, "", "b"), oneOf(rng, "", "b"), "b"}
+				s, batches = kerneltest.NewGEMM(t, 2, m, n, k).Padded(), [3]string{oneOf(rng, "", "b"), oneOf(rng, "", "b"), "b"}
 			case 1:
-				s, batches = newGroupedSketch(t, kernel.RaggedM, counts(m), m, n, k), [3]string{1: "b"}
+				s, batches = kerneltest.NewGrouped(t, kernel.RaggedM, counts(m), m, n, k).Padded(), [3]string{1: "b"}
 			case 2:
-				s, batches = newGroupedSketch(t, kernel.RaggedK, counts(k), m, n, k), [3]string{2: "b"}
+				s, batches = kerneltest.NewGrouped(t, kernel.RaggedK, counts(k), m, n, k).Padded(), [3]string{2: "b"}
 			}
 			layout := func(of int, choices ...string) string {
 				return oneOf(rng, "", "", "", "!") + batches[of] + oneOf(rng, choices...)
 			}
 			dtype := oneOf(rng, graph.BF16, graph.BF16, graph.F16, graph.E4M3, graph.E5M2, graph.F32)
-			x := s.multiply(s.factor(dtype, layout(0, "mk", "mk", "km", "km", "m", "k")), s.factor(dtype, layout(1, "nk", "nk", "kn", "kn", "n", "k")))
+			x := s.Multiply(s.Factor(dtype, layout(0, "mk", "mk", "km", "km", "m", "k")), s.Factor(dtype, layout(1, "nk", "nk", "kn", "kn", "n", "k")))
 			for range rng.IntN(3) {
-				x = s.op(oneOf(rng, graph.Add, graph.Mul), x, s.cast(graph.F32, s.load(oneOf(rng, graph.F32, graph.BF16), layout(2, "mn", "nm", "m", "n", ""))))
+				x = s.Op(oneOf(rng, graph.Add, graph.Mul), x, s.Cast(graph.F32, s.IntegersOf(oneOf(rng, graph.F32, graph.BF16), layout(2, "mn", "nm", "m", "n", ""))))
 			}
 			for range 1 + rng.IntN(2) {
-				s.store(s.cast(oneOf(rng, graph.F32, graph.BF16), x), layout(2, "mn", "mn", "nm"))
+				s.StoreAs(s.Cast(oneOf(rng, graph.F32, graph.BF16), x), layout(2, "mn", "mn", "nm"))
 			}
-			s.verify(ptx.Target{Multiprocessors: oneOf(rng, 1, 2, 3, 132), TF32: rng.IntN(2) == 0})
+			verify(s, ptx.Target{Multiprocessors: oneOf(rng, 1, 2, 3, 132), TF32: rng.IntN(2) == 0})
 		})
 	}
 }

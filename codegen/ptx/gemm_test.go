@@ -3,13 +3,13 @@ package ptx_test
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 )
 
 // On one multiprocessor every product gets the widest tiles that it fills, and one block takes them all.
@@ -29,6 +29,13 @@ func wantGrids(t *testing.T, b ptx.Binding, loops int, role string) {
 	if len(b.Grids) != loops+1 || lastRole(b) != role {
 		t.Errorf("%d grids ending in %s, want %d loops and %s", len(b.Grids), lastRole(b), loops, role)
 	}
+}
+
+// verify checks a product in the simulator, and returns its binding.
+func verify(s *kerneltest.Sketch, target ptx.Target) ptx.Binding {
+	s.T.Helper()
+	s.Check(simulator(target), 0)
+	return target.Bind([]kernel.Call{s.Call()})
 }
 
 func TestGEMMLayouts(t *testing.T) {
@@ -54,8 +61,8 @@ func TestGEMMLayouts(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(test.a, " ", test.b, " ", test.layouts), func(t *testing.T) {
 			for i, size := range test.sizes {
-				s := newGEMMSketch(t, size[:]...).plain(test.a, test.b, test.layouts)
-				wantGrids(t, s.verify([]ptx.Target{twoSMs, oneSM}[min(i, 1)]), test.loops, test.role)
+				s := kerneltest.NewGEMM(t, size[:]...).Padded().PlainOf(test.a, test.b, test.layouts)
+				wantGrids(t, verify(s, []ptx.Target{twoSMs, oneSM}[min(i, 1)]), test.loops, test.role)
 			}
 		})
 	}
@@ -63,35 +70,26 @@ func TestGEMMLayouts(t *testing.T) {
 
 func TestGEMMBatches(t *testing.T) {
 	for _, dtype := range []graph.DType{graph.BF16, graph.F32} {
-		newGEMMSketch(t, 2, 3, 10, 12, 70).plain(dtype, dtype, "bmk kbn mbn").verify(twoSMs)
+		verify(kerneltest.NewGEMM(t, 2, 3, 10, 12, 70).Padded().PlainOf(dtype, dtype, "bmk kbn mbn"), twoSMs)
 	}
-	newGEMMSketch(t, 2, 130, 8, 9).plain(graph.BF16, graph.BF16, "!bmk nk bmn").verify(twoSMs)
+	verify(kerneltest.NewGEMM(t, 2, 130, 8, 9).Padded().PlainOf(graph.BF16, graph.BF16, "!bmk nk bmn"), twoSMs)
 
 	// A tensor map has room for three dimensions of a batch.
-	s := newGEMMSketch(t, 2, 1, 2, 2, 3, 4, 5).plain(graph.BF16, graph.BF16, "bmk bnk bmn")
-	wantGrids(t, s.verify(twoSMs), 0, "gemm_fma")
-}
-
-// rounded loads f32 and casts it, as a product in mixed precision does.
-func (s *gemmSketch) rounded(dtype graph.DType, layout string) term {
-	x := s.load(graph.F32, layout)
-	if dtype != graph.F32 {
-		s.fill(x, func([]int) float64 { return float64(s.rng.IntN(9)-4) * (1 + float64(s.rng.IntN(3)-1)/1024) })
-	}
-	return s.cast(dtype, x)
+	s := kerneltest.NewGEMM(t, 2, 1, 2, 2, 3, 4, 5).Padded().PlainOf(graph.BF16, graph.BF16, "bmk bnk bmn")
+	wantGrids(t, verify(s, twoSMs), 0, "gemm_fma")
 }
 
 func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
-	for _, dtype := range []graph.DType{graph.BF16, graph.F32} {
-		s := newGEMMSketch(t, 37, 136, 20)
-		a := s.cast(dtype, s.op(graph.Mul, s.load(graph.F32, "km"), s.load(graph.F32, "m")))
-		sum, old := s.multiply(a, s.rounded(dtype, "nk")), s.load(graph.F32, "mn")
-		s.storeOver(s.op(graph.Add, old, sum), old)
-		s.store(s.cast(graph.BF16, s.op(graph.Mul, s.op(graph.Add, sum, s.load(graph.F32, "n")), s.load(graph.F32, ""))), "mn")
-		s.store(s.op(graph.Lt, sum, s.op(graph.Add, old, s.load(graph.F32, "m"))), "mn")
-		s.store(s.op(graph.Add, s.cast(graph.I64, sum), s.iota(1<<40, 1<<31, 0)), "mn")
-		s.store(s.cast(graph.E4M3, s.op(graph.Add, sum, s.load(graph.F32, "nm"))), "nm")
-		s.verify(oneSM)
+	for dtype, layout := range map[graph.DType]string{graph.BF16: "NK", graph.F32: "nk"} {
+		s := kerneltest.NewGEMM(t, 37, 136, 20).Padded()
+		a := s.Cast(dtype, s.Op(graph.Mul, s.IntegersOf(graph.F32, "km"), s.IntegersOf(graph.F32, "m")))
+		sum, old := s.Multiply(a, s.Cast(dtype, s.BF16(layout))), s.IntegersOf(graph.F32, "mn")
+		s.StoreOver(old, s.Op(graph.Add, old, sum))
+		s.StoreAs(s.Cast(graph.BF16, s.Op(graph.Mul, s.Op(graph.Add, sum, s.IntegersOf(graph.F32, "n")), s.IntegersOf(graph.F32, ""))), "mn")
+		s.StoreAs(s.Op(graph.Lt, sum, s.Op(graph.Add, old, s.IntegersOf(graph.F32, "m"))), "mn")
+		s.StoreAs(s.Op(graph.Add, s.Cast(graph.I64, sum), s.Iota(5, []int{1 << 40, 1 << 31, 0})), "mn")
+		s.StoreAs(s.Cast(graph.E4M3, s.Op(graph.Add, sum, s.IntegersOf(graph.F32, "nm"))), "nm")
+		verify(s, oneSM)
 	}
 }
 
@@ -99,16 +97,16 @@ func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 func TestGEMMWithTheHeaviestEpilogues(t *testing.T) {
 	for _, loads := range []int{5, 10, 21} {
 		for _, dtype := range []graph.DType{graph.BF16, graph.F32} {
-			s := newGEMMSketch(t, 19, 132, 8)
-			values := []term{s.cast(graph.F64, s.multiply(s.load(dtype, "mk"), s.load(dtype, "nk")))}
+			s := kerneltest.NewGEMM(t, 19, 132, 8).Padded()
+			values := []kernel.Value{s.Cast(graph.F64, s.Multiply(s.IntegersOf(dtype, "mk"), s.IntegersOf(dtype, "nk")))}
 			for i := range loads {
-				values = append(values, s.op(graph.Add, values[i], s.load(graph.F64, []string{"mn", "mn", "nm"}[i%3])))
+				values = append(values, s.Op(graph.Add, values[i], s.IntegersOf(graph.F64, []string{"mn", "mn", "nm"}[i%3])))
 			}
 			total := values[loads]
 			for _, x := range values {
-				total = s.op(graph.Add, s.op(graph.Mul, x, values[loads]), total)
+				total = s.Op(graph.Add, s.Op(graph.Mul, x, values[loads]), total)
 			}
-			s.store(total, "mn").verify(oneSM)
+			verify(s.StoreAs(total, "mn"), oneSM)
 		}
 	}
 }
@@ -118,29 +116,22 @@ func TestTF32RoundsItsOperandsAndIsAnOption(t *testing.T) {
 	exact := []float64{1 + 0x1p-11 + 0x1p-20, -1 - 0x1p-12, 2 - 0x1p-20, 0x1p126 + 0x1p115 + 0x1p110, 0x1p-100, inf, -inf, math.NaN()}
 	nearest := []float64{1 + 0x1p-10, -1, 2, 0x1p126 + 0x1p116, 0x1p-100, inf, -inf, math.NaN()}
 	for tf32, want := range map[bool][]float64{false: exact, true: nearest} {
-		s := newGEMMSketch(t, len(exact), 4, 40)
-		a, b := s.load(graph.F32, "km"), s.load(graph.F32, "nk")
+		s := kerneltest.NewGEMM(t, len(exact), 4, 40).Padded()
+		a, b := s.IntegersOf(graph.F32, "km"), s.IntegersOf(graph.F32, "nk")
 		lastOf := func(column []float64) func([]int) float64 {
 			return func(index []int) float64 { return map[int]float64{39: column[index[0]]}[index[2]] }
 		}
-		s.fill(a, lastOf(exact))
-		s.fill(b, func([]int) float64 { return 1 })
-		s.store(s.multiply(term{a.Value, lastOf(want)}, b), "mn").verify(ptx.Target{Multiprocessors: 1, TF32: tf32})
+		s.StoreAs(s.Multiply(a, b), "mn")
+		s.Fill(a, lastOf(want))
+		s.Fill(b, func([]int) float64 { return 1 })
+		after := s.Expected()
+		s.Fill(a, lastOf(exact))
+		after[0] = s.Input(a).Clone()
+		simulator(ptx.Target{Multiprocessors: 1, TF32: tf32})(t, s.Call(), s.Buffers)
+		s.Compare(after, 0)
 	}
-	s := newGEMMSketch(t, 70, 132, 70).plain(graph.F32, graph.F32, "km nk mn")
-	wantGrids(t, s.verify(ptx.Target{Multiprocessors: 1, TF32: true}), 2, "gemm_wgmma")
-}
-
-// groupings returns the sizes of five groups over n indices, in every way that is a special case.
-func groupings(n int) [][]int {
-	rng := rand.New(rand.NewPCG(3, 4))
-	some := func() int { return rng.IntN(n/4) + 1 }
-	return [][]int{
-		{n / 7, 0, 1, n - n/7 - 1, 0},
-		{0, 0, 0, 0, 0},
-		{0, some(), some(), 0, 3},
-		{some(), -3, some(), math.MaxInt64, 7},
-	}
+	s := kerneltest.NewGEMM(t, 70, 132, 70).Padded().PlainOf(graph.F32, graph.F32, "km nk mn")
+	wantGrids(t, verify(s, ptx.Target{Multiprocessors: 1, TF32: true}), 2, "gemm_wgmma")
 }
 
 // The third group, and whatever follows the last, holds NaN that must not reach the others.
@@ -162,27 +153,27 @@ func TestGroupedGEMM(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(test.dtype, " ", test.layouts), func(t *testing.T) {
 			l := strings.Fields(test.layouts)
-			for _, counts := range groupings([]int{kernel.RaggedM: test.m, kernel.RaggedK: test.k}[test.ragged]) {
-				s := newGroupedSketch(t, test.ragged, counts, test.m, test.n, test.k)
-				a, b := s.load(test.dtype, l[0]), s.load(test.dtype, l[1])
-				begin, end := s.span(2)
-				_, last := s.span(len(counts) - 1)
-				poison := func(x term) {
-					s.fill(x, func(index []int) float64 {
+			for _, counts := range kerneltest.Groupings(kerneltest.Seeded(), []int{kernel.RaggedM: test.m, kernel.RaggedK: test.k}[test.ragged]) {
+				s := kerneltest.NewGrouped(t, test.ragged, counts, test.m, test.n, test.k).Padded()
+				a, b := s.IntegersOf(test.dtype, l[0]), s.IntegersOf(test.dtype, l[1])
+				begin, end := s.Span(2)
+				_, last := s.Span(len(counts) - 1)
+				poison := func(x kernel.Value) {
+					s.Fill(x, func(index []int) float64 {
 						if i := index[test.ragged]; begin <= i && i < end || i >= last {
 							return math.NaN()
 						}
-						return x.at(index)
+						return s.Input(x).Float(s.Offset(s.Kernel.Body[x].Operand, index...))
 					})
 				}
 				if poison(a); test.ragged == kernel.RaggedK {
 					poison(b)
 				}
 				if test.dtype != graph.BF16 {
-					a, b = s.cast(graph.F32, a), s.cast(graph.F32, b)
+					a, b = s.Cast(graph.F32, a), s.Cast(graph.F32, b)
 				}
 				// An empty sum is still followed by the epilogue, and left-over rows see the last group's operands.
-				s.store(s.op(graph.Add, s.multiply(a, b), s.load(graph.F32, "bn")), l[2]).verify(twoSMs)
+				verify(s.StoreAs(s.Op(graph.Add, s.Multiply(a, b), s.IntegersOf(graph.F32, "bn")), l[2]), twoSMs)
 			}
 		})
 	}
@@ -196,7 +187,7 @@ func TestNewLengthsNeedNoNewGEMM(t *testing.T) {
 			if strings.HasPrefix(layouts, "km") {
 				dims = []int{32, 48, tokens}
 			}
-			b := ptx.H100.Bind([]kernel.Call{newGEMMSketch(t, dims...).plain(graph.BF16, graph.BF16, layouts).call()})
+			b := ptx.H100.Bind([]kernel.Call{kerneltest.NewGEMM(t, dims...).Padded().PlainOf(graph.BF16, graph.BF16, layouts).Call()})
 			wantGrids(t, b, 0, "gemm_wgmma")
 			symbols[b.Grids[0].Code.Symbol] = true
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -21,21 +22,9 @@ func TestSpacesTooLargeToCount(t *testing.T) {
 // An operand with no memory is moved by the same code as an address.
 func TestOffsetsPast32Bits(t *testing.T) {
 	const rows, columns, first, stride = 5, 9, 1 << 33, 1<<31 + 7
-	k := &kernel.Kernel{
-		Operands: []kernel.Operand{{DType: graph.I64}, {DType: graph.I64}},
-		Body:     []kernel.Instr{{Op: graph.Iota, DType: graph.I64}},
-		Stores:   []kernel.Store{{Operand: 1}},
-	}
-	args := []kernel.Access{{Buffer: kernel.NoBuffer, Offset: first, Strides: []int{stride, -stride}}, {Strides: []int{columns + 1, 1}}}
-	out := array{graph.I64, make([]byte, 8*rows*(columns+1))}
-	simulate(t, ptx.H100, kernel.NewCall(k, []int{rows, columns}, args), []array{out})
-	for i := range rows {
-		for j := range columns {
-			if got, want := out.get(i*(columns+1)+j), float64(first+(i-j)*stride); got != want {
-				t.Fatalf("offset [%d, %d] = %v, want %v", i, j, got, want)
-			}
-		}
-	}
+	s := kerneltest.New(t, kernel.Loop, rows, columns)
+	s.Store(s.Iota(first, []int{stride, -stride}), []int{columns + 1, 1})
+	s.Check(simulator(ptx.H100), 0)
 }
 
 // heavyLoop is a Loop over [8, 8, 8, 8] that keeps many values live.

@@ -6,15 +6,23 @@ import (
 	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/gpu"
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 
+func TestCorpus(t *testing.T) { kerneltest.RunCorpus(t, simulator(ptx.H100)) }
+
+// simulator returns the back end that simulates calls on a target.
+func simulator(target ptx.Target) kerneltest.Backend {
+	return func(t testing.TB, c kernel.Call, buffers []kerneltest.Buffer) { simulate(t, target, c, buffers) }
+}
+
 // simulate performs a call on its buffers, in a simulator of its own. Unlike agree, it can have any target and
 // any layout.
-func simulate(t *testing.T, target ptx.Target, c kernel.Call, buffers []array) {
+func simulate(t testing.TB, target ptx.Target, c kernel.Call, buffers []kerneltest.Buffer) {
 	t.Helper()
 	if lib, err := llvm.Load(); err != nil || lib.CheckPTX() != nil {
 		t.Skip("needs libLLVM, with its NVPTX back end")
@@ -29,12 +37,12 @@ func simulate(t *testing.T, target ptx.Target, c kernel.Call, buffers []array) {
 	program := &kernel.Program{Launches: []kernel.Launch{{Calls: []kernel.Call{c}}}}
 	var args gpu.Arguments
 	for i, b := range buffers {
-		block, err := device.Alloc(gpu.OnDevice, len(b.bytes))
+		block, err := device.Alloc(gpu.OnDevice, len(b.Bytes))
 		must(err)
 		defer block.Free()
-		must(device.Upload(block.Address, b.bytes))
-		program.Buffers = append(program.Buffers, kernel.Buffer{Place: kernel.Input, At: i, Bytes: len(b.bytes)})
-		args.Inputs = append(args.Inputs, gpu.Range{Address: block.Address, Bytes: len(b.bytes)})
+		must(device.Upload(block.Address, b.Bytes))
+		program.Buffers = append(program.Buffers, kernel.Buffer{Place: kernel.Input, At: i, Bytes: len(b.Bytes)})
+		args.Inputs = append(args.Inputs, gpu.Range{Address: block.Address, Bytes: len(b.Bytes)})
 	}
 
 	schedule, functions := gpu.Bind(target, program), map[string]driver.Function{}
@@ -48,6 +56,6 @@ func simulate(t *testing.T, target ptx.Target, c kernel.Call, buffers []array) {
 	assemble(t, codes)
 	must(device.NewExecutable(schedule, functions).Run(args))
 	for i, b := range buffers {
-		must(device.Download(b.bytes, args.Inputs[i].Address))
+		must(device.Download(b.Bytes, args.Inputs[i].Address))
 	}
 }
