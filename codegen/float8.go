@@ -34,7 +34,7 @@ func narrowFloat8(x Value, to Elem) Value {
 	if hook := x.f.Module.ConvertFloat8; hook != nil {
 		return hook(x, to)
 	}
-	format := graph.FormatOf(to.float8())
+	format := graph.FormatOf(elems[to].dtype)
 	size := x.Abs().Min(x.Const(format.Max))
 	bits := size.Bitcast(I32)
 	n := bits.integer
@@ -45,12 +45,4 @@ func narrowFloat8(x Value, to Elem) Value {
 	magnitude := size.Lt(x.Const(format.LeastNormal())).Select(denormal, normal)
 	signed := magnitude.Or(x.Bitcast(I32).Shr(n(24)).And(n(float8Sign)))
 	return x.IsNaN().Select(n(graph.Float8NaN), signed).Convert(I8).Bitcast(to)
-}
-
-// float8 returns the dtype of E4M3 or E5M2.
-func (e Elem) float8() graph.DType {
-	if e == E4M3 {
-		return graph.E4M3
-	}
-	return graph.E5M2
 }

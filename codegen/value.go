@@ -33,31 +33,31 @@ const (
 )
 
 var elems = [...]struct {
-	llvm types.Type
-	name string // as the names of intrinsics spell it
-	size int
+	llvm  types.Type
+	name  string // as the names of intrinsics spell it
+	size  int
+	dtype graph.DType // that it holds, if any
 }{
-	Void: {types.Void, "void", 0},
-	Bool: {types.I1, "i1", 1},
-	I8:   {types.I8, "i8", 1},
-	I16:  {types.I16, "i16", 2},
-	I32:  {types.I32, "i32", 4},
-	I64:  {types.I64, "i64", 8},
-	F16:  {types.I16, "i16", 2},
-	BF16: {types.I16, "i16", 2},
-	F32:  {types.Float, "f32", 4},
-	F64:  {types.Double, "f64", 8},
-	E4M3: {types.I8, "i8", 1},
-	E5M2: {types.I8, "i8", 1},
+	Void: {types.Void, "void", 0, graph.None},
+	Bool: {types.I1, "i1", 1, graph.Bool},
+	I8:   {types.I8, "i8", 1, graph.None},
+	I16:  {types.I16, "i16", 2, graph.None},
+	I32:  {types.I32, "i32", 4, graph.I32},
+	I64:  {types.I64, "i64", 8, graph.I64},
+	F16:  {types.I16, "i16", 2, graph.F16},
+	BF16: {types.I16, "i16", 2, graph.BF16},
+	F32:  {types.Float, "f32", 4, graph.F32},
+	F64:  {types.Double, "f64", 8, graph.F64},
+	E4M3: {types.I8, "i8", 1, graph.E4M3},
+	E5M2: {types.I8, "i8", 1, graph.E5M2},
 }
 
 // ElemOf returns the lane type that holds elements of type d.
-func ElemOf(d graph.DType) Elem {
-	return [...]Elem{
-		graph.Bool: Bool, graph.I32: I32, graph.I64: I64,
-		graph.F16: F16, graph.BF16: BF16, graph.F32: F32, graph.F64: F64,
-		graph.E4M3: E4M3, graph.E5M2: E5M2,
-	}[d]
+func ElemOf(d graph.DType) (e Elem) {
+	for elems[e].dtype != d {
+		e++
+	}
+	return e
 }
 
 // Size returns the bytes that one lane takes in memory.
@@ -67,13 +67,13 @@ func (e Elem) Size() int { return elems[e].size }
 func (e Elem) IsFloat() bool { return e == F32 || e == F64 }
 
 // IsNarrow reports whether e is a floating-point type that has none.
-func (e Elem) IsNarrow() bool { return e.IsHalf() || e.IsFloat8() }
+func (e Elem) IsNarrow() bool { return graph.IsNarrow(elems[e].dtype) }
 
 // IsHalf reports whether e is F16 or BF16.
-func (e Elem) IsHalf() bool { return e == F16 || e == BF16 }
+func (e Elem) IsHalf() bool { return graph.IsHalf(elems[e].dtype) }
 
 // IsFloat8 reports whether e is E4M3 or E5M2.
-func (e Elem) IsFloat8() bool { return e == E4M3 || e == E5M2 }
+func (e Elem) IsFloat8() bool { return graph.IsFloat8(elems[e].dtype) }
 
 // stored returns the type that e has in memory.
 func (e Elem) stored() Elem {
@@ -193,17 +193,8 @@ func (f *Func) FromBits(t Type, bits uint64) Value {
 
 // Const returns the constant of type t that is nearest to x in every lane.
 func (f *Func) Const(t Type, x float64) Value {
-	switch t.Elem {
-	case F16:
-		return f.FromBits(t, uint64(graph.FloatBits(graph.F16, x)))
-	case BF16:
-		return f.FromBits(t, uint64(graph.FloatBits(graph.BF16, x)))
-	case E4M3, E5M2:
-		return f.FromBits(t, uint64(graph.FloatBits(t.Elem.float8(), x)))
-	case F32:
-		return f.FromBits(t, uint64(math.Float32bits(float32(x))))
-	case F64:
-		return f.FromBits(t, math.Float64bits(x))
+	if d := elems[t.Elem].dtype; d.IsFloat() {
+		return f.FromBits(t, uint64(graph.FloatBits(d, x)))
 	}
 	return f.FromBits(t, uint64(int64(x)))
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 
@@ -25,14 +26,35 @@ const (
 	numDTypes
 )
 
+// Category ranks booleans below integers below floats, as promotion does.
+type Category uint8
+
+const (
+	boolean Category = iota + 1
+	integer
+	float
+)
+
 var dtypes = [numDTypes]struct {
-	name string
-	size int
+	name, stored string // in the text form, and in a safetensors file
+	size         int
+	category     Category
 }{
-	None: {"none", 0}, Bool: {"bool", 1}, I32: {"i32", 4}, I64: {"i64", 8},
-	F16: {"f16", 2}, BF16: {"bf16", 2}, F32: {"f32", 4}, F64: {"f64", 8},
-	E4M3: {"e4m3", 1}, E5M2: {"e5m2", 1},
+	None: {name: "none"}, Bool: {"bool", "BOOL", 1, boolean}, I32: {"i32", "I32", 4, integer}, I64: {"i64", "I64", 8, integer},
+	F16: {"f16", "F16", 2, float}, BF16: {"bf16", "BF16", 2, float}, F32: {"f32", "F32", 4, float}, F64: {"f64", "F64", 8, float},
+	E4M3: {"e4m3", "F8_E4M3", 1, float}, E5M2: {"e5m2", "F8_E5M2", 1, float},
 }
+
+// CategoryOf returns d's category, or 0 if it is no tensor's dtype.
+func CategoryOf(d DType) Category {
+	if d >= numDTypes {
+		return 0
+	}
+	return dtypes[d].category
+}
+
+// StoredName returns what a safetensors file calls d.
+func StoredName(d DType) string { return dtypes[d].stored }
 
 // String returns the type's short name, such as "f32".
 func (d DType) String() string {
@@ -46,13 +68,13 @@ func (d DType) String() string {
 func (d DType) Size() int { return dtypes[d].size }
 
 // IsFloat reports whether d is a floating-point type.
-func (d DType) IsFloat() bool { return d >= F16 && d <= E5M2 }
+func (d DType) IsFloat() bool { return CategoryOf(d) == float }
 
 // IsHalf reports whether d is F16 or BF16.
-func IsHalf(d DType) bool { return d == F16 || d == BF16 }
+func IsHalf(d DType) bool { return d.IsFloat() && d.Size() == 2 }
 
 // IsNarrow reports whether d is a float that is only stored, and computed on as F32.
-func IsNarrow(d DType) bool { return IsHalf(d) || IsFloat8(d) }
+func IsNarrow(d DType) bool { return d.IsFloat() && d.Size() < 4 }
 
 // Wide returns the dtype in which arithmetic on d is done, before the result is rounded to d.
 func Wide(d DType) DType {
@@ -65,20 +87,20 @@ func Wide(d DType) DType {
 // Promote returns the dtype of an operation on two arrays, by PyTorch's rules. Those have none for a
 // float8, which gives way to any wider float, since that holds all its values.
 func Promote(a, b DType) DType {
-	switch {
-	case a != b && IsNarrow(a) && a.Size() == b.Size() && IsNarrow(b):
-		return F32
-	case a.IsFloat() && b.IsFloat() && IsFloat8(a) != IsFloat8(b):
-		return min(a, b)
+	switch order := cmp.Or(cmp.Compare(CategoryOf(a), CategoryOf(b)), cmp.Compare(a.Size(), b.Size())); {
+	case order > 0 || a == b:
+		return a
+	case order < 0:
+		return b
 	}
-	return max(a, b)
+	return F32 // two floats of one size
 }
 
 // IsInt reports whether d is an integer type. Bool is not one.
-func (d DType) IsInt() bool { return d == I32 || d == I64 }
+func (d DType) IsInt() bool { return CategoryOf(d) == integer }
 
 // Valid reports whether a tensor can hold elements of type d.
-func Valid(d DType) bool { return d > None && d < numDTypes }
+func Valid(d DType) bool { return CategoryOf(d) != 0 }
 
 // Bits is one element as it lies in memory, in the low bytes of a little-endian word. Constants and
 // run-time numbers travel as Bits, so that they reach a kernel unchanged.

@@ -48,7 +48,7 @@ func TestExpansionsMatchDefinitions(t *testing.T) {
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(1, 1), b.ints(0)) })
 	check(func(b *bench) *graph.Node { return b.float8MatMul(graph.Rowwise, b.noise(2, 3), b.noise(3, 4)) })
 
-	for op := graph.Input; op <= graph.Join; op++ {
+	for _, op := range graph.Ops(nil) {
 		if op.IsComposite() && op.HasGradient() && !covered[op] {
 			t.Errorf("%s has no case", op)
 		}

@@ -16,7 +16,7 @@ const Float8NaN = 0x7f
 const float8Sign, e5m2Infinity = 0x80, 0x7c
 
 // IsFloat8 reports whether d is E4M3 or E5M2.
-func IsFloat8(d DType) bool { return d == E4M3 || d == E5M2 }
+func IsFloat8(d DType) bool { return d.IsFloat() && d.Size() == 1 }
 
 // FormatOf returns the format of the float8 type d.
 func FormatOf(d DType) Float8Format {
@@ -59,14 +59,4 @@ func float8Value(d DType, b Bits) float64 {
 	}
 	field := max(magnitude>>f.Fraction, 1)
 	return sign * math.Ldexp(float64(magnitude-(field-1)<<f.Fraction), field-f.Bias-f.Fraction)
-}
-
-// OnlyMoves reports whether each element of op's result is a source's or an operand's, at most converted.
-func (op Op) OnlyMoves() bool {
-	switch op {
-	case Input, Scalar, Const, Cast, Where, View, Update, Concat, Gather, Result, Variable, Detach, Attach, Piece, Trim, Join,
-		AllGather, Broadcast:
-		return true
-	}
-	return false
 }

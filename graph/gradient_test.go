@@ -103,7 +103,7 @@ func TestGradientsMatchDifferences(t *testing.T) {
 			b.checkGradients(y)
 		})
 	}
-	for op := graph.Input; op <= graph.Join; op++ {
+	for _, op := range graph.Ops(nil) {
 		if op.HasGradient() && !covered[op] {
 			t.Errorf("%s has no case", op)
 		}

@@ -39,15 +39,38 @@ type Node struct {
 	Pos    *Pos // the user's line, or nil
 }
 
-// Attr holds what an operation takes beside its operands. Each operation says which fields it uses.
+// Attr holds what an operation takes beside its operands. Its definition says which fields those are.
 type Attr struct {
 	Index   int
 	Axes    Axes
 	Strides []int
-	Offset  int
+	Offset  int // in elements or rows
 	Value   Bits
 	Text    string
 	Sub     *Graph
+	Flags   Flags
+}
+
+// fields is a set of the fields of an Attr.
+type fields uint8
+
+const (
+	anIndex fields = 1 << iota
+	someAxes
+	aLayout
+	aValue
+	aText
+	aSub
+	someFlags
+)
+
+func (a *Attr) fields() (set fields) {
+	for i, isSet := range [...]bool{a.Index != 0, a.Axes != 0, len(a.Strides) > 0 || a.Offset != 0, a.Value != 0, a.Text != "", a.Sub != nil, a.Flags != 0} {
+		if isSet {
+			set |= 1 << i
+		}
+	}
+	return set
 }
 
 // Type is the dtype and shape of a value. Shapes are shared, and never changed.
@@ -138,7 +161,7 @@ func (n *Node) Results() []Type {
 // MustRun reports whether n runs even if nothing uses it. A backward pass's copy of a collective need not.
 func (n *Node) MustRun() bool {
 	if n.Op.IsCollective() && n.Region < 0 {
-		return n.Op == AllGather && Regather(n.Offset) == RegatherAlways
+		return n.Op == AllGather && n.Flags == RegatherAlways
 	}
 	return n.Op.IsEffect()
 }

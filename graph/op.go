@@ -1,10 +1,12 @@
 package graph
 
-// Op names an operation. Its shape rule, gradient and decomposition stand together in the ops_*.go
-// file of its family.
+import "slices"
+
+// Op names an operation. All that is known of it stands together, in the ops_*.go file of its family.
 type Op uint8
 
 // The operations. Operands of an elementwise operation have one shape and, unless stated, one dtype.
+// Their order means nothing, but kernels' names hash their numbers: a new one goes last.
 const (
 	Invalid Op = iota
 
@@ -16,7 +18,7 @@ const (
 	Cast // float to integer truncates and saturates, and NaN gives 0; to bool is x != 0
 	Neg
 	Abs
-	Floor // float only, as are the others down to Sigmoid
+	Floor
 	Round // to the nearest whole number, and ties to even
 	Sqrt
 	Erf
@@ -32,8 +34,8 @@ const (
 	Sub
 	Mul
 	Div  // integers truncate; x/0 is 0 and the lowest value over -1 wraps
-	Pow  // float only, with C's special cases
-	Fmod // float only: C's exact remainder, with the sign of the first operand
+	Pow  // with C's special cases
+	Fmod // C's exact remainder, with the sign of the first operand
 	Max  // NaN if either operand is
 	Min  // NaN if either operand is
 	Eq   // comparisons give bool, false for NaN
@@ -105,12 +107,45 @@ const (
 	numOps
 )
 
+// class is a family of operations that passes and targets treat alike. Most are in none.
+type class uint8
+
+const (
+	pointwise class = iota + 1
+	reducing
+	multiplying
+	communicating
+)
+
+// Cost classes the code for one element of a pointwise operation. Each target has a price for each class.
+type Cost uint8
+
+// The costs.
+const (
+	Simple     Cost = iota // about one instruction
+	Division               // or a root
+	Polynomial             // a short series
+	Extended               // a series in twice the precision
+	Iterative              // a loop over the operands' digits
+)
+
 // definition is all that the compiler knows of an operation.
 type definition struct {
 	name  string
-	arity int // the number of operands; with variadic, the least
-	// variadic operations take further operands.
-	variadic bool
+	class class
+	cost  Cost
+	arity int    // the number of operands; with variadic, the least
+	takes fields // its attributes
+
+	variadic bool // it takes further operands
+	cheap    bool // it costs less to compute again in a backward pass than to keep
+	effect   bool // it is kept though nothing uses it
+	moves    bool // each element of its result is a source's or an operand's, at most converted
+	narrow   bool // it does more, and still takes halves or float8 as they are
+	identity bool // it has the value of its first operand, and only directs differentiation
+
+	// function is the meaning of a pointwise function of floats. With one operand it ignores y.
+	function func(x, y float64) float64
 	// infer is the shape rule. Where the operands do not settle the type, it reads the node's own.
 	infer func(n *Node) (Type, error)
 	// results gives the elements of a tuple.
@@ -122,10 +157,6 @@ type definition struct {
 	gradients tupleRule
 	// expand decomposes a composite. One with no gradient is expanded before differentiation.
 	expand func(b *Builder, n *Node) *Node
-	// cheap operations cost less to compute again in a backward pass than to keep.
-	cheap bool
-	// effect operations are kept though nothing uses them.
-	effect bool
 }
 
 // A tupleRule is given a gradient for each element that is a float, and nil for the others.
@@ -136,14 +167,50 @@ var table [numOps]definition
 // String returns the name that the operation has in the text form.
 func (op Op) String() string { return table[op].name }
 
-// IsElementwise reports whether op is a core operation that maps each position on its own.
-func (op Op) IsElementwise() bool { return op >= Cast && op <= Where }
+// OpNamed returns the operation that has a name in the text form, or Invalid.
+func OpNamed(name string) Op {
+	return Op(max(0, slices.IndexFunc(table[:], func(def definition) bool { return def.name == name })))
+}
+
+// Ops returns the operations of which something holds, or with nil all.
+func Ops(holds func(Op) bool) (ops []Op) {
+	for op := Invalid + 1; op < numOps; op++ {
+		if holds == nil || holds(op) {
+			ops = append(ops, op)
+		}
+	}
+	return ops
+}
+
+// IsPointwise reports whether op maps each position on its own.
+func (op Op) IsPointwise() bool { return table[op].class == pointwise }
+
+// IsElementwise reports whether op is pointwise and no composite, so that it can be a kernel's instruction.
+func (op Op) IsElementwise() bool { return op.IsPointwise() && !op.IsComposite() }
 
 // IsReduction reports whether op folds its operand over Axes.
-func (op Op) IsReduction() bool { return op >= Sum && op <= ReduceMin }
+func (op Op) IsReduction() bool { return table[op].class == reducing }
+
+// IsProduct reports whether op is a core matrix product, grouped or not.
+func (op Op) IsProduct() bool { return table[op].class == multiplying }
 
 // IsCollective reports whether all ranks perform op together.
-func (op Op) IsCollective() bool { return op >= AllGather && op <= Broadcast }
+func (op Op) IsCollective() bool { return table[op].class == communicating }
+
+// IsIdentity reports whether op has the value of its first operand, and only directs differentiation.
+func (op Op) IsIdentity() bool { return table[op].identity }
+
+// OnlyMoves reports whether each element of op's result is a source's or an operand's, at most converted.
+func (op Op) OnlyMoves() bool { return table[op].moves || op.IsIdentity() }
+
+// TakesNarrow reports whether op takes halves and float8 as they are, rather than widened to f32.
+func (op Op) TakesNarrow() bool { return table[op].narrow || op.OnlyMoves() }
+
+// Cost returns the class of op's code in a kernel.
+func (op Op) Cost() Cost { return table[op].cost }
+
+// Function returns the meaning of a pointwise function of one or two floats, or nil if op is none.
+func (op Op) Function() func(x, y float64) float64 { return table[op].function }
 
 // IsComposite reports whether op has a decomposition, which [Builder.Expand] applies.
 func (op Op) IsComposite() bool { return table[op].expand != nil }

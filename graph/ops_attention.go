@@ -27,7 +27,7 @@ func init() {
 	// Sub, if set, changes the scores. It is elementwise over the mask's shape, and maps scale·(q·k)
 	// and the extras to the new score and its derivative by the old. The extras get no gradient.
 	table[Attention] = definition{
-		name: "attention", arity: AttentionExtras, variadic: true,
+		name: "attention", arity: AttentionExtras, takes: aSub, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
 		results: func(n *Node) []Type {
 			q := n.Args[AttentionQ]
@@ -42,7 +42,7 @@ func init() {
 
 	// attention_grad(attention's operands..., out, lse, dout) is the tuple (dq, dk, dv).
 	table[AttentionGrad] = definition{
-		name: "attention_grad", arity: AttentionExtras + 3, variadic: true,
+		name: "attention_grad", arity: AttentionExtras + 3, takes: aSub, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
 		results: func(n *Node) []Type {
 			return []Type{n.Args[AttentionQ].Type, n.Args[AttentionK].Type, n.Args[AttentionV].Type}
@@ -55,7 +55,7 @@ func init() {
 	// flex_attention(q, k, v, scale, mask) is attention's output. With two more operands, a score and
 	// a value computed from it, that value takes the score's place in the softmax.
 	table[FlexAttention] = definition{
-		name: "flex_attention", arity: AttentionExtras, variadic: true,
+		name: "flex_attention", arity: AttentionExtras, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) { return n.Args[AttentionQ].Type, checkAttention(n) },
 		expand: func(b *Builder, n *Node) *Node {
 			var change scoreChange // none
@@ -147,9 +147,7 @@ func newScoreChange(score, changed *Node) scoreChange {
 }
 
 func (c scoreChange) isElementwise() bool {
-	return !slices.ContainsFunc(c.steps, func(n *Node) bool {
-		return !n.Op.IsElementwise() && n.Op != SiLU && n.Op != Rsqrt && n.Op != Lerp
-	})
+	return !slices.ContainsFunc(c.steps, func(n *Node) bool { return !n.Op.IsPointwise() })
 }
 
 // fusable reports whether the change is elementwise, and learns nothing.

@@ -6,15 +6,15 @@ import "fmt"
 
 func init() {
 	// A variable's Index tells the tracer whose gradient it is.
-	table[Variable] = definition{name: "variable", arity: 1, infer: alike(floats), cheap: true}
-	table[Detach] = definition{name: "detach", arity: 1, infer: alike(Valid), cheap: true}
+	table[Variable] = definition{name: "variable", arity: 1, takes: anIndex, identity: true, infer: alike(floats), cheap: true}
+	table[Detach] = definition{name: "detach", arity: 1, identity: true, infer: alike(Valid), cheap: true}
 	table[Attach] = definition{
-		name: "attach", arity: 2, infer: alike(floats), cheap: true,
+		name: "attach", arity: 2, identity: true, infer: alike(floats), cheap: true,
 		gradient: func(_ *Builder, _, g *Node) []*Node { return []*Node{nil, g} },
 	}
 
 	table[Gradient] = definition{
-		name: "gradient", arity: 2, variadic: true,
+		name: "gradient", arity: 2, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			_, err := sameType(floats, n.Args[:2])
 			return Type{}, err
@@ -24,12 +24,12 @@ func init() {
 
 	// An operand of call may have any shape with as many elements as the input that it is bound to.
 	table[Call] = definition{
-		name: "call", variadic: true,
+		name: "call", takes: anIndex | aSub, variadic: true,
 		infer:   func(n *Node) (Type, error) { return Type{}, need(n.Sub != nil, "no graph to call") },
 		results: func(n *Node) []Type { return typesOf(n.Sub.Outputs) },
 	}
 
-	table[Result] = definition{name: "result", arity: 1, infer: func(n *Node) (Type, error) {
+	table[Result] = definition{name: "result", arity: 1, takes: anIndex, moves: true, infer: func(n *Node) (Type, error) {
 		// These two tuples can have hundreds of elements, and are taken apart on every call.
 		switch tuple := n.Args[0]; {
 		case n.Index < 0:

@@ -6,22 +6,22 @@ import "slices"
 // of any dtypes, and gives a tuple with a result for each: one collective carries a whole block's
 // weights, and none of them is copied into a bucket first. Text names it in errors. Every rank must
 // run the same collectives in the same order, so none is merged with another, or dropped for want of
-// a use. The exception is one that a backward pass would only repeat: see [Regather].
+// a use. The exception is one that a backward pass would only repeat: see [Flags].
 
-// Regather says whether a backward pass repeats an all_gather that has a recompute tag. It is the
-// operation's Offset.
-type Regather int
+// Flags are the options of a collective, or of an unshard.
+type Flags uint8
 
-// The choices.
+// The flags. The first three say whether a backward pass repeats an all_gather that has a recompute tag.
 const (
-	RegatherIfNeeded Regather = iota // if the backward pass reads a result
+	RegatherIfNeeded Flags = 1 << iota >> 1 // if it reads a result
 	RegatherAlways
 	RegatherNever // to read one is an error
+	ToHost        // a GPU keeps a reduction's results, or an unshard's gradients, in host memory
+	OnRoot        // this rank is the one whose parts are broadcast
 )
 
-// ToHost, as the Offset of an unshard or of the reduction that is its gradient, says that a GPU should
-// keep the reduction's results in host memory.
-const ToHost = 1
+// flagNames spells each flag, from the lowest bit on.
+var flagNames = []string{"regather", "never_regather", "to_host", "on_root"}
 
 func init() {
 	// all_gather joins the parts of Index ranks along their first dimension, in the order of the ranks.
@@ -48,23 +48,24 @@ func init() {
 		})
 	table[AllMax] = collective("all_max", numbers, unchanged, nil)
 
-	// broadcast, run on rank Offset, gives the parts of rank Index.
+	// broadcast gives the parts of rank Index.
 	table[Broadcast] = collective("broadcast", Valid, unchanged, func(b *Builder, n *Node, gs []*Node) []*Node {
 		sums := b.Collective(AllReduce, Attr{Text: n.Text}, gs...)
 		for i, sum := range sums {
-			if n.Offset != n.Index {
+			if n.Flags != OnRoot {
 				sums[i] = b.Const(sum.Type, 0)
 			}
 		}
 		return sums
 	})
+	table[AllGather].moves, table[Broadcast].moves = true, true
 
 	// unshard(wholes..., shards...) is a tuple of the wholes, whose gradients are summed over the ranks
 	// and flow to the shards. So a weight may be gathered in any form, and its gradient is still reduced
 	// in its own dtype. Each shard is this rank's rows among Index ranks, as [ShardRows] cuts them, or
 	// with an Index of 0 a replica.
 	table[Unshard] = definition{
-		name: "unshard", arity: 2, variadic: true,
+		name: "unshard", arity: 2, takes: anIndex | aText | someFlags, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			wholes, shards := n.unsharded()
 			return Type{}, need(slices.EqualFunc(wholes, shards, func(whole, shard *Node) bool {
@@ -88,7 +89,7 @@ func init() {
 // the parts that are floats.
 func collective(name string, accepts domain, result func(n *Node, part Type) Type, gradients tupleRule) definition {
 	def := definition{
-		name: name, arity: 1, variadic: true, effect: true,
+		name: name, arity: 1, class: communicating, takes: anIndex | aText | someFlags, variadic: true, effect: true, narrow: true,
 		infer: func(n *Node) (Type, error) {
 			for _, part := range n.Args {
 				switch {

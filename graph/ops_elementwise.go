@@ -36,14 +36,14 @@ func sameType(accepts domain, args []*Node) (Type, error) {
 
 // unary defines y = op(x), whose gradient may use both.
 func unary(name string, accepts domain, gradient func(b *Builder, x, y, g *Node) *Node) definition {
-	return definition{name: name, arity: 1, infer: alike(accepts), cheap: true, gradient: func(b *Builder, n, g *Node) []*Node {
+	return definition{name: name, arity: 1, class: pointwise, infer: alike(accepts), cheap: true, gradient: func(b *Builder, n, g *Node) []*Node {
 		return []*Node{gradient(b, n.Args[0], n, g)}
 	}}
 }
 
 // binary defines z = op(x, y). An operation on integers alone has no gradient.
 func binary(name string, accepts domain, gradient func(b *Builder, x, y, z, g *Node) (dx, dy *Node)) definition {
-	def := definition{name: name, arity: 2, infer: alike(accepts), cheap: true}
+	def := definition{name: name, arity: 2, class: pointwise, infer: alike(accepts), cheap: true}
 	if gradient != nil {
 		def.gradient = func(b *Builder, n, g *Node) []*Node {
 			dx, dy := gradient(b, n.Args[0], n.Args[1], n, g)
@@ -54,77 +54,82 @@ func binary(name string, accepts domain, gradient func(b *Builder, x, y, z, g *N
 }
 
 func comparison(name string) definition {
-	return definition{name: name, arity: 2, cheap: true, infer: func(n *Node) (Type, error) {
+	return definition{name: name, arity: 2, class: pointwise, cheap: true, infer: func(n *Node) (Type, error) {
 		t, err := sameType(Valid, n.Args)
 		return Type{Bool, t.Shape}, err
 	}}
 }
 
-// withExpansion makes a composite of a definition.
-func withExpansion(def definition, expand func(b *Builder, x *Node) *Node) definition {
-	def.expand = func(b *Builder, n *Node) *Node { return expand(b, n.Args[0]) }
+// function defines y = f(x) on floats.
+func function(name string, f func(float64) float64, cost Cost, gradient func(b *Builder, x, y, g *Node) *Node) definition {
+	return unary(name, floats, gradient).means(func(x, _ float64) float64 { return f(x) }, cost)
+}
+
+func (def definition) means(f func(x, y float64) float64, cost Cost) definition {
+	def.function, def.cost = f, cost
 	return def
 }
 
 func init() {
 	table[Cast] = definition{
-		name: "cast", arity: 1, cheap: true,
+		name: "cast", arity: 1, class: pointwise, moves: true, cheap: true,
 		infer: func(n *Node) (Type, error) {
 			return Type{n.DType, n.Args[0].Shape}, need(Valid(n.DType) && Valid(n.Args[0].DType), "no dtype")
 		},
 		gradient: func(b *Builder, n, g *Node) []*Node { return []*Node{b.Cast(g, n.Args[0].DType)} },
 	}
 
-	table[Neg] = unary("neg", numbers, func(b *Builder, _, _, g *Node) *Node { return b.Apply(Neg, g) })
+	table[Neg] = unary("neg", numbers, func(b *Builder, _, _, g *Node) *Node { return b.Apply(Neg, g) }).
+		means(func(x, _ float64) float64 { return -x }, Simple)
 	table[Abs] = unary("abs", numbers, func(b *Builder, x, _, g *Node) *Node {
 		zero := b.Const(x.Type, 0)
 		return b.Mul(g, b.Sub(b.Cast(b.Apply(Lt, zero, x), x.DType), b.Cast(b.Apply(Lt, x, zero), x.DType)))
-	})
-	table[Floor] = unary("floor", floats, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
-	table[Round] = unary("round", floats, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
-	table[Erf] = unary("erf", floats, func(b *Builder, x, _, g *Node) *Node {
+	}).means(func(x, _ float64) float64 { return math.Abs(x) }, Simple)
+	table[Floor] = function("floor", math.Floor, Simple, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
+	table[Round] = function("round", math.RoundToEven, Simple, func(b *Builder, x, _, _ *Node) *Node { return b.Const(x.Type, 0) })
+	table[Erf] = function("erf", math.Erf, Polynomial, func(b *Builder, x, _, g *Node) *Node {
 		return b.Mul(b.Scale(g, 2/math.SqrtPi), b.Apply(Exp, b.Apply(Neg, b.Mul(x, x))))
 	})
-	table[Expm1] = unary("expm1", floats, func(b *Builder, x, _, g *Node) *Node { return b.Mul(g, b.Apply(Exp, x)) })
-	table[Sqrt] = unary("sqrt", floats, func(b *Builder, _, y, g *Node) *Node { return b.Div(g, b.Add(y, y)) })
-	table[Exp] = unary("exp", floats, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, y) })
-	table[Log] = unary("log", floats, func(b *Builder, x, _, g *Node) *Node { return b.Div(g, x) })
-	table[Log1p] = unary("log1p", floats, func(b *Builder, x, _, g *Node) *Node {
+	table[Expm1] = function("expm1", math.Expm1, Polynomial, func(b *Builder, x, _, g *Node) *Node { return b.Mul(g, b.Apply(Exp, x)) })
+	table[Sqrt] = function("sqrt", math.Sqrt, Division, func(b *Builder, _, y, g *Node) *Node { return b.Div(g, b.Add(y, y)) })
+	table[Exp] = function("exp", math.Exp, Polynomial, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, y) })
+	table[Log] = function("log", math.Log, Polynomial, func(b *Builder, x, _, g *Node) *Node { return b.Div(g, x) })
+	table[Log1p] = function("log1p", math.Log1p, Polynomial, func(b *Builder, x, _, g *Node) *Node {
 		return b.Div(g, b.Add(x, b.Const(x.Type, 1)))
 	})
-	table[Sin] = unary("sin", floats, func(b *Builder, x, _, g *Node) *Node { return b.Mul(g, b.Apply(Cos, x)) })
-	table[Cos] = unary("cos", floats, func(b *Builder, x, _, g *Node) *Node {
+	table[Sin] = function("sin", math.Sin, Extended, func(b *Builder, x, _, g *Node) *Node { return b.Mul(g, b.Apply(Cos, x)) })
+	table[Cos] = function("cos", math.Cos, Extended, func(b *Builder, x, _, g *Node) *Node {
 		return b.Mul(g, b.Apply(Neg, b.Apply(Sin, x)))
 	})
-	table[Tanh] = unary("tanh", floats, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, b.OneMinus(b.Mul(y, y))) })
-	table[Sigmoid] = unary("sigmoid", floats, func(b *Builder, _, y, g *Node) *Node {
-		return b.Mul(g, b.Mul(y, b.OneMinus(y)))
+	table[Tanh] = function("tanh", math.Tanh, Polynomial, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, b.OneMinus(b.Mul(y, y))) })
+	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+	table[Sigmoid] = function("sigmoid", sigmoid, Polynomial, func(b *Builder, _, y, g *Node) *Node { return b.Mul(g, b.Mul(y, b.OneMinus(y))) })
+
+	table[Rsqrt] = function("rsqrt", func(x float64) float64 { return 1 / math.Sqrt(x) }, Division, func(b *Builder, _, y, g *Node) *Node {
+		return b.Mul(b.Scale(g, -0.5), b.Mul(y, b.Mul(y, y)))
 	})
-	table[Rsqrt] = withExpansion(
-		unary("rsqrt", floats, func(b *Builder, _, y, g *Node) *Node { return b.Mul(b.Scale(g, -0.5), b.Mul(y, b.Mul(y, y))) }),
-		func(b *Builder, x *Node) *Node { return b.Div(b.Const(x.Type, 1), b.Apply(Sqrt, x)) })
-	table[SiLU] = withExpansion(
-		unary("silu", floats, func(b *Builder, x, _, g *Node) *Node {
-			s := b.Apply(Sigmoid, x)
-			return b.Mul(b.Mul(g, s), b.Add(b.Const(x.Type, 1), b.Mul(x, b.OneMinus(s))))
-		}),
-		func(b *Builder, x *Node) *Node { return b.Mul(x, b.Apply(Sigmoid, x)) })
+	table[Rsqrt].expand = func(b *Builder, n *Node) *Node { return b.Div(b.Const(n.Type, 1), b.Apply(Sqrt, n.Args[0])) }
+	table[SiLU] = function("silu", func(x float64) float64 { return x / (1 + math.Exp(-x)) }, Polynomial, func(b *Builder, x, _, g *Node) *Node {
+		s := b.Apply(Sigmoid, x)
+		return b.Mul(b.Mul(g, s), b.Add(b.Const(x.Type, 1), b.Mul(x, b.OneMinus(s))))
+	})
+	table[SiLU].expand = func(b *Builder, n *Node) *Node { return b.Mul(n.Args[0], b.Apply(Sigmoid, n.Args[0])) }
 
 	table[Add] = binary("add", numbers, func(_ *Builder, _, _, _, g *Node) (dx, dy *Node) { return g, g })
 	table[Sub] = binary("sub", numbers, func(b *Builder, _, _, _, g *Node) (dx, dy *Node) { return g, b.Apply(Neg, g) })
 	table[Mul] = binary("mul", numbers, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return b.Mul(g, y), b.Mul(g, x) })
 	table[Div] = binary("div", numbers, func(b *Builder, _, y, z, g *Node) (dx, dy *Node) {
 		return b.Div(g, y), b.Mul(b.Apply(Neg, g), b.Div(z, y))
-	})
+	}).means(func(x, y float64) float64 { return x / y }, Division)
 	table[Pow] = binary("pow", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
 		zero := b.Const(x.Type, 0)
 		dx = b.Drop(b.Apply(Eq, y, zero), b.Mul(g, b.Mul(y, b.Apply(Pow, x, b.Sub(y, b.Const(y.Type, 1))))))
 		flat := b.Apply(And, b.Apply(Eq, x, zero), b.Apply(Le, zero, y))
 		return dx, b.Mul(g, b.Drop(flat, b.Mul(z, b.Apply(Log, x))))
-	})
+	}).means(math.Pow, Extended)
 	table[Fmod] = binary("fmod", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
 		return g, b.Mul(g, b.Apply(Round, b.Div(b.Sub(z, x), y)))
-	})
+	}).means(math.Mod, Iterative)
 	table[Max] = binary("max", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, x, y, g) })
 	table[Min] = binary("min", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, y, x, g) })
 
@@ -133,7 +138,7 @@ func init() {
 	table[Shr] = binary("shr", integers, nil)
 
 	table[Where] = definition{
-		name: "where", arity: 3, cheap: true,
+		name: "where", arity: 3, class: pointwise, moves: true, cheap: true,
 		infer: func(n *Node) (Type, error) {
 			t, err := sameType(Valid, n.Args[1:])
 			if cond := n.Args[0]; cond.DType != Bool || !slices.Equal(cond.Shape, t.Shape) {
@@ -146,7 +151,7 @@ func init() {
 
 	// lerp(x, y, w) is x + w·(y - x), taken from the nearer end so that both ends are exact.
 	table[Lerp] = definition{
-		name: "lerp", arity: 3, infer: alike(floats), cheap: true,
+		name: "lerp", arity: 3, class: pointwise, infer: alike(floats), cheap: true,
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			x, y, w := n.Args[0], n.Args[1], n.Args[2]
 			return []*Node{b.Mul(g, b.OneMinus(w)), b.Mul(g, w), b.Mul(g, b.Sub(y, x))}

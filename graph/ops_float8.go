@@ -20,7 +20,7 @@ func init() {
 	// grouped_matmul. The result has x's dtype. If it is Tensorwise, a last operand may give the amax
 	// of each matrix of w, as f32 of w's rank.
 	table[Float8MatMul] = definition{
-		name: "float8_matmul", arity: 2, variadic: true, infer: inferFloat8MatMul,
+		name: "float8_matmul", arity: 2, takes: anIndex, narrow: true, variadic: true, infer: inferFloat8MatMul,
 		expand: func(b *Builder, n *Node) *Node {
 			p := newFloat8Product(b, n.Index, n.Args)
 			x, saved := p.castActivations(p.x, E4M3)
@@ -39,7 +39,7 @@ func init() {
 	// float8_attach(y, saved, its amax, the operands of a float8_matmul...) is y, the result of that
 	// product. Its gradient reads x only as it was saved, in float8, and casts w anew.
 	table[Float8Attach] = definition{
-		name: "float8_attach", arity: 5, variadic: true,
+		name: "float8_attach", arity: 5, takes: anIndex, narrow: true, variadic: true,
 		infer:  func(n *Node) (Type, error) { return n.Args[0].Type, need(IsFloat8(n.Args[1].DType), "saves no float8") },
 		expand: func(_ *Builder, n *Node) *Node { return n.Args[0] },
 		gradient: func(b *Builder, n, g *Node) []*Node {

@@ -6,7 +6,7 @@ package graph
 func init() {
 	// cross_entropy(logits [N, V], targets [N] i64) is each row's loss.
 	table[CrossEntropy] = definition{
-		name: "cross_entropy", arity: 2,
+		name: "cross_entropy", arity: 2, takes: anIndex,
 		infer: func(n *Node) (Type, error) { return rowLosses(n.Args[0], n.Args[1]) },
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.CrossEntropyGrad(n.Args[0], n.Args[1], n.Index, g), nil}
@@ -21,14 +21,14 @@ func init() {
 	// linear_loss(x [N, D], w [D, V], targets) is cross_entropy(matmul(x, w) widened, targets), and
 	// linear_loss_grad(x, w, targets, g) the gradients of x and w. A pass lowers them together.
 	table[LinearLoss] = definition{
-		name: "linear_loss", arity: 3, infer: linearLosses,
+		name: "linear_loss", arity: 3, takes: anIndex, narrow: true, infer: linearLosses,
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			both := b.Emit(Node{Op: LinearLossGrad, Args: []*Node{n.Args[0], n.Args[1], n.Args[2], g}, Attr: n.Attr})
 			return []*Node{b.Result(both, 0), b.Result(both, 1), nil}
 		},
 	}
 	table[LinearLossGrad] = definition{
-		name: "linear_loss_grad", arity: 4,
+		name: "linear_loss_grad", arity: 4, takes: anIndex, narrow: true,
 		infer: func(n *Node) (Type, error) {
 			losses, err := linearLosses(n)
 			if err != nil {

@@ -9,7 +9,7 @@ import (
 
 func init() {
 	table[MatMul] = definition{
-		name: "matmul", arity: 2, variadic: true,
+		name: "matmul", arity: 2, class: multiplying, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			x, y, r := n.Args[0], n.Args[1], n.Args[0].Rank()
 			if r < 2 || y.Rank() != r || !slices.Equal(x.Shape[:r-2], y.Shape[:r-2]) || x.Shape[r-1] != y.Shape[r-2] {
@@ -25,7 +25,7 @@ func init() {
 	// In both grouped products a negative count is 0, and groups end with the rows. Rows past the
 	// last group give zeros in grouped_matmul, and take no part in grouped_outer.
 	table[GroupedMatMul] = definition{
-		name: "grouped_matmul", arity: 3, variadic: true,
+		name: "grouped_matmul", arity: 3, class: multiplying, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			x, w := n.Args[0], n.Args[1]
 			if !groupable(n) || w.Rank() != 3 || w.Shape[0] != n.Args[2].Len() || w.Shape[1] != x.Shape[1] {
@@ -39,7 +39,7 @@ func init() {
 		},
 	}
 
-	table[GroupedOuter] = definition{name: "grouped_outer", arity: 3, variadic: true, infer: func(n *Node) (Type, error) {
+	table[GroupedOuter] = definition{name: "grouped_outer", arity: 3, class: multiplying, variadic: true, infer: func(n *Node) (Type, error) {
 		x, y := n.Args[0], n.Args[1]
 		if !groupable(n) || y.Rank() != 2 || y.Shape[0] != x.Shape[0] {
 			return Type{}, noProduct(n)

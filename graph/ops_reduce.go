@@ -1,15 +1,16 @@
 package graph
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // This file defines reductions, and the normalisations that are built on them.
 
 func init() {
-	table[Sum] = definition{name: "sum", arity: 1, infer: reduction(numbers), gradient: func(b *Builder, n, g *Node) []*Node {
-		return []*Node{b.Broadcast(g, n.Args[0].Shape)}
-	}}
-	table[ReduceMax] = definition{name: "reduce_max", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
-	table[ReduceMin] = definition{name: "reduce_min", arity: 1, infer: reduction(Valid), gradient: amongExtremes}
+	table[Sum] = reduction("sum", numbers, func(b *Builder, n, g *Node) []*Node { return []*Node{b.Broadcast(g, n.Args[0].Shape)} })
+	table[ReduceMax] = reduction("reduce_max", Valid, amongExtremes)
+	table[ReduceMin] = reduction("reduce_min", Valid, amongExtremes)
 
 	table[CumSum] = definition{
 		name: "cumsum", arity: 1,
@@ -24,7 +25,7 @@ func init() {
 
 	// softmax(x) and log_softmax(x) normalise over Axes.
 	table[Softmax] = definition{
-		name: "softmax", arity: 1, infer: normalisation,
+		name: "softmax", arity: 1, takes: someAxes, infer: normalisation,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Mul(y, b.Sub(g, b.across(Sum, b.Mul(g, y), y.Axes)))}
 		},
@@ -34,7 +35,7 @@ func init() {
 		},
 	}
 	table[LogSoftmax] = definition{
-		name: "log_softmax", arity: 1, infer: normalisation,
+		name: "log_softmax", arity: 1, takes: someAxes, infer: normalisation,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Sub(g, b.Mul(b.Apply(Exp, y), b.across(Sum, g, y.Axes)))}
 		},
@@ -47,7 +48,7 @@ func init() {
 
 	// rms_norm(x, eps []) is x / sqrt(mean(x²) + eps), over Axes.
 	table[RMSNorm] = definition{
-		name: "rms_norm", arity: 2, cheap: true,
+		name: "rms_norm", arity: 2, takes: someAxes, cheap: true,
 		infer: func(n *Node) (Type, error) {
 			if !n.Args[1].Is(Type{DType: n.Args[0].DType}) {
 				return Type{}, need(false, "takes one epsilon, of its operand's dtype")
@@ -64,30 +65,26 @@ func init() {
 	}
 }
 
-// reduction is the shape rule of a fold over Axes. Over no elements it gives the fold's identity.
-func reduction(accepts domain) func(*Node) (Type, error) {
-	return func(n *Node) (Type, error) {
-		t, err := sameType(accepts, n.Args)
-		if err != nil {
-			return t, err
-		}
+// reduction defines a fold over Axes. Over no elements it gives the fold's identity.
+func reduction(name string, accepts domain, gradient func(b *Builder, n, g *Node) []*Node) definition {
+	return definition{name: name, arity: 1, class: reducing, takes: someAxes, gradient: gradient, infer: func(n *Node) (Type, error) {
+		t, err := overAxes(accepts, n)
 		t.Shape = slices.Clone(t.Shape)
 		for d := range t.Shape {
 			if n.Axes.Has(d) {
 				t.Shape[d] = 1
 			}
 		}
-		return t, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range")
-	}
+		return t, err
+	}}
 }
 
 // normalisation is the shape rule of an operation that rescales its first operand over Axes.
-func normalisation(n *Node) (Type, error) {
-	t, err := sameType(floats, n.Args[:1])
-	if err != nil {
-		return t, err
-	}
-	return t, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range")
+func normalisation(n *Node) (Type, error) { return overAxes(floats, n) }
+
+func overAxes(accepts domain, n *Node) (Type, error) {
+	t, err := sameType(accepts, n.Args[:1])
+	return t, cmp.Or(err, need(n.Axes&^AllAxes(t.Rank()) == 0, "an axis is out of range"))
 }
 
 // amongExtremes shares the gradient equally among the elements that attain a maximum or minimum.

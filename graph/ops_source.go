@@ -8,9 +8,9 @@ import (
 // This file defines the operations that make values from nothing, and those that check them.
 
 func init() {
-	table[Input] = definition{name: "input", infer: declared}
-	table[Scalar] = definition{name: "scalar", infer: declared, cheap: true}
-	table[Const] = definition{name: "const", infer: declared, cheap: true}
+	table[Input] = definition{name: "input", takes: anIndex, moves: true, infer: declared}
+	table[Scalar] = definition{name: "scalar", takes: anIndex, moves: true, infer: declared, cheap: true}
+	table[Const] = definition{name: "const", takes: aValue, moves: true, infer: declared, cheap: true}
 	table[Iota] = definition{name: "iota", cheap: true, infer: func(n *Node) (Type, error) {
 		return Type{I64, n.Shape}, nil
 	}}
@@ -36,13 +36,13 @@ func init() {
 	}
 
 	// In a check's Text, Culprit stands for the value of its second operand.
-	table[Check] = definition{name: "check", arity: 2, effect: true, infer: func(n *Node) (Type, error) {
+	table[Check] = definition{name: "check", arity: 2, takes: aText, effect: true, infer: func(n *Node) (Type, error) {
 		return Type{}, need(n.Args[0].Is(Type{DType: Bool}) && n.Args[1].Is(Type{DType: I64}), "takes one bool and one i64")
 	}}
 
 	// check_index(index) fails unless every element is in [0, Index). Text names the operation.
 	table[CheckIndex] = definition{
-		name: "check_index", arity: 1, effect: true,
+		name: "check_index", arity: 1, takes: anIndex | aText, effect: true,
 		infer: func(n *Node) (Type, error) { return Type{}, need(n.Args[0].DType.IsInt(), "takes integers") },
 		expand: func(b *Builder, n *Node) *Node {
 			if n.Args[0].Len() == 0 {

@@ -9,12 +9,12 @@ import (
 
 func init() {
 	// A view's gradient is in cotangent.go, where those of all the views of one value are put together.
-	table[View] = definition{name: "view", arity: 1, cheap: true, infer: func(n *Node) (Type, error) {
+	table[View] = definition{name: "view", arity: 1, takes: aLayout, moves: true, cheap: true, infer: func(n *Node) (Type, error) {
 		return Type{n.Args[0].DType, n.Shape}, within(n.Layout(), n.Args[0])
 	}}
 
 	table[Update] = definition{
-		name: "update", arity: 2,
+		name: "update", arity: 2, takes: aLayout, moves: true,
 		infer: func(n *Node) (Type, error) {
 			base := n.Args[0]
 			if err := within(n.Layout(), base); err != nil {
@@ -29,7 +29,7 @@ func init() {
 	}
 
 	table[Concat] = definition{
-		name: "concat", arity: 1, variadic: true,
+		name: "concat", arity: 1, takes: anIndex, moves: true, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			first, axis, size := n.Args[0], n.Index, 0
 			for _, part := range n.Args {
@@ -52,7 +52,7 @@ func init() {
 	}
 
 	table[Gather] = definition{
-		name: "gather", arity: 2,
+		name: "gather", arity: 2, moves: true,
 		infer: func(n *Node) (Type, error) { return indexedRows(n.Args[0], n.Args[1]) },
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Apply(ScatterAdd, b.Const(n.Args[0].Type, 0), n.Args[1], g), nil}

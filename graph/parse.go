@@ -108,11 +108,10 @@ func (p *parser) node(s *scope, name, op string, words []string) (err error) {
 	if s.names[name] != nil {
 		return fmt.Errorf("%s is defined twice", name)
 	}
-	code := slices.IndexFunc(table[:], func(def definition) bool { return def.name == op })
-	if code < 0 {
+	n := &Node{ID: len(s.Nodes), Op: OpNamed(op)}
+	if n.Op == Invalid {
 		return fmt.Errorf("unknown operation %q", op)
 	}
-	n := &Node{ID: len(s.Nodes), Op: Op(code)}
 	for i, word := range words {
 		switch key, text, isAttr := strings.Cut(word, "="); {
 		case word[0] == '%':
@@ -125,6 +124,8 @@ func (p *parser) node(s *scope, name, op string, words []string) (err error) {
 			err = parseAttr(n, key, text)
 		case word == "{" && i == len(words)-1:
 			n.Sub, err = p.graph(p.line)
+		case slices.Contains(flagNames, word):
+			n.Flags |= 1 << slices.Index(flagNames, word)
 		case i == 0:
 			n.Type, err = parseType(word)
 		default:

@@ -114,7 +114,7 @@ func TestParseNamesTheLineAtFault(t *testing.T) {
 func TestParseSurvivesMistakes(t *testing.T) {
 	words := strings.SplitAfter(printed, " ")
 	pool := words
-	for op := graph.Input; op <= graph.Join; op++ {
+	for _, op := range graph.Ops(nil) {
 		pool = append(pool, op.String()+" ")
 	}
 	r := rand.New(rand.NewPCG(1, 1))

@@ -63,6 +63,9 @@ func (n *Node) String() string {
 	add(n.Offset != 0, "offset="+strconv.Itoa(n.Offset))
 	add(n.Op == Const, "value="+n.Value.Format(n.DType))
 	add(n.Text != "", "text="+strconv.Quote(n.Text))
+	for bit, name := range flagNames {
+		add(n.Flags>>bit&1 != 0, name)
+	}
 	add(n.Region != 0, "region="+strconv.Itoa(n.Region))
 	if n.Pos != nil {
 		add(true, fmt.Sprintf("@%q:%d", n.Pos.File, n.Pos.Line))

@@ -62,6 +62,9 @@ func verifyNode(g *Graph, id int, n *Node) error {
 			return fmt.Errorf("%s cannot take %s as operand %d", n.Op, arg.Op, i)
 		}
 	}
+	if n.fields()&^table[n.Op].takes != 0 {
+		return fmt.Errorf("%s takes no such attribute", n.Op)
+	}
 	inferred := *n
 	if err := inferred.Infer(); err != nil {
 		return fmt.Errorf("%s: %w", n.Op, err)

@@ -79,6 +79,8 @@ func TestVerifyAppliesEachRule(t *testing.T) {
 		"%n = linear_loss f32[2] %x %x %ids # want no product",
 		"%n = linear_loss_grad %x %y %ids %one # want does not match the losses",
 		"%n = piece f32[2,3] %x %ids index=2 # want no such group",
+		"%n = neg f32[2,3] %x offset=1 # want neg takes no such attribute",
+		"%n = neg f32[2,3] %x to_host # want neg takes no such attribute",
 		"%n = trim f32[2,3] %x index=2 offset=1 # want no such rows",
 		"%n = join f32[2,3] %x %x # want takes counts first",
 

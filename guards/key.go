@@ -86,14 +86,14 @@ func (k Key) put(n int) Key { return binary.AppendUvarint(k, uint64(n)) }
 // of an input, which a plan may take as an argument.
 func (k Key) PutNode(n *graph.Node) Key {
 	switch op := n.Op; {
-	case op.IsElementwise() || op.IsReduction() || op == graph.Variable || op == graph.Detach || op == graph.MatMul || op == graph.Lerp:
+	case op.IsPointwise() || op.IsReduction() || op.IsIdentity() || op.IsProduct():
 		return k
 	case op == graph.Result:
 		return k.put(n.Index)
 	case op == graph.Input || op == graph.Scalar: // these are numbered in order
 	case op == graph.View && n.Args[0].Op == graph.Input:
 	default:
-		k = k.put(n.Index).put(int(n.Value)).put(n.Offset)
+		k = k.put(n.Index).put(int(n.Value)).put(n.Offset).put(int(n.Flags))
 	}
 	for _, size := range n.Shape {
 		k = k.put(size)

@@ -31,7 +31,7 @@ func shareSubexpressions(g *graph.Graph) *graph.Graph {
 		}
 		args := r.Args(old)
 		key = key[:0]
-		put(int(old.Op), int(old.DType), old.Region, old.Index, int(old.Axes), old.Offset, int(old.Value))
+		put(int(old.Op), int(old.DType), old.Region, old.Index, int(old.Axes), old.Offset, int(old.Value), int(old.Flags))
 		put(old.Shape...)
 		put(old.Strides...)
 		for _, arg := range args {

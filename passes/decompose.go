@@ -37,6 +37,5 @@ func expand(g *graph.Graph) *graph.Graph {
 
 // isIdentity reports whether n has the value of its first operand.
 func isIdentity(n *graph.Node) bool {
-	return n.Op == graph.Variable || n.Op == graph.Detach || n.Op == graph.Attach ||
-		n.Op == graph.Cast && n.DType == n.Args[0].DType
+	return n.Op.IsIdentity() || n.Op == graph.Cast && n.DType == n.Args[0].DType
 }

@@ -1,8 +1,6 @@
 package passes
 
 import (
-	"fmt"
-
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
@@ -80,20 +78,20 @@ func (l *lowering) memory(n *graph.Node) kernel.BufferID {
 
 // define adds the groups that compute n.
 func (l *lowering) define(n *graph.Node) {
-	switch n.Op {
-	case graph.Input:
+	switch {
+	case n.Op == graph.Input:
 		l.homes[n] = l.input(n.Index, n.Type)
 		return
-	case graph.Result:
+	case n.Op == graph.Result:
 		l.homes[n] = l.tuples[n.Args[0]][n.Index]
 		return
-	case graph.Attention, graph.AttentionGrad:
+	case isAttention(n):
 		l.attention(n)
 		return
-	case graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast:
+	case n.Op.IsCollective():
 		l.collective(n)
 		return
-	case graph.Check:
+	case n.Op == graph.Check:
 		g := newGroup(kernel.Loop, nil, n)
 		g.role, g.text = check, n.Text
 		g.fix(l.read(n.Args[0], graph.Layout{}), l.read(n.Args[1], graph.Layout{}))
@@ -107,7 +105,7 @@ func (l *lowering) define(n *graph.Node) {
 		l.add(l.fill(n, out, graph.RowMajor(n.Shape), n))
 	case n.Op.IsReduction():
 		l.reduce(n, out)
-	case isProduct(n):
+	case n.Op.IsProduct():
 		l.product(n, out)
 	case n.Op == graph.Concat:
 		start := 0
@@ -123,15 +121,13 @@ func (l *lowering) define(n *graph.Node) {
 		l.add(g)
 	case n.Op == graph.Gather || n.Op == graph.ScatterAdd:
 		l.indexed(n, out)
-	case n.Op == graph.ArgSort || n.Op == graph.CumSum:
-		g, all := newGroup(kernel.Sort, n.Shape, n), graph.RowMajor(n.Shape)
-		if n.Op == graph.CumSum {
-			g.Kind = kernel.Scan
-		}
-		g.fix(l.read(n.Args[0], all), operand{out, n.DType, all, true})
-		l.add(g)
 	default:
-		panic(fmt.Sprintf("gocompile: internal error: no kernel for %s", n.Op))
+		g, all := newGroup(kernel.KindOf(n.Op), n.Shape, n), graph.RowMajor(n.Shape)
+		for _, arg := range n.Args {
+			g.fix(l.read(arg, all))
+		}
+		g.fix(operand{out, n.DType, all, true})
+		l.add(g)
 	}
 	l.homes[n] = out
 }
@@ -186,11 +182,11 @@ func (l *lowering) indexed(n *graph.Node, out kernel.BufferID) {
 	table, index := n.Args[0], n.Args[1]
 	space := []int{index.Len(), table.Shape[1], table.Shape[0]}
 	indices, rows, entries := spread(space, space[:1], 0), spread(space, space[:2], 0, 1), spread(space, table.Shape, 2, 1)
-	g := newGroup(kernel.Gather, space, n)
+	g := newGroup(kernel.KindOf(n.Op), space, n)
 	if n.Op == graph.Gather {
 		g.fix(l.read(index, indices), l.read(table, entries), operand{out, n.DType, rows, true})
 	} else {
-		g.Kind, g.role = kernel.ScatterAdd, patch
+		g.role = patch
 		g.fix(l.read(index, indices), l.read(n.Args[2], rows), operand{out, n.DType, entries, true})
 		l.begin(n, out)
 	}

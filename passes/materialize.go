@@ -47,7 +47,7 @@ func materialized(g *graph.Graph, live []bool) []bool {
 		if id > 0 {
 			stages[id] = stages[id-1]
 		}
-		if live[id] && (isProduct(n) || isAttention(n)) {
+		if live[id] && (n.Op.IsProduct() || isAttention(n)) {
 			stages[id]++
 		}
 	}
@@ -139,7 +139,7 @@ func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
 				d.memory = true // tensor cores read float8 as it lies
 			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
 				// A prologue computes it while packing.
-			case isProduct(n) && i < 2:
+			case n.Op.IsProduct() && i < 2:
 				d.factor = true
 			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:
 				if !slices.Contains(n.Args[:min(i, 2)], arg) {
@@ -182,15 +182,12 @@ func expressionOf(n *graph.Node, known []expression) expression {
 			}
 		}
 	}
-	switch n.Op {
-	case graph.View:
-		if n.Layout().Broadcasts() != 0 {
-			e.streams = nil
-		}
-	case graph.Const, graph.Scalar, graph.Iota:
-	case graph.Div, graph.Sqrt, graph.Erf, graph.Expm1, graph.Fmod, graph.Exp, graph.Log, graph.Log1p, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.Pow:
+	switch {
+	case n.Op == graph.View && n.Layout().Broadcasts() != 0:
+		e.streams = nil
+	case n.Op.Cost() != graph.Simple:
 		e.cost += slowOpCost
-	default:
+	case n.Op.IsElementwise():
 		e.cost++
 	}
 	return e
@@ -201,12 +198,8 @@ func isInlinable(n *graph.Node) bool {
 	return n.Op.IsElementwise() || n.Op == graph.View || isSplat(n) || n.Op == graph.Iota
 }
 
-func isProduct(n *graph.Node) bool {
-	return n.Op == graph.MatMul || n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter
-}
-
 // isScaled reports whether n is a product of float8.
-func isScaled(n *graph.Node) bool { return isProduct(n) && len(n.Amaxes()) > 0 }
+func isScaled(n *graph.Node) bool { return n.Op.IsProduct() && len(n.Amaxes()) > 0 }
 
 func isAttention(n *graph.Node) bool { return n.Op == graph.Attention || n.Op == graph.AttentionGrad }
 

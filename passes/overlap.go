@@ -56,7 +56,7 @@ func (g *group) feeds(user *group) bool {
 func (l *lowering) collective(n *graph.Node) {
 	g := newGroup(kernel.Loop, nil, n)
 	g.role, g.collective = start, &kernel.Collective{Exchange: kernel.ExchangeOf(n)}
-	g.toHost = n.Offset == graph.ToHost && (n.Op == graph.ReduceScatter || n.Op == graph.AllReduce)
+	g.toHost = n.Flags == graph.ToHost
 	for i, result := range n.Results() {
 		in, out := kernel.NoBuffer, kernel.NoBuffer
 		if result.Len() > 0 {

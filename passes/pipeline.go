@@ -27,7 +27,7 @@ type pass struct {
 	schedule func(*schedule)
 }
 
-var collectives = []graph.Op{graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast}
+var collectives = graph.Ops(graph.Op.IsCollective)
 
 // preparing runs before the backward pass of a graph that outlives its call is derived.
 var preparing = []pass{

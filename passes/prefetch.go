@@ -40,8 +40,8 @@ func prefetch(g *graph.Graph) *graph.Graph {
 		previous = n
 	}
 	return hoist(g, followers, func(n *graph.Node) {
-		if n.Op == graph.AllGather && n.Region < 0 && graph.Regather(n.Offset) == graph.RegatherIfNeeded {
-			n.Offset = int(graph.RegatherAlways)
+		if n.Op == graph.AllGather && n.Region < 0 && n.Flags == graph.RegatherIfNeeded {
+			n.Flags = graph.RegatherAlways
 		}
 	})
 }

@@ -94,7 +94,7 @@ func (s simplifier) transposedProduct(product *graph.Node) *graph.Node {
 func transposedUses(g *graph.Graph) []int {
 	counts := make([]int, len(g.Nodes))
 	for id, live := range g.Live() {
-		if view := g.Nodes[id]; live && view.Op == graph.View && isProduct(view.Args[0]) && !view.IsReshape() {
+		if view := g.Nodes[id]; live && view.Op == graph.View && view.Args[0].Op.IsProduct() && !view.IsReshape() {
 			x := view.Args[0]
 			if view.Layout().Coalesce().Equal(graph.RowMajor(x.Shape).Transpose(x.Rank()-2, x.Rank()-1).Coalesce()) {
 				counts[x.ID]++

@@ -35,18 +35,9 @@ func widen(g *graph.Graph) *graph.Graph {
 func isNarrow(n *graph.Node) bool { return graph.IsNarrow(n.DType) }
 
 func takesNarrow(n *graph.Node) bool {
-	switch n.Op {
-	case graph.Input, graph.Scalar, graph.Const, graph.View, graph.Update, graph.Concat, graph.Gather, graph.Where,
-		graph.Variable, graph.Detach, graph.Attach, graph.Gradient, graph.Result, graph.LinearLoss, graph.LinearLossGrad,
-		graph.Float8MatMul, graph.Float8Attach:
-		return true
-	case graph.FlexAttention, graph.Attention, graph.AttentionGrad:
-		return true
-	case graph.AllGather, graph.ReduceScatter, graph.AllReduce, graph.AllMax, graph.Broadcast, graph.Unshard:
-		return true
-	case graph.Cast:
+	if n.Op == graph.Cast {
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32
 	}
-	return isProduct(n) && (graph.IsHalf(n.DType) || isScaled(n))
+	return n.Op.TakesNarrow() || n.Op.IsProduct() && (graph.IsHalf(n.DType) || isScaled(n))
 }

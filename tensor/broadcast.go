@@ -131,7 +131,7 @@ func (p *pointwise) into(tensors ...*Tensor) *Tensor {
 	if !slices.Equal(shape, target.Shape()) {
 		trace.Failf("%s: a result of shape %v does not fit the tensor's %v", p.name, shape, target.Shape())
 	}
-	if category(dtype) > category(target.DType()) {
+	if graph.CategoryOf(dtype) > graph.CategoryOf(target.DType()) {
 		trace.Failf("%s: a result of %s does not fit the tensor's %s", p.name, dtype, target.DType())
 	}
 	r := trace.Begin(p.name, operands...)
@@ -195,19 +195,6 @@ func (p *pointwise) dtype(operands []*trace.Tensor) DType {
 	return dtype
 }
 
-// category ranks booleans below integers below floats.
-func category(d DType) int {
-	switch {
-	case d.IsFloat():
-		return 3
-	case d.IsInt():
-		return 2
-	case d == Bool:
-		return 1
-	}
-	return 0
-}
-
 func promote(operands []*trace.Tensor) DType {
 	var arrays, scalars DType
 	for _, x := range operands {
@@ -217,7 +204,7 @@ func promote(operands []*trace.Tensor) DType {
 			arrays = graph.Promote(arrays, x.DType())
 		}
 	}
-	if category(scalars) > category(arrays) {
+	if graph.CategoryOf(scalars) > graph.CategoryOf(arrays) {
 		return scalars
 	}
 	return arrays

@@ -56,7 +56,7 @@ func Scalar[T Element](v T) *Tensor { return FromSlice([]T{v}, []int{}...) }
 // if t has rank 0, and it keeps all its digits for an F64.
 func ScalarFor[T Element](t *Tensor, v T) *Tensor {
 	dtype := t.in("ScalarFor").DType()
-	if own := dtypeOf[T](); category(own) > category(dtype) {
+	if own := dtypeOf[T](); graph.CategoryOf(own) > graph.CategoryOf(dtype) {
 		dtype = own
 	} else if t.Rank() > 0 {
 		dtype = graph.Wide(dtype) // arithmetic on halves rounds only its result

@@ -38,7 +38,7 @@ func AllMax(parts ...*Tensor) []*Tensor {
 
 // GatherRows returns the tensors of which each shard is this rank's rows, given how many rows they
 // have. It is one all-gather, through which no gradient flows.
-func GatherRows(label string, again graph.Regather, shards []*Tensor, rows []int) []*Tensor {
+func GatherRows(label string, again graph.Flags, shards []*Tensor, rows []int) []*Tensor {
 	size := ranks.Current().Size
 	padded := make([]*Tensor, len(shards))
 	for i, shard := range shards {
@@ -49,7 +49,7 @@ func GatherRows(label string, again graph.Regather, shards []*Tensor, rows []int
 			padded[i] = r.Result(r.Apply(graph.Concat, r.Read(padded[i]), r.Const(zeros, 0)))
 		}
 	}
-	wholes := Collective("AllGather", graph.AllGather, graph.Attr{Index: size, Offset: int(again), Text: label}, padded...)
+	wholes := Collective("AllGather", graph.AllGather, graph.Attr{Index: size, Flags: again, Text: label}, padded...)
 	for i, whole := range wholes {
 		wholes[i] = whole.View(whole.Layout().Narrow(0, 0, rows[i]))
 	}
@@ -67,7 +67,7 @@ func Unshard(label string, wholes, shards []*Tensor) []*Tensor {
 		attr.Index = ranks.Current().Size
 	}
 	if s.Offloaded {
-		attr.Offset = graph.ToHost
+		attr.Flags = graph.ToHost
 	}
 	r := Begin("Unshard", wholes...)
 	return r.results(r.Emit(graph.Unshard, graph.Type{}, attr, append(r.readAll(wholes), r.readAll(shards)...)...), len(shards))
@@ -87,7 +87,7 @@ func Vote() {
 // checkRegathers fails if a prepared graph's backward pass needs weights that it was told it would not.
 func checkRegathers(g *graph.Graph) {
 	for _, n := range g.Nodes {
-		if n.Op == graph.AllGather && n.Region < 0 && graph.Regather(n.Offset) == graph.RegatherNever && g.Live()[n.ID] {
+		if n.Op == graph.AllGather && n.Region < 0 && n.Flags == graph.RegatherNever && g.Live()[n.ID] {
 			panic(errorAt("Backward: it needs the weights of "+n.Text+", which SetUnshardInBackward(false) says that it does not", n.Pos))
 		}
 	}

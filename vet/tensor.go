@@ -20,11 +20,6 @@ var (
 	// views share their operand's storage, or are their operand.
 	views = strings.Fields(`Chunk Contiguous Detach Expand Flatten Freeze Keep MoveDim Narrow Permute
 		RequireGrad Reshape Select Split SplitEvery SplitInto Squeeze SqueezeAll T Transpose Unbind Unsqueeze`)
-
-	// rowwise turn a piece of SplitBy into another, whatever their other arguments.
-	rowwise = strings.Fields(`Abs Add AddScalar Ceil Clamp Cos Detach Div Erf Exp Expm1 Floor GELU LeakyReLU
-		Linear Log Log1p MatMul Maximum Minimum Mul Neg PowInt PowScalar ReLU Reciprocal RMSNorm Round RoundTo
-		Rsqrt Scale SiLU Sigmoid Sign Sin Softplus Sqrt Square Sub Tanh To Trunc`)
 )
 
 func writes(name string) bool {
@@ -55,8 +50,6 @@ func (w *walker) tensorOperation(name string, args []values) values {
 		return heldIn(w.newOrigin())
 	case name == "SplitBy" && w.recording():
 		return values{{kind: piece, origin: w.call.origin}}
-	case slices.Contains(rowwise, name) && len(operand.only(piece)) > 0:
-		return operand.only(piece)
 	case name == "RequireGrad" && !w.recording():
 		return heldIn(outsideState) // a weight, however it was made
 	case slices.Contains(views, name):
@@ -64,6 +57,8 @@ func (w *walker) tensorOperation(name string, args []values) values {
 	case writes(name):
 		w.write(operand)
 		return operand
+	case len(operand.only(piece)) > 0:
+		return operand.only(piece) // or else the operation has itself needed the rows
 	}
 	// Attention calls its mask and its score function as it is recorded.
 	w.callBack(args)

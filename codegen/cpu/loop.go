@@ -83,15 +83,10 @@ func isScalar(k *kernel.Kernel) bool {
 // vectors returns how many vectors cover e.
 func (t Target) vectors(e extent) float64 { return float64(e.rows * divUp(e.columns, t.Lanes)) }
 
-// libraryCost is the nanoseconds that the C library takes for the lanes of a vector.
-const libraryCost = 100
-
-// functionCost returns the cost of an elementary function, given its cost on f32.
-func functionCost(d graph.DType, single float64) float64 {
-	if d == graph.F64 {
-		return libraryCost
-	}
-	return single
+// prices has the nanoseconds that a vector of each class of operation takes, in f32 and in f64. The
+// C library, which goes lane by lane, takes 100.
+var prices = [...]struct{ single, double float64 }{
+	graph.Simple: {0.2, 0.2}, graph.Division: {1.5, 1.5}, graph.Polynomial: {4, 100}, graph.Extended: {16, 100}, graph.Iterative: {100, 100},
 }
 
 // vectorCost estimates the nanoseconds that k takes for one vector of points whose operands are in
@@ -99,18 +94,12 @@ func functionCost(d graph.DType, single float64) float64 {
 func vectorCost(k *kernel.Kernel) float64 {
 	cost := 0.6 * float64(len(k.Operands))
 	for _, in := range k.Body {
-		switch in.Op {
-		case graph.Input, graph.Const:
-		case graph.Div, graph.Sqrt:
-			cost += 1.5
-		case graph.Exp, graph.Expm1, graph.Erf, graph.Log, graph.Log1p, graph.Tanh, graph.Sigmoid:
-			cost += functionCost(in.DType, 4)
-		case graph.Sin, graph.Cos, graph.Pow:
-			cost += functionCost(in.DType, 16)
-		case graph.Fmod:
-			cost += libraryCost
+		switch price := prices[in.Op.Cost()]; {
+		case in.Op == graph.Input || in.Op == graph.Const:
+		case in.DType == graph.F64:
+			cost += price.double
 		default:
-			cost += 0.2
+			cost += price.single
 		}
 	}
 	return cost

@@ -111,16 +111,9 @@ func (p patch) unrolled(k *kernel.Kernel) int {
 // instructions estimates the code for one point of k.
 func instructions(k *kernel.Kernel) (n int) {
 	for _, in := range k.Body {
-		switch in.Op {
-		case graph.Const:
-		case graph.Div, graph.Sqrt:
-			n += 2 * in.DType.Size()
-		case graph.Exp, graph.Expm1, graph.Erf, graph.Log, graph.Log1p, graph.Tanh, graph.Sigmoid:
-			n += 8 * in.DType.Size()
-		case graph.Sin, graph.Cos, graph.Pow, graph.Fmod:
-			n += 32 * in.DType.Size()
-		default:
-			n++
+		if in.Op != graph.Const {
+			perByte := [...]int{graph.Division: 2, graph.Polynomial: 8, graph.Extended: 32, graph.Iterative: 32}[in.Op.Cost()]
+			n += max(1, perByte*in.DType.Size())
 		}
 	}
 	return n

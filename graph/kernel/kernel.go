@@ -69,9 +69,27 @@ const (
 	Scan
 )
 
-var kindNames = [...]string{"loop", "gemm", "grouped_gemm", "attention", "attention_grad", "gather", "scatter_add", "sort", "scan"}
+// kinds names each kind. One that has an operation is that one's own: it has no body, and its operands are
+// the operation's and then the result.
+var kinds = [...]struct {
+	name string
+	op   graph.Op
+}{
+	Loop: {name: "loop"}, GEMM: {name: "gemm"}, GroupedGEMM: {name: "grouped_gemm"}, Attention: {name: "attention"}, AttentionGrad: {name: "attention_grad"},
+	Gather: {"gather", graph.Gather}, ScatterAdd: {"scatter_add", graph.ScatterAdd}, Sort: {"sort", graph.ArgSort}, Scan: {"scan", graph.CumSum},
+}
 
-func (k Kind) String() string { return kindNames[k] }
+func (k Kind) String() string { return kinds[k].name }
+
+// KindOf returns the kind of an operation that has one to itself.
+func KindOf(op graph.Op) Kind {
+	for kind, own := range kinds {
+		if own.op == op {
+			return Kind(kind)
+		}
+	}
+	panic("gocompile: internal error: no kernel for " + op.String())
+}
 
 // The leading operands of Attention and AttentionGrad. Those with a head dimension have a unit
 // stride along it. Scale is a single f32.
@@ -111,12 +129,12 @@ type Kernel struct {
 
 // Writes reports whether k may change an operand's memory.
 func (k *Kernel) Writes(operand int) bool {
-	switch k.Kind {
-	case Attention:
+	switch {
+	case k.Kind == Attention:
 		return operand == Out || operand == LSE
-	case AttentionGrad:
+	case k.Kind == AttentionGrad:
 		return operand >= DQ && operand <= DV
-	case Gather, ScatterAdd, Sort, Scan:
+	case kinds[k.Kind].op != graph.Invalid:
 		return operand == len(k.Operands)-1
 	}
 	return slices.ContainsFunc(k.Stores, func(s Store) bool { return s.Operand == operand })

@@ -12,17 +12,10 @@ import (
 	"github.com/gocompile/gocompile/trace"
 )
 
-// dtypeNames has the format's name for each dtype. Its bytes are little-endian, as a tensor's are.
-var dtypeNames = map[tensor.DType]string{
-	tensor.Bool: "BOOL", tensor.I32: "I32", tensor.I64: "I64",
-	tensor.F16: "F16", tensor.BF16: "BF16", tensor.F32: "F32", tensor.F64: "F64",
-	tensor.E4M3: "F8_E4M3", tensor.E5M2: "F8_E5M2",
-}
-
 // DType returns the dtype of a stored tensor, or an error if tensors have none such.
 func DType(stored safetensors.Tensor) (tensor.DType, error) {
-	for dtype, name := range dtypeNames {
-		if name == stored.DType {
+	for dtype := tensor.Bool; graph.Valid(dtype); dtype++ {
+		if graph.StoredName(dtype) == stored.DType {
 			return dtype, nil
 		}
 	}
@@ -88,12 +81,12 @@ var saving = trace.Cause{Op: "Save", Reason: "Save needs the tensor's value on t
 
 // Entry returns t as it will be when its turn comes to be written. A shard stands for the whole: see [Save].
 func Entry(name string, t *tensor.Tensor) safetensors.Entry {
-	return safetensors.NewEntry(name, dtypeNames[t.DType()], ShapeOf(t), func(w io.Writer) error { return write(w, name, t) })
+	return safetensors.NewEntry(name, graph.StoredName(t.DType()), ShapeOf(t), func(w io.Writer) error { return write(w, name, t) })
 }
 
 // Computed is an entry that exists only while it is written. Compute must return a tensor of its own.
 func Computed(name string, dtype tensor.DType, shape []int, compute func() *tensor.Tensor) safetensors.Entry {
-	return safetensors.NewEntry(name, dtypeNames[dtype], shape, func(w io.Writer) error {
+	return safetensors.NewEntry(name, graph.StoredName(dtype), shape, func(w io.Writer) error {
 		var t *tensor.Tensor
 		tensor.NoGrad(func() { t = compute() })
 		defer t.Free()

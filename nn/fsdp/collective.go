@@ -33,7 +33,14 @@ func Broadcast(t *tensor.Tensor, root int) *tensor.Tensor {
 	if root < 0 || root >= Size() {
 		trace.Failf("Broadcast: there is no rank %d among %d", root, Size())
 	}
-	return collective("Broadcast", graph.Broadcast, graph.Attr{Index: root, Offset: Rank()}, t)
+	return collective("Broadcast", graph.Broadcast, broadcastFrom(root, ""), t)
+}
+
+func broadcastFrom(root int, label string) graph.Attr {
+	if root == Rank() {
+		return graph.Attr{Index: root, Text: label, Flags: graph.OnRoot}
+	}
+	return graph.Attr{Index: root, Text: label}
 }
 
 // Whole returns all of a sharded weight, through which no gradient flows. It is a collective. Any other

@@ -19,7 +19,7 @@ type Unit struct {
 	replicated bool
 
 	keepGathered bool
-	regather     graph.Regather
+	regather     graph.Flags
 	exact        []*trace.Tensor // gathered in their own dtype, even under Autocast
 }
 
@@ -65,7 +65,7 @@ func ShardOf(whole func() *tensor.Tensor) *tensor.Tensor {
 func Replicate(m nn.Module, inner ...*Unit) *Unit {
 	u := newUnit("Replicate", m, inner, true)
 	trace.NoGrad(func() {
-		for i, value := range trace.Collective("Replicate", graph.Broadcast, graph.Attr{Offset: Rank(), Text: u.label}, u.weights...) {
+		for i, value := range trace.Collective("Replicate", graph.Broadcast, broadcastFrom(0, u.label), u.weights...) {
 			w := u.weights[i]
 			(*tensor.Tensor)(w).CopyFrom((*tensor.Tensor)(value))
 			value.Free()

@@ -1,73 +1,29 @@
 package interp
 
-import (
-	"math"
+import "github.com/gocompile/gocompile/graph"
 
-	"github.com/gocompile/gocompile/graph"
-)
-
-// Go's own min, max, comparisons and integer division treat NaN and overflow as the IR does.
-var (
-	unaryFloat = map[graph.Op]func(x float64) float64{
-		graph.Neg:     func(x float64) float64 { return -x },
-		graph.Abs:     math.Abs,
-		graph.Floor:   math.Floor,
-		graph.Round:   math.RoundToEven,
-		graph.Erf:     math.Erf,
-		graph.Expm1:   math.Expm1,
-		graph.Sqrt:    math.Sqrt,
-		graph.Exp:     math.Exp,
-		graph.Log:     math.Log,
-		graph.Log1p:   math.Log1p,
-		graph.Sin:     math.Sin,
-		graph.Cos:     math.Cos,
-		graph.Tanh:    math.Tanh,
-		graph.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
-		graph.Rsqrt:   func(x float64) float64 { return 1 / math.Sqrt(x) },
-		graph.SiLU:    func(x float64) float64 { return x / (1 + math.Exp(-x)) },
-	}
-	unaryInt = map[graph.Op]func(x int64) int64{
-		graph.Neg: func(x int64) int64 { return -x },
-		graph.Abs: func(x int64) int64 { return max(x, -x) },
-	}
-)
-
-// elementwise applies an operation whose one or two operands have the same type.
+// elementwise applies an operation whose one or two operands have the same type. Go's own min, max,
+// comparisons and integer division treat NaN and overflow as the IR does.
 func elementwise(n *graph.Node, args []value) value {
 	from, to := args[0].dtype, n.DType
-	x, y := args[0].elements(), []graph.Bits(nil)
-	if len(args) == 2 {
-		y = args[1].elements()
+	x, y := args[0].elements(), args[len(args)-1].elements()
+	if !from.IsFloat() {
+		f := onIntegers(n.Op, from)
+		return tabulate(n.Type, func(i int) graph.Bits { return graph.IntBits(to, f(x[i].Int(from), y[i].Int(from))) })
 	}
-	switch {
-	case len(args) == 1 && from.IsFloat():
-		f := unaryFloat[n.Op]
-		return tabulate(n.Type, func(i int) graph.Bits { return graph.FloatBits(to, f(x[i].Float(from))) })
-	case len(args) == 1:
-		f := unaryInt[n.Op]
-		return tabulate(n.Type, func(i int) graph.Bits { return graph.IntBits(to, f(x[i].Int(from))) })
-	case from.IsFloat():
-		f := binaryFloat(n.Op)
-		return tabulate(n.Type, func(i int) graph.Bits { return graph.FloatBits(to, f(x[i].Float(from), y[i].Float(from))) })
+	f := n.Op.Function()
+	if f == nil {
+		f = binaryNumber[float64](n.Op)
 	}
-	f := binaryInt(n.Op, from)
-	return tabulate(n.Type, func(i int) graph.Bits { return graph.IntBits(to, f(x[i].Int(from), y[i].Int(from))) })
+	return tabulate(n.Type, func(i int) graph.Bits { return graph.FloatBits(to, f(x[i].Float(from), y[i].Float(from))) })
 }
 
-func binaryFloat(op graph.Op) func(x, y float64) float64 {
+func onIntegers(op graph.Op, d graph.DType) func(x, y int64) int64 {
 	switch op {
-	case graph.Div:
-		return func(x, y float64) float64 { return x / y }
-	case graph.Pow:
-		return math.Pow
-	case graph.Fmod:
-		return math.Mod
-	}
-	return binaryNumber[float64](op)
-}
-
-func binaryInt(op graph.Op, d graph.DType) func(x, y int64) int64 {
-	switch op {
+	case graph.Neg:
+		return func(x, _ int64) int64 { return -x }
+	case graph.Abs:
+		return func(x, _ int64) int64 { return max(x, -x) }
 	case graph.Div:
 		return func(x, y int64) int64 {
 			if y == 0 {

@@ -106,7 +106,7 @@ func (m machine) evaluate(n *graph.Node, args []value) (value, error) {
 	if operation := operations[n.Op]; operation != nil {
 		return operation(n, args), nil
 	}
-	if n.Op.IsElementwise() || unaryFloat[n.Op] != nil {
+	if n.Op.IsPointwise() {
 		return elementwise(n, args), nil
 	}
 	return value{}, fmt.Errorf("interp: %s: a pass must lower this operation first", n)
