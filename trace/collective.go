@@ -56,6 +56,8 @@ func GatherRows(label string, again graph.Flags, shards []*Tensor, rows []int) [
 	return wholes
 }
 
+const unshard = "Unshard"
+
 // Unshard returns the wholes as tensors whose gradients are summed over the ranks, in one collective,
 // and flow to the shards. These must all be sharded alike: see [Sharding].
 func Unshard(label string, wholes, shards []*Tensor) []*Tensor {
@@ -69,8 +71,16 @@ func Unshard(label string, wholes, shards []*Tensor) []*Tensor {
 	if s.Offloaded {
 		attr.Flags = graph.ToHost
 	}
-	r := Begin("Unshard", wholes...)
+	r := Begin(unshard, wholes...)
 	return r.results(r.Emit(graph.Unshard, graph.Type{}, attr, append(r.readAll(wholes), r.readAll(shards)...)...), len(shards))
+}
+
+// replica returns the variable of a replicated weight that is used on its own, and not through [Unshard]. The
+// gradient of this use is summed over the ranks too, or the replicas would drift apart.
+func (r *Recorder) replica(variable *graph.Node) *graph.Node {
+	r.function.together.Store(true)
+	attr := graph.Attr{Text: "a replicated weight that is used outside its unit's Run"}
+	return r.numbered(graph.Result, graph.Type{}, 0, r.Emit(graph.Unshard, graph.Type{}, attr, r.Apply(graph.Detach, variable), variable))
 }
 
 // Vote makes a check that has failed on any rank fail on all, before any of them changes a tensor

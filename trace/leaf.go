@@ -112,7 +112,7 @@ func (t *Tensor) SetGrad(grad *Tensor) {
 	case grad != nil && (grad.DType() != t.DType() || !slices.Equal(grad.Shape(), l.shape)):
 		Failf("SetGrad: a gradient of %s%v for a tensor of %s%v", grad.DType(), grad.Shape(), t.DType(), l.shape)
 	case grad != nil || l != nil && l.grad != nil:
-		l.change(func() { l.grad = grad })
+		l.change(func() { l.grad = l.sharded(grad) })
 	}
 }
 
@@ -126,9 +126,7 @@ func (l *leaf) accumulate(grad *Tensor) {
 	}
 	l.change(func() {
 		if l.noteUse(); l.grad == nil {
-			if l.grad = grad; l.sharding != nil && l.sharding.Offloaded {
-				grad.Offload()
-			}
+			l.grad = l.sharded(grad)
 		} else {
 			addInto(l.grad, grad)
 		}

@@ -109,6 +109,9 @@ func (r *Recorder) base(t *Tensor) *graph.Node {
 		s.variable = r.numbered(graph.Variable, graph.Type{}, len(r.sinks), s.value)
 		r.sinks = append(r.sinks, to)
 	}
+	if to.leaf.isReplica() && r.op != unshard {
+		return r.replica(s.variable)
+	}
 	return s.variable
 }
 

@@ -40,6 +40,25 @@ func (s *Sharding) Own() []int {
 	return graph.Resized(s.Stacked(), 0, count)
 }
 
+func (l *leaf) isReplica() bool { return l != nil && l.sharding != nil && l.sharding.Replicated }
+
+// sharded returns a gradient, which may be nil, as a shard if the leaf is one. That takes a whole storage with no
+// history, so any other is copied.
+func (l *leaf) sharded(grad *Tensor) *Tensor {
+	if l.sharding == nil || grad == nil {
+		return grad
+	}
+	if grad.RequiresGrad() {
+		grad = grad.Detach()
+	}
+	if !grad.IsWhole() || grad.detached {
+		r := Begin("SetGrad", grad)
+		grad = r.Result(r.Read(grad))
+	}
+	grad.SetSharding(l.sharding)
+	return grad
+}
+
 // Sharding returns nil unless t is a shard or a replica.
 func (t *Tensor) Sharding() *Sharding {
 	if l := t.ownLeaf(); l != nil {
@@ -102,7 +121,9 @@ func (t *Tensor) OwnRows(s *Sharding) *Tensor {
 // Whole returns the tensor that t is a shard of, which all ranks must ask for together, or else t.
 // No gradient flows through it.
 func (t *Tensor) Whole() *Tensor {
-	s := t.Sharding()
+	attached := *t
+	attached.detached = false
+	s := attached.Sharding()
 	if s == nil || s.Replicated {
 		return t.Detach()
 	}

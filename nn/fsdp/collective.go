@@ -43,8 +43,8 @@ func broadcastFrom(root int, label string) graph.Attr {
 	return graph.Attr{Index: root, Text: label}
 }
 
-// Whole returns all of a sharded weight, through which no gradient flows. It is a collective. Any other
-// tensor is whole already.
+// Whole returns all of a sharded weight, or of its gradient, through which no gradient flows. It is a collective.
+// Any other tensor is returned as it is, even one that was computed from a shard: gather first, and then compute.
 func Whole(weight *tensor.Tensor) *tensor.Tensor {
 	return (*tensor.Tensor)(operand("Whole", weight).Whole())
 }

@@ -61,7 +61,8 @@ func ShardOf(whole func() *tensor.Tensor) *tensor.Tensor {
 }
 
 // Replicate is [Shard] for plain data parallelism. Every rank keeps all the weights, which start as rank
-// 0's. Nothing is gathered, and the gradients are all-reduced: those of uses within [Unit.Run], and no others.
+// 0's. Nothing is gathered, and the gradients are all-reduced: together for the uses within a [Unit.Run], and
+// one by one for any other use, which all ranks must then make.
 func Replicate(m nn.Module, inner ...*Unit) *Unit {
 	u := newUnit("Replicate", m, inner, true)
 	trace.NoGrad(func() {

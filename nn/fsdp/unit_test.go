@@ -270,6 +270,41 @@ func TestRunReturnsAWeightWhole(t *testing.T) {
 	})
 }
 
+func TestReplicaUsedOutsideRunIsReduced(t *testing.T) {
+	inBothModes(t, func(t *testing.T, run func(func())) {
+		w := tensor.Ones(tensor.F32, 2, 3).RequireGrad()
+		unit, own := fsdp.Replicate(nn.Parameter(w)), float64(1+fsdp.Rank())
+		for range 3 { // the later calls are replays
+			w.SetGrad(nil)
+			run(func() {
+				inside := unit.Run(func() *tensor.Tensor { return w.Scale(own) })
+				inside.Add(w.Scale(10 * own)).Sum().Add(w.T().Scale(100 * own).Sum()).Add(w.Mul(w).Scale(own).Sum()).Backward()
+			})
+			wantClose(t, "the gradient", w.Grad(), tensor.Full(tensor.F32, float64(113*fsdp.Size()*(fsdp.Size()+1)/2), 2, 3), 0)
+		}
+	})
+}
+
+func TestGradientsAreGatheredWhole(t *testing.T) {
+	inBothModes(t, func(t *testing.T, run func(func())) {
+		w := noise(1, 5, 2).RequireGrad()
+		unit, factors := fsdp.Shard(nn.Parameter(w)), noise(2, 5, 2)
+		var within *tensor.Tensor
+		for steps := 1; steps <= 2; steps++ {
+			run(func() {
+				unit.Run(func() *tensor.Tensor { return w.Mul(factors) }).Sum().Backward()
+				within = fsdp.Whole(w.Grad()).Clone().Keep()
+			})
+			want := factors.Scale(float64(steps * fsdp.Size()))
+			wantClose(t, "the gradient within the step", within, want, 1e-6)
+			wantClose(t, "the gradient", fsdp.Whole(w.Grad()), want, 1e-6)
+		}
+		run(func() { w.SetGrad(w.Detach()) })
+		wantClose(t, "a gradient that was set", fsdp.Whole(w.Grad()), noise(1, 5, 2), 0)
+		wantClose(t, "the detached weight", fsdp.Whole(w.Detach()), noise(1, 5, 2), 0)
+	})
+}
+
 func TestFailedCheckStopsEveryRank(t *testing.T) {
 	n, untouched := newNet(fsdp.Shard), newNet(fsdp.Shard)
 	step := gocompile.Compile(func(ok bool, early bool) {
