@@ -1,8 +1,12 @@
 package nn
 
 import (
+	"fmt"
+	"log/slog"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/tensor"
@@ -149,20 +153,36 @@ func BCEWithLogits(logits, targets *tensor.Tensor, r Reduction, options ...BCEOp
 	return r.apply(op, losses, dtype)
 }
 
-// MSE is the squared difference between x and targets, which are broadcast to one shape.
+// MSE is the squared difference between x and targets, which are broadcast to one shape. If that
+// stretches both, as for [4, 1] and [4], it warns once.
 func MSE(x, targets *tensor.Tensor, r Reduction) *tensor.Tensor {
 	return distance("MSE", x, targets, r, (*tensor.Tensor).Square)
 }
 
-// L1 is the absolute difference between x and targets, which are broadcast to one shape.
+// L1 is [MSE] for the absolute difference.
 func L1(x, targets *tensor.Tensor, r Reduction) *tensor.Tensor {
 	return distance("L1", x, targets, r, (*tensor.Tensor).Abs)
 }
 
 func distance(op string, x, targets *tensor.Tensor, r Reduction, measure func(*tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
 	dtype := lossType(op, x, targets)
-	broadcast(op, x, targets)
+	if shape := broadcast(op, x, targets); graph.Len(shape) > max(x.Len(), targets.Len()) {
+		warnOfAllPairs(op, x, targets, shape)
+	}
 	return r.apply(op, measure(widened(x).Sub(widened(targets))), dtype)
+}
+
+// warnedAt has the lines that have been warned about.
+var warnedAt sync.Map
+
+// warnOfAllPairs tells the caller of a loss, once, that both its operands are stretched. That is nearly always a slip.
+func warnOfAllPairs(op string, x, targets *tensor.Tensor, shape []int) {
+	_, file, line, _ := runtime.Caller(3)
+	at := fmt.Sprintf("%s:%d", file, line)
+	if _, warned := warnedAt.LoadOrStore(at, true); !warned {
+		slog.Warn(fmt.Sprintf("nn: %s broadcasts shapes %v and %v to %v, and so compares each prediction with other rows' targets; give both one shape",
+			op, x.Shape(), targets.Shape(), shape), "at", at)
+	}
 }
 
 func (r Reduction) apply(op string, losses *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {

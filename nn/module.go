@@ -7,6 +7,7 @@ package nn
 import (
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/gocompile/gocompile/tensor"
@@ -20,7 +21,7 @@ type Module interface {
 }
 
 // A Group is a module made of named modules. A weight's full name is the names on the
-// way to it, joined by dots. An empty name adds nothing, and a nil member is passed over.
+// way to it, joined by dots. An empty name adds nothing, and a nil member or layer is passed over.
 type Group map[string]Module
 
 // Members returns g.
@@ -41,7 +42,7 @@ func (parameter) Members() Group { return nil }
 
 // walk yields m and all that is below it, depth first and in order of name.
 func walk(name string, m Module, yield func(string, Module) bool) bool {
-	if m == nil {
+	if isNil(m) {
 		return true
 	}
 	if !yield(name, m) {
@@ -58,6 +59,12 @@ func walk(name string, m Module, yield func(string, Module) bool) bool {
 		}
 	}
 	return true
+}
+
+// isNil sees the nil pointer within an interface, which is what an optional layer becomes in a Group.
+func isNil(m Module) bool {
+	value := reflect.ValueOf(m)
+	return m == nil || value.Kind() == reflect.Pointer && value.IsNil()
 }
 
 // NamedModules yields m, whose name is empty, and every member below it with its full name, in the

@@ -1,8 +1,10 @@
 package nn_test
 
 import (
+	"log"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile/nn"
@@ -83,4 +85,31 @@ func TestLoRA(t *testing.T) {
 
 	layer.MergeLoRA()
 	wantClose(t, "the merged result", layer.Forward(x), 7, 18)
+}
+
+func TestGroupPassesOverNilLayers(t *testing.T) {
+	var optional struct {
+		linear  *nn.Linear
+		dropout *nn.Dropout
+	}
+	model := nn.Group{"linear": optional.linear, "dropout": optional.dropout, "inner": nn.Group(nil), "norm": nn.NewRMSNorm(2, 0)}
+	nn.SetTraining(model, false)
+	if n := len(nn.Parameters(model, optional.linear)); n != 1 {
+		t.Errorf("%d parameters, want the norm's alone", n)
+	}
+}
+
+func TestLossThatStretchesBothOperandsWarnsOnce(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	column, row := floats([]float32{0, 2}, 2, 1), floats([]float32{0, 2})
+	for range 3 {
+		wantClose(t, "the squared error", nn.MSE(column, row, nn.Mean), 2)
+		wantClose(t, "the absolute error", nn.L1(row, column, nn.Mean), 1)
+		wantClose(t, "the error from one target", nn.MSE(column, tensor.Scalar(0.0), nn.Mean), 2)
+	}
+	if got := logged.String(); strings.Count(got, "nn_test.go:") != 2 || !strings.Contains(got, "MSE broadcasts shapes [2 1] and [2] to [2 2]") {
+		t.Errorf("the warnings are %q", got)
+	}
 }
