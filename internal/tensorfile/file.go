@@ -37,6 +37,19 @@ func (f *File) Has(name string) bool {
 	return ok
 }
 
+// Rename changes the names by which the file's tensors are asked for. Errors still give the stored ones.
+func (f *File) Rename(rename func(stored string) string) error {
+	renamed := map[string]safetensors.Tensor{}
+	for _, name := range slices.Sorted(maps.Keys(f.unclaimed)) {
+		if other, taken := renamed[rename(name)]; taken {
+			return fmt.Errorf("%s has both %s and %s, which mean the same to %s", f.path, other.Name, name, f.reader)
+		}
+		renamed[rename(name)] = f.unclaimed[name]
+	}
+	f.unclaimed = renamed
+	return nil
+}
+
 // Wanted describes a tensor that a file must have.
 type Wanted struct {
 	Names    []string // it is stored under one or more of these
@@ -63,7 +76,7 @@ func (f *File) TakeRest(wanted ...Wanted) ([]*tensor.Tensor, error) {
 		return nil, err
 	}
 	if len(f.unclaimed) > 0 {
-		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, slices.Min(slices.Collect(maps.Keys(f.unclaimed))), f.reader)
+		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, f.unclaimed[slices.Min(slices.Collect(maps.Keys(f.unclaimed)))].Name, f.reader)
 	}
 	return readAll(found)
 }

@@ -4,10 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
@@ -17,16 +16,22 @@ import (
 
 // LoadAdapter is [Model.AddLoRA] with the adapters that [Model.SaveAdapter] or PEFT wrote to dir, and no
 // dropout. The model must be one that [Load] read. After an error it is as it was.
+//
+// As in PEFT, an embedding or an output projection that is stored with the adapters replaces the model's.
+// An adapter on a tied output projection gives that a weight of its own.
 func (m *Model) LoadAdapter(dir string) error {
-	if m.origin.storedAs == nil || m.units != nil {
+	switch {
+	case m.origin.storedAs == nil || m.units != nil:
 		return errors.New("adapters can be loaded only into an unsharded model whose weights came from a folder")
+	case m.lora.Rank > 0:
+		return errors.New("the model already has LoRA adapters")
 	}
 	release, err := safetensors.Pin(dir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	c, parameters, err := readAdapterConfig(dir)
+	c, err := readAdapterConfig(dir)
 	if err != nil {
 		return err
 	}
@@ -34,85 +39,93 @@ func (m *Model) LoadAdapter(dir string) error {
 	if err != nil {
 		return err
 	}
-	targets, wanted := m.storedAdapters(file, c.Rank, parameters)
+	// PEFT names a text model's layers as the class that loaded it does, with or without the vision model.
+	if err := file.Rename(func(name string) string {
+		return peftPrefix + m.origin.prefix + strings.TrimPrefix(strings.TrimPrefix(name, peftPrefix), textPrefix)
+	}); err != nil {
+		return err
+	}
+	targets, wanted, err := m.storedAdapters(file, c)
+	if err != nil {
+		return err
+	}
 	if len(targets) == 0 {
 		return fmt.Errorf("%s has an adapter for none of the model's layers", dir)
+	}
+	var replaced []string
+	for _, own := range []string{embeddingName, headName} {
+		if name := m.peftWeight(own, slices.Contains(targets, own)); file.Has(name) {
+			replaced, wanted = append(replaced, own), append(wanted, wantFloats(name, m.endWeight(own).Shape()...))
+		}
 	}
 	matrices, err := file.TakeRest(wanted...)
 	if err != nil {
 		return err
 	}
-	if err := m.AddLoRA(c, targets...); err != nil {
-		return err
-	}
+
 	tensor.NoGrad(func() {
-		for i, own := range targets { // the inverse of peftEntries
-			l, a, b := adapterOf(m.layers[own]), matrices[2*i], matrices[2*i+1]
-			l.A.CopyFrom(a.Reshape(l.A.Shape()...))
-			l.B.CopyFrom(b.Reshape(b.Dim(0), c.Rank, -1).Permute(2, 0, 1).Reshape(l.B.Shape()...))
+		for i, own := range replaced {
+			m.endWeight(own).CopyFrom(matrices[2*len(targets)+i])
+		}
+		if m.origin.replaced = replaced; m.tied() && slices.Contains(targets, headName) {
+			m.untie()
+		}
+		if err = m.AddLoRA(c.LoRAConfig, targets...); err != nil {
+			return
+		}
+		for i, own := range targets {
+			fromPEFT(adapterOf(m.layers[own]), matrices[2*i], matrices[2*i+1], c.stacksAsStored && matches(own, "experts"))
 		}
 	})
-	return nil
+	return err
+}
+
+// untie gives the output projection a copy of the embedding's weight, so that an adapter can be merged into it alone.
+func (m *Model) untie() {
+	m.head.Weight, m.layers[headName] = m.embedding.Weight.Detach().Clone(), m.head
+	for _, own := range []string{embeddingWeight, headWeight} {
+		m.origin.storedAs[own] = []string{m.origin.prefix + own}
+	}
+}
+
+func wantFloats(name string, shape ...int) tensorfile.Wanted {
+	return tensorfile.Wanted{Names: []string{name}, Shape: shape, DType: tensor.F32, AnyFloat: true}
 }
 
 // storedAdapters lists the layers that file has an adapter for, and the A and B of each. The names of the
 // experts' adapters do not say which weight they change, but the config's target_parameters do.
-func (m *Model) storedAdapters(file *tensorfile.File, rank int, parameters []string) (targets []string, wanted []tensorfile.Wanted) {
-	listed := func(own string) bool {
-		return slices.ContainsFunc(parameters, func(p string) bool { return matches(m.origin.storedAs[own][0], p) })
+func (m *Model) storedAdapters(file *tensorfile.File, c adapterConfig) (targets []string, wanted []tensorfile.Wanted, err error) {
+	listed := func(weight string) bool {
+		return slices.ContainsFunc(c.parameters, func(p string) bool { return strings.HasSuffix("."+textPrefix+weight, "."+p) })
 	}
-	matrix := func(name string, shape ...int) tensorfile.Wanted {
-		return tensorfile.Wanted{Names: []string{name}, Shape: shape, DType: tensor.F32, AnyFloat: true}
-	}
-	for _, own := range slices.Sorted(maps.Keys(m.layers)) {
+	layers := m.Members()
+	layers[headName] = m.head
+	for _, own := range slices.Sorted(maps.Keys(layers)) {
 		var n, in, out int
-		switch layer := m.layers[own].(type) {
+		switch layer := layers[own].(type) {
 		case *nn.Linear:
 			n, in, out = 1, layer.Weight.Dim(1), layer.Weight.Dim(0)
 		case *expertLinear:
 			if !listed(own) {
 				continue
 			}
-			n, in, out = layer.weight.Dim(0), layer.weight.Dim(1), layer.weight.Dim(2)
+			if n, in, out = layer.weight.Dim(0), layer.weight.Dim(1), layer.weight.Dim(2); c.stacksAsStored {
+				in, out = out, in
+			}
 		default:
 			continue
 		}
 		module, _ := m.peftNames(own, listed)
-		if a, b := peftMatrices(module); file.Has(a) {
-			targets = append(targets, own)
-			wanted = append(wanted, matrix(a, n*rank, in), matrix(b, out, rank*n))
+		a, b := peftMatrices(module)
+		if !file.Has(a) {
+			continue
 		}
-	}
-	return targets, wanted
-}
-
-// readAdapterConfig returns the adapters' rank and scale, and the config's target_parameters.
-func readAdapterConfig(dir string) (c nn.LoRAConfig, parameters []string, err error) {
-	path := filepath.Join(dir, safetensors.AdapterConfigName)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return c, nil, err
-	}
-	f, err := parseFields(data)
-	if err != nil {
-		return c, nil, fmt.Errorf("%s: %w", path, err)
-	}
-	f.oneOf("peft_type", "", "LORA")
-	c = nn.LoRAConfig{Rank: f.size("r", required, maxWidth), Alpha: optional(f, "lora_alpha", 8.0)}
-	if optional(f, "use_rslora", false) {
-		c.Alpha *= math.Sqrt(float64(c.Rank))
-	}
-	// Other variants, such as DoRA, store tensors of their own, and are refused for those.
-	for _, name := range []string{"rank_pattern", "alpha_pattern"} {
-		if len(f.object(name).values) > 0 {
-			f.refuse(name, "all layers must have one rank and one alpha")
+		if !listed(own) && !listed(own+".weight") {
+			if err := c.checkSelected(own, textPrefix+own); err != nil {
+				return nil, nil, err
+			}
 		}
+		targets, wanted = append(targets, own), append(wanted, wantFloats(a, n*c.Rank, in), wantFloats(b, out, c.Rank*n))
 	}
-	for _, name := range []string{"alora_invocation_tokens", "layer_replication"} {
-		f.forbid(name, "only plain LoRA is supported")
-	}
-	if parameters = optional[[]string](f, "target_parameters", nil); f.err() != nil {
-		return c, nil, fmt.Errorf("%s: %w", path, f.err())
-	}
-	return c, parameters, nil
+	return targets, wanted, nil
 }

@@ -2,14 +2,10 @@ package llama
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile"
-	"github.com/gocompile/gocompile/internal/safetensors"
-	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -65,39 +61,5 @@ func TestCachedLogitsAreThoseOfTheWholeSequence(t *testing.T) {
 			cache, length = m.NewCache(), 0
 			extend(ids.Len(), 1)
 		})
-	}
-}
-
-func TestLoadAdapter(t *testing.T) {
-	small := smallLlama4(t)
-	base := writeFolder(t, small.config.source, weightsOf(small, ""))
-	var dir string
-	for _, targets := range [][]string{{"experts.gate_up_proj"}, {"experts.down_proj", "lm_head"}, {"all-linear"}} {
-		tuned := load(t, base)
-		check(t, tuned.AddLoRA(nn.LoRAConfig{Rank: 2, Alpha: 3}, targets...))
-		for _, p := range tuned.Parameters() {
-			if p.RequiresGrad() {
-				tensor.NoGrad(func() { p.CopyFrom(tensor.Randn(p.Shape()...)) })
-			}
-		}
-		dir = t.TempDir()
-		check(t, tuned.SaveAdapter(dir))
-		m := load(t, base)
-		check(t, m.LoadAdapter(dir))
-		if wantSameWeights(t, m, tuned); m.lora != tuned.lora || len(m.params) != len(tuned.params) {
-			t.Errorf("%v: loaded %+v with %d weights, want %+v with %d", targets, m.lora, len(m.params), tuned.lora, len(tuned.params))
-		}
-	}
-
-	path := filepath.Join(dir, safetensors.AdapterConfigName)
-	config, err := os.ReadFile(path)
-	check(t, err)
-	m := load(t, base)
-	for rank, want := range map[string]string{`"r": 3`: "lora_A.weight", `"r": 2, "alpha_pattern": {"q_proj": 1}`: "alpha_pattern"} {
-		check(t, os.WriteFile(path, []byte(strings.Replace(string(config), `"r": 2`, rank, 1)), 0o666))
-		wantError(t, m.LoadAdapter(dir), want)
-	}
-	if m.lora.Rank != 0 {
-		t.Error("a refused adapter changed the model")
 	}
 }

@@ -1,8 +1,9 @@
 package llama
 
 import (
-	"bytes"
 	"fmt"
+	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,7 +68,6 @@ func ReadConfig(dir string) (*Config, error) {
 // 4 or 5. A setting that asks for something which this package does not compute is
 // an error that names the field and its value.
 func ParseConfig(data []byte) (*Config, error) {
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 	root, err := parseFields(data)
 	if err != nil {
 		return nil, err
@@ -75,12 +75,13 @@ func ParseConfig(data []byte) (*Config, error) {
 	c := &Config{source: slices.Clone(data)}
 	modelType := root.oneOf("model_type", "", "llama", "llama4", "llama4_text")
 	c.llama4 = modelType != "llama"
-	root.forbid("quantization_config", "quantized weights are not supported")
+	refuseUnsupported(root)
 	c.tied = optional(root, "tie_word_embeddings", false)
 
 	text := root
 	if modelType == "llama4" {
 		text = root.object("text_config")
+		refuseUnsupported(text)
 	}
 	c.dtype = declaredDType(text, root)
 	c.readShared(text)
@@ -99,6 +100,16 @@ func ParseConfig(data []byte) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// refuseUnsupported checks the settings that transformers applies to a model of any kind.
+func refuseUnsupported(f fields) {
+	f.forbid("quantization_config", "quantized weights are not supported")
+	f.forbid("per_layer_config", "all layers must have the same settings")
+	f.oneOf("transformers_weights", "model.safetensors", "model.safetensors", "model.safetensors.index.json")
+	if f.isNull("is_causal") || !bool(optional(f, "is_causal", truthy(true))) {
+		f.refuse("is_causal", "only causal attention is supported")
+	}
 }
 
 // VocabSize is the number of token ids, and of logits for each position.
@@ -131,7 +142,7 @@ func (c *Config) readLlama(f fields) {
 		c.headDim = f.size("head_dim", required, maxCount)
 	}
 	c.normEps = f.positive("rms_norm_eps", 1e-6)
-	c.rope = readRoPE(f, 10_000)
+	c.rope = readRoPE(f, 10_000, 2048)
 	c.mlpWidth = f.size("intermediate_size", required, maxWidth)
 	c.mlpBias = optional(f, "mlp_bias", false)
 	for i := range c.layers {
@@ -143,7 +154,7 @@ func (c *Config) readLlama4(f fields) {
 	c.kvHeads = f.size("num_key_value_heads", 8, maxCount)
 	c.headDim = f.size("head_dim", 128, maxCount)
 	c.normEps = f.positive("rms_norm_eps", 1e-5)
-	c.rope = readRoPE(f, 500_000)
+	c.rope = readRoPE(f, 500_000, 131_072)
 	c.qkNorm = optional(f, "use_qk_norm", true)
 	c.temperature = temperatureConfig{
 		on:     bool(optional(f, "attn_temperature_tuning", truthy(true))),
@@ -198,11 +209,18 @@ func (c *Config) readExpertLayers(f fields) {
 }
 
 // readRoPE reads rope_parameters, or the older rope_theta and rope_scaling.
-func readRoPE(f fields, defaultTheta float64) ropeConfig {
+func readRoPE(f fields, defaultTheta, defaultContext float64) ropeConfig {
 	scaling := f.object("rope_parameters")
-	if f.has("rope_scaling") {
-		defaultTheta = scaling.positive("rope_theta", defaultTheta)
-		scaling = f.object("rope_scaling")
+	if f.isSet("rope_scaling") {
+		hidden := scaling
+		if scaling = f.object("rope_scaling"); hidden.has("rope_theta") && !scaling.has("rope_theta") && !f.has("rope_theta") {
+			slog.Warn("llama: as in transformers, rope_scaling replaces all of rope_parameters, so rope_theta has its default", "rope_theta", defaultTheta)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(scaling.values)) {
+		if scaling.values[name][0] == '{' {
+			scaling.refuse(name, "this model has one RoPE for all its layers")
+		}
 	}
 	f.only("partial_rotary_factor", 1)
 	scaling.only("partial_rotary_factor", 1)
@@ -221,7 +239,8 @@ func readRoPE(f fields, defaultTheta float64) ropeConfig {
 	if r.kind == ropeLlama3 {
 		r.lowTurns = scaling.positive("low_freq_factor", required)
 		r.highTurns = scaling.positive("high_freq_factor", required)
-		r.context = scaling.positive("original_max_position_embeddings", optional(f, "max_position_embeddings", 0.0))
+		const original = "original_max_position_embeddings"
+		r.context = f.positive(original, scaling.positive(original, f.positive("max_position_embeddings", defaultContext)))
 		if r.highTurns < r.lowTurns {
 			scaling.fail("high_freq_factor", fmt.Sprintf("is %v, which is below low_freq_factor, %v", r.highTurns, r.lowTurns))
 		}

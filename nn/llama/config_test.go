@@ -38,12 +38,16 @@ func TestRoPESpellings(t *testing.T) {
 	const llama3 = `"rope_type":"llama3","factor":4,"low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":100`
 	kept := (10/(2*math.Pi) - 1) / 3
 	for settings, want := range map[string][]float64{
-		`,"rope_scaling":null,"eos_token_id":[1,2]`:                    {1, 0.1, 0.01, 0.001},
-		`,"rope_theta":16`:                                             {1, 0.5, 0.25, 0.125},
-		`,"rope_parameters":{"rope_theta":16,"rope_type":"default"}`:   {1, 0.5, 0.25, 0.125},
-		`,"rope_theta":16,"rope_scaling":{"type":"linear","factor":2}`: {0.5, 0.25, 0.125, 0.0625},
-		`,"rope_scaling":{` + llama3 + `}`:                             {1, 0.1 * (kept + (1-kept)/4), 0.0025, 0.00025},
-		`,"rope_parameters":{` + llama3 + `,"low_freq_factor":4}`:      {1, 0.025, 0.0025, 0.00025},
+		`,"rope_scaling":null,"eos_token_id":[1,2]`:                                              {1, 0.1, 0.01, 0.001},
+		`,"rope_theta":16`:                                                                       {1, 0.5, 0.25, 0.125},
+		`,"rope_parameters":{"rope_theta":16,"rope_type":"default"}`:                             {1, 0.5, 0.25, 0.125},
+		`,"rope_theta":16,"rope_scaling":{"type":"linear","factor":2}`:                           {0.5, 0.25, 0.125, 0.0625},
+		`,"rope_scaling":{},"rope_parameters":{"type":"linear","factor":2}`:                      {0.5, 0.05, 0.005, 0.0005},
+		`,"rope_theta":16,"rope_scaling":{"type":"default"},"rope_parameters":{"rope_theta":81}`: {1, 0.5, 0.25, 0.125},
+		`,"original_max_position_embeddings":1,"rope_scaling":{` + llama3 + `}`:                  {0.25, 0.025, 0.0025, 0.00025},
+		`,"time_step_limit":[0.0,Infinity],"x":NaN,"is_causal":true`:                             {1, 0.1, 0.01, 0.001},
+		`,"rope_scaling":{` + llama3 + `}`:                                                       {1, 0.1 * (kept + (1-kept)/4), 0.0025, 0.00025},
+		`,"rope_parameters":{` + llama3 + `,"low_freq_factor":4}`:                                {1, 0.025, 0.0025, 0.00025},
 	} {
 		got := parse(t, configJSON("llama", settings)).rope.frequencies(8)
 		if !slices.EqualFunc(got, want, func(a float32, b float64) bool { return math.Abs(float64(a)/b-1) < 1e-6 }) {
@@ -75,6 +79,12 @@ func TestBadConfigs(t *testing.T) {
 		{"llama", `,"partial_rotary_factor":0.5`, `partial_rotary_factor is 0.5`},
 		{"llama", `,"attention_dropout":0.1`, `attention_dropout is 0.1`},
 		{"llama", `,"quantization_config":{"bits":4}`, `quantization_config is {"bits":4}`},
+		{"llama", `,"is_causal":false`, `is_causal is false`},
+		{"llama", `,"per_layer_config":{"1":{"rms_norm_eps":1}}`, `per_layer_config is {"1"`},
+		{"llama", `,"transformers_weights":"other.safetensors"`, `transformers_weights is "other.safetensors"`},
+		{"llama", `,"rope_parameters":{"full_attention":{"rope_theta":5}}`, `rope_parameters.full_attention is {`},
+		{"llama", `,"rms_norm_eps":Infinity`, `rms_norm_eps is Infinity`},
+		{"llama4", `,"text_config":{"is_causal":0}`, `text_config.is_causal is 0`},
 		{"llama", `,"hidden_size":null`, `hidden_size is null`},
 		{"llama", `,"hidden_size":"16"`, `hidden_size is "16"`},
 		{"llama", `,"num_attention_heads":0`, `num_attention_heads is 0`},

@@ -2,8 +2,10 @@ package llama
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
+	"github.com/gocompile/gocompile/internal/pyjson"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -27,25 +29,31 @@ func declaredDType(objects ...fields) tensor.DType {
 	return tensor.F32
 }
 
-// declare rewrites the dtype that a config declares. transformers loads weights in that
-// dtype, and one narrower than they are would round away much of a fine-tune.
-func declare(config []byte, dtype tensor.DType) ([]byte, error) {
+// declare rewrites what a config says of the weights that are saved with it.
+func declare(config []byte, dtype tensor.DType, tied bool) ([]byte, error) {
 	f, err := parseFields(config)
 	if err != nil {
 		return nil, err
+	}
+	if !slices.ContainsFunc(dtypeFields, f.has) { // transformers would go by whichever weight comes first
+		f.values[dtypeFields[0]] = json.RawMessage(`""`)
 	}
 	for _, name := range dtypeFields {
 		if f.has(name) {
 			f.values[name] = json.RawMessage(strconv.Quote(torchNames[dtype]))
 		}
 	}
-	if f.has("text_config") {
-		if f.values["text_config"], err = declare(f.values["text_config"], dtype); err != nil {
+	if f.has("tie_word_embeddings") && !tied {
+		f.values["tie_word_embeddings"] = json.RawMessage("false")
+	}
+	if text := f.object("text_config"); text.values != nil {
+		if config, err = declare(f.values["text_config"], dtype, tied); err != nil {
 			return nil, err
 		}
+		f.values["text_config"] = pyjson.Standard(config)
 	}
 	config, err = json.MarshalIndent(f.values, "", "  ")
-	return append(config, '\n'), err
+	return append(pyjson.Restore(config), '\n'), err
 }
 
 // commonDType returns the narrowest dtype that holds every number of two, of which a may be unset.

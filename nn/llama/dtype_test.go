@@ -1,7 +1,10 @@
 package llama
 
 import (
+	"log"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,4 +37,33 @@ func TestFrozenWeightsKeepTheirStoredDType(t *testing.T) {
 		}
 	}
 	wantError(t, original.SaveAs(t.TempDir(), tensor.I32), "the dtype is i32")
+}
+
+func TestDeclaredDTypeOfASave(t *testing.T) {
+	config := configJSON("llama", `,"torch_dtype":"bfloat16","limit":-Infinity`)
+	base := writeFolder(t, config, weightsOf(New(parse(t, config)), ""))
+	for want, rank := range map[string]int{`"torch_dtype": "float32"`: 0, `"torch_dtype": "bfloat16"`: 2} {
+		m, dir := load(t, base), t.TempDir()
+		if rank > 0 {
+			check(t, m.AddLoRA(nn.LoRAConfig{Rank: rank}))
+		}
+		check(t, m.Save(dir))
+		saved, err := os.ReadFile(filepath.Join(dir, configName))
+		if err != nil || !strings.Contains(string(saved), want) || !strings.Contains(string(saved), `"limit": -Infinity`) {
+			t.Errorf("with a rank of %d the config is %s (%v), want %s", rank, saved, err, want)
+		}
+	}
+}
+
+func TestOverflowOfF16IsWarnedOf(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	m := smallLlama4(t)
+	tensor.NoGrad(func() { weightsOf(m, "")["model.norm.weight"].Fill(70_000) })
+	check(t, m.SaveAs(t.TempDir(), tensor.BF16))
+	check(t, m.SaveAs(t.TempDir(), tensor.F16))
+	if got := logged.String(); strings.Count(got, "overflows f16") != 1 || !strings.Contains(got, "model.norm.weight") {
+		t.Errorf("the warnings are %q", got)
+	}
 }

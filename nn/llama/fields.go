@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gocompile/gocompile/internal/pyjson"
 )
 
 // Limits on a config's numbers, far above any real model's. They keep the product
@@ -30,6 +32,7 @@ type fields struct {
 
 func parseFields(data []byte) (fields, error) {
 	f := fields{fault: new(error)}
+	data = pyjson.Standard(data)
 	err := json.Unmarshal(data, &f.values)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return f, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
@@ -52,7 +55,7 @@ func (f fields) fail(name, fault string) {
 func (f fields) refuse(name, wanted string) {
 	value := "missing"
 	if raw, ok := f.values[name]; ok {
-		value = strings.Join(strings.Fields(string(raw)), " ")
+		value = strings.Join(strings.Fields(string(pyjson.Restore(raw))), " ")
 	}
 	f.fail(name, fmt.Sprintf("is %.80s, but %s", value, wanted))
 }
@@ -60,6 +63,17 @@ func (f fields) refuse(name, wanted string) {
 func (f fields) isNull(name string) bool { return string(f.values[name]) == "null" }
 
 func (f fields) has(name string) bool { return f.values[name] != nil && !f.isNull(name) }
+
+// isSet reports whether Python would take the field's value for true.
+func (f fields) isSet(name string) bool {
+	value := strings.Join(strings.Fields(string(f.values[name])), "")
+	return !slices.Contains([]string{"", "null", "false", "0", "0.0", `""`, "[]", "{}"}, value)
+}
+
+// isA reports whether a field can be read as a T.
+func isA[T setting](f fields, name string) bool {
+	return f.has(name) && json.Unmarshal(f.values[name], new(T)) == nil
+}
 
 // setting is the types that a field can have.
 type setting interface {
@@ -130,7 +144,7 @@ func (f fields) only(name string, supported float64) {
 }
 
 func (f fields) forbid(name, why string) {
-	if f.has(name) {
+	if f.isSet(name) {
 		f.refuse(name, why)
 	}
 }

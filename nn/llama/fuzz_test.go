@@ -13,7 +13,7 @@ func FuzzConfig(f *testing.F) {
 		if len(NewShapeOnly(c).Parameters()) == 0 {
 			t.Error("the model has no weights")
 		}
-		if _, err := declare(c.source, c.dtype); err != nil {
+		if _, err := declare(c.source, c.dtype, c.tied); err != nil {
 			t.Errorf("the config could be trained but not saved: %v", err)
 		}
 	})

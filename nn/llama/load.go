@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,11 +24,14 @@ const (
 
 // origin is what a save needs to know of the folder that a model came from.
 type origin struct {
-	dir string
+	dir    string
+	prefix string // of the text model's names there
 	// storedAs gives each weight's names in the checkpoint; a tied one may have two.
 	storedAs map[string][]string
 	// carried names the checkpoint's tensors that the model has no use for.
 	carried []string
+	// replaced names the layers whose weights an adapter's file has overwritten.
+	replaced []string
 }
 
 // Load reads the Hugging Face folder dir: its config.json, and its weights from
@@ -51,6 +55,9 @@ func loadFolder(dir string, sharded bool) (*Model, error) {
 	stored, err := safetensors.ReadFolder(dir)
 	if err != nil {
 		return nil, err
+	}
+	if _, err := os.Stat(filepath.Join(dir, safetensors.AdapterConfigName)); err == nil {
+		slog.Warn("llama: the folder has an adapter beside its model, which transformers would apply; only the model is loaded", "folder", dir)
 	}
 	l := loader{origin: origin{dir: dir}, stored: stored, sharded: sharded}
 	var m *Model
@@ -103,7 +110,7 @@ func (l *loader) match(c *Config) error {
 	if len(l.present(textPrefix+embeddingWeight, textPrefix+headWeight)) > 0 {
 		prefix = textPrefix
 	}
-	l.storedAs = map[string][]string{}
+	l.prefix, l.storedAs = prefix, map[string][]string{}
 	unused := maps.Clone(l.stored)
 	for own, weight := range nn.NamedParameters(NewShapeOnly(c)) {
 		names := l.present(prefix + own)

@@ -100,7 +100,7 @@ func (m *Model) targeted(targets []string) ([]adaptable, error) {
 	layers := m.adaptableLayers()
 	names := slices.Sorted(maps.Keys(layers))
 	for _, target := range targets {
-		if target == headName && m.config.tied {
+		if target == headName && m.tied() {
 			return nil, fmt.Errorf("%s cannot be a LoRA target: its weight is tied to the embedding", headName)
 		}
 		if !slices.ContainsFunc(names, func(name string) bool { return matches(name, target) }) {

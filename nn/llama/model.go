@@ -70,6 +70,9 @@ func build(c *Config, weights weightSource) *Model {
 	return m
 }
 
+// tied reports whether the output projection's weight is the embedding's.
+func (m *Model) tied() bool { return m.head.Weight == m.embedding.Weight }
+
 // Forward maps token ids [batch, seq] to logits [batch, seq, vocabulary] for the
 // token that follows each.
 func (m *Model) Forward(ids *tensor.Tensor) *tensor.Tensor { return m.forward(ids, nil) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +31,8 @@ var companionNames = []string{
 //
 // Weights that are trained are written in F32. So are those with a LoRA adapter, which
 // is merged into what is written and stays as it is in the model. Other frozen weights
-// keep their dtype.
+// keep their dtype. The config declares the dtype that transformers is to load them in: F32 after a
+// full fine-tune, much of which a half would round away, and after LoRA that of the frozen model.
 //
 // An interrupted save leaves dir's earlier weights whole. Weights from an earlier
 // Save are replaced; any other file that is in the way, such as the original weights
@@ -44,7 +46,8 @@ func (m *Model) Save(dir string) error {
 	})
 }
 
-// SaveAs is [Model.Save] with all the model's weights in one dtype: F32, BF16 or F16.
+// SaveAs is [Model.Save] with all the model's weights in one dtype: F32, BF16 or F16. A number that is too
+// large for it becomes infinite, with a warning.
 func (m *Model) SaveAs(dir string, dtype tensor.DType) error {
 	return m.save(dir, func(*tensor.Tensor, bool) tensor.DType { return dtype })
 }
@@ -86,12 +89,12 @@ func (m *Model) checkpoint(rule dtypeRule) (c safetensors.Checkpoint, err error)
 	if err != nil {
 		return c, err
 	}
-	files[configName], err = declare(m.config.source, dtype)
+	files[configName], err = declare(m.config.source, dtype, m.tied())
 	return safetensors.Checkpoint{Entries: append(entries, carried...), Files: files, ShardBytes: shardBytes}, err
 }
 
-// weightEntries also returns a dtype that holds all the entries.
-func (m *Model) weightEntries(rule dtypeRule) (entries []safetensors.Entry, common tensor.DType) {
+// weightEntries also returns the dtype to declare, which holds the embedding and all that is trained.
+func (m *Model) weightEntries(rule dtypeRule) (entries []safetensors.Entry, declared tensor.DType) {
 	deltas := m.deltas()
 	for own, weight := range nn.NamedParameters(m) {
 		if strings.Contains(own, ".lora_") {
@@ -103,12 +106,14 @@ func (m *Model) weightEntries(rule dtypeRule) (entries []safetensors.Entry, comm
 		}
 		delta := deltas[weight]
 		dtype := rule(weight, weight.RequiresGrad() || delta != nil)
-		common = commonDType(common, dtype)
+		if weight.RequiresGrad() || weight == m.embedding.Weight {
+			declared = commonDType(declared, dtype)
+		}
 		for _, name := range names {
 			entries = append(entries, weightEntry(name, weight, dtype, delta))
 		}
 	}
-	return entries, common
+	return entries, declared
 }
 
 // weightEntry is weight in dtype, plus delta's result unless that is nil.
@@ -121,7 +126,11 @@ func weightEntry(name string, weight *tensor.Tensor, dtype tensor.DType, delta f
 		if delta != nil {
 			value = delta().AddInPlace(weight)
 		}
-		return tensorfile.ShardedLike(weight, value.To(dtype))
+		rounded := value.To(dtype)
+		if dtype == tensor.F16 && rounded.IsInf().And(value.IsFinite()).Any().Item() != 0 {
+			slog.Warn("llama: a weight overflows f16, and is saved with infinities; save it in bf16 or f32", "tensor", name)
+		}
+		return tensorfile.ShardedLike(weight, rounded)
 	})
 }
 

@@ -1,11 +1,12 @@
 package tokenizer
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/gocompile/gocompile/internal/pyjson"
 )
 
 // FileName is the tokenizer's file in a Hugging Face folder.
@@ -33,7 +34,7 @@ func Load(dir string) (*Tokenizer, error) {
 			continue
 		}
 		if err == nil {
-			err = json.Unmarshal(bytes.TrimPrefix(data, utf8Mark), &config)
+			err = json.Unmarshal(pyjson.Standard(data), &config)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, name), err)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/internal/pyjson"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/runtime/units"
@@ -69,7 +70,7 @@ func baseOf(adapter string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := json.Unmarshal(data, &config); err != nil {
+	if err := json.Unmarshal(pyjson.Standard(data), &config); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	if !exists(config.Base) {
