@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -9,25 +10,30 @@ import (
 	"sync/atomic"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
+	"github.com/gocompile/gocompile/runtime/backend"
+	"github.com/gocompile/gocompile/runtime/cpu"
 	"github.com/gocompile/gocompile/runtime/cuda"
+	"github.com/gocompile/gocompile/runtime/gpu"
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
+	"github.com/gocompile/gocompile/runtime/interp"
 	"github.com/gocompile/gocompile/runtime/sim"
 )
 
 // Device is where plans run, with all else about the process that a plan depends on. It never changes.
 type Device struct {
-	ID int // the same for two devices whose plans can stand for each other
+	backend.Backend     // that plans run on
+	ID              int // the same for two devices whose plans can stand for each other
 	// Err is why the device that GOCOMPILE_DEVICE names cannot be used. No plan may then be made.
 	Err error
 
-	name   string
-	target *ptx.Target  // nil on the CPU
-	gpu    *accelerator // nil unless there is one to run on
+	name      string
+	tf32      bool
+	described backend.Backend // that plans are described for, which is another only after [DescribeFor]
 }
 
 // String returns the name, and says whether TF32 is allowed.
 func (d *Device) String() string {
-	if d.target != nil && d.target.TF32 {
+	if d.tf32 {
 		return d.name + " with TF32"
 	}
 	return d.name
@@ -35,44 +41,38 @@ func (d *Device) String() string {
 
 // GPU describes the GPU that plans run on, if they run on one.
 func (d *Device) GPU() (driver.Properties, bool) {
-	if d.gpu == nil {
-		return driver.Properties{}, false
+	if b, ok := d.Backend.(*gpu.Backend); ok {
+		return b.Properties(), true
 	}
-	return d.gpu.Properties(), true
+	return driver.Properties{}, false
 }
 
 // Offloads reports whether its memory is not the host's.
-func (d *Device) Offloads() bool { return d.target != nil }
+func (d *Device) Offloads() bool { return d.described != cpu.Backend{} }
 
-// Backend returns "llvm" or "ptx", or "reference" if libLLVM cannot make the device's code.
-func (d *Device) Backend() string {
-	j, err := hostJIT()
-	switch {
-	case err != nil || d.target != nil && j.llvm.CheckPTX() != nil:
-		return "reference"
-	case d.target != nil:
-		return "ptx"
+// Backend returns "llvm" or "ptx", or "reference" if libLLVM cannot make the present device's code.
+func Backend() string {
+	name, err := CurrentDevice().described.Name()
+	if err != nil {
+		name, _ = interp.Backend{}.Name()
 	}
-	return "llvm"
+	return name
 }
-
-// Backend returns that of the present device.
-func Backend() string { return CurrentDevice().Backend() }
 
 var (
 	current atomic.Pointer[Device]
 
-	choice struct {
+	choice = struct {
 		sync.Mutex
 		tf32   bool
-		opened map[string]*accelerator
+		opened map[string]*gpu.Backend
 		ids    map[deviceKey]int
-	}
+	}{opened: map[string]*gpu.Backend{}, ids: map[deviceKey]int{}}
 )
 
 type deviceKey struct {
 	name string
-	runs bool
+	runs backend.Backend
 }
 
 // CurrentDevice returns the device that was last set, or else the one that GOCOMPILE_DEVICE names.
@@ -108,7 +108,7 @@ func DescribeFor(name string) error {
 	}
 	choice.Lock()
 	defer choice.Unlock()
-	choose(Device{name: name, target: &ptx.H100})
+	choose(Device{name: name, described: &gpu.Backend{Target: ptx.H100}})
 	return nil
 }
 
@@ -165,29 +165,22 @@ func attach(name string, connect func() (driver.Device, error)) error {
 		if err != nil {
 			return err
 		}
-		a, err := newAccelerator(device)
+		opened, err := gpu.Open(device)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		if choice.opened == nil {
-			choice.opened = map[string]*accelerator{}
-		}
-		choice.opened[name] = a
+		choice.opened[name] = &gpu.Backend{Device: opened, Target: ptx.Target{Multiprocessors: opened.Properties().Multiprocessors}}
 	}
-	a := choice.opened[name]
-	choose(Device{name: name, target: &ptx.Target{Multiprocessors: a.Properties().Multiprocessors}, gpu: a})
+	choose(Device{name: name, Backend: choice.opened[name]})
 	return nil
 }
 
+// choose makes d the present device. It runs on the CPU unless it says otherwise.
 func choose(d Device) {
-	if d.target != nil {
-		target := *d.target
-		target.TF32, d.target = choice.tf32, &target
-	}
-	key := deviceKey{d.String(), d.gpu != nil}
-	if choice.ids == nil {
-		choice.ids = map[deviceKey]int{}
-	}
+	d.Backend = cmp.Or[backend.Backend](d.Backend, cpu.Backend{})
+	d.described = cmp.Or(d.described, d.Backend)
+	d.tf32 = choice.tf32 && d.Offloads()
+	key := deviceKey{d.String(), d.Backend}
 	if _, known := choice.ids[key]; !known {
 		choice.ids[key] = len(choice.ids)
 	}

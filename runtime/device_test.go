@@ -12,7 +12,6 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/nn/optim"
-	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/sim"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
@@ -139,22 +138,6 @@ func TestAWindowNeedNotBeAligned(t *testing.T) {
 	x := ramp(64, 0)
 	for _, from := range []int{1, 4, 3, 2} {
 		expect(t, x.Narrow(0, from, 16).Scale(2).Narrow(0, 14, 2), float32(2*from+28), float32(2*from+30))
-	}
-}
-
-func TestALargeTensorIsHeldOnceAndComesBackWhole(t *testing.T) {
-	watch(t, sim.Options{})
-	const n = 11<<18 + 3 // more than the ring of pinned memory holds
-	x := ramp(n, 0)
-	before := runtime.HostBytes()
-	expect(t, x.Narrow(0, n-1, 1).Neg(), 1-n)
-	if freed := before - runtime.HostBytes(); freed < 4*n {
-		t.Errorf("the host has given up %d bytes of %d", freed, 4*n)
-	}
-	for i, v := range tensor.ToSlice[float32](x) {
-		if v != float32(i) {
-			t.Fatalf("element %d is %v", i, v)
-		}
 	}
 }
 

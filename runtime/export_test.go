@@ -8,10 +8,3 @@ func Attach(name string, device driver.Device) error {
 	defer choice.Unlock()
 	return attach(name, func() (driver.Device, error) { return device, nil })
 }
-
-// HostBytes returns the size of the host's pool, without its arenas.
-func HostBytes() int {
-	memory.mu.Lock()
-	defer memory.mu.Unlock()
-	return memory.mapped
-}

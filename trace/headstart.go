@@ -52,7 +52,7 @@ func (p *planner) newHead(of *plan) *head {
 	for i, a := range all {
 		h.nodes, order[i] = append(h.nodes, a.node), a.Arrival
 	}
-	if h.Head = of.Head(order); h.Head == nil {
+	if h.Head = runtime.NewHead(of.Plan, order); h.Head == nil {
 		return nil
 	}
 	return h

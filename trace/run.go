@@ -26,8 +26,8 @@ func (r *runner) run(p *plan, head *runtime.HeadStart) {
 	for _, view := range r.windows {
 		r.Inputs = append(r.Inputs, windowOf(view, r.Inputs[view.Args[0].Index].Buffer))
 	}
-	if r.Head = head; head != nil {
-		r.Outputs = append(r.Outputs, r.Head.Outputs(p.Plan)...)
+	if head != nil {
+		r.Head, r.Outputs = head, append(r.Outputs, head.Outputs(p.Plan)...)
 	}
 	for _, t := range p.outputs[len(r.Outputs):] {
 		r.Outputs = append(r.Outputs, must(p.NewOutput(t.Bytes())))

@@ -242,7 +242,7 @@ func (s *storage) memory() (*runtime.Buffer, error) {
 	if buffer := s.buffer.Load(); buffer != nil {
 		return buffer, nil
 	}
-	buffer, err := runtime.NewFilled(s.length*s.dtype.Size(), binary.LittleEndian.AppendUint64(nil, uint64(s.fill))[:s.dtype.Size()])
+	buffer, err := runtime.CurrentDevice().NewFilled(s.length*s.dtype.Size(), binary.LittleEndian.AppendUint64(nil, uint64(s.fill))[:s.dtype.Size()])
 	if err == nil && s.offloaded.Load() {
 		err = buffer.Offload()
 	}

@@ -34,9 +34,7 @@ const PathVariable = "GOCOMPILE_LLVM"
 
 // Load returns the process's libLLVM: the one that [PathVariable] names if it is set, and otherwise
 // the best one installed. Every call gives the same result.
-func Load() (*Library, error) { return loadOnce() }
-
-var loadOnce = sync.OnceValues(func() (*Library, error) { return load(os.Getenv(PathVariable)) })
+var Load = sync.OnceValues(func() (*Library, error) { return load(os.Getenv(PathVariable)) })
 
 func load(place string) (*Library, error) {
 	if place != "" {

@@ -53,7 +53,7 @@ func (c Case) Compiles() bool {
 
 func (c Case) compiled() (_ executor, err error) {
 	defer catch(&err)
-	plan := runtime.NewPlan(passes.Prepare(c.Graph, c.Passes), runtime.Native, c.Passes)
+	plan := runtime.CurrentDevice().NewPlan(passes.Prepare(c.Graph, c.Passes), runtime.Native, c.Passes)
 	if plan.FellBack {
 		return nil, errors.New("no kernels could be generated for the graph")
 	}
@@ -64,7 +64,7 @@ func (c Case) compiled() (_ executor, err error) {
 func interpreted(g *graph.Graph) executor {
 	return func(c Case) (_ []approx.Array, err error) {
 		defer catch(&err)
-		return c.run(runtime.NewPlan(interpretable(g), runtime.Reference, passes.Options{}))
+		return c.run(runtime.CurrentDevice().NewPlan(interpretable(g), runtime.Reference, passes.Options{}))
 	}
 }
 

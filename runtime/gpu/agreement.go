@@ -63,7 +63,7 @@ func (e *Executable) launchBy(common ranks.Terms) error {
 	d := e.device
 	switch {
 	case common[sameCollectives] == 0:
-		return e.launchAndMeet(func(next *kernel.Exchange) error {
+		return e.launchAll(func(next *kernel.Exchange) error {
 			if err := d.drive(d.lane.stream); err != nil {
 				return err
 			}
@@ -75,11 +75,11 @@ func (e *Executable) launchBy(common ranks.Terms) error {
 	case common[wouldCapture] != 0:
 		d.captures++
 		e.captureNumber, e.wasted = d.captures, e.wasted+1
-		if err := e.capture(func() error { return e.launchAndMeet(nil) }); err != nil {
+		if err := e.capture(); err != nil {
 			return err
 		}
 	default:
-		return e.launchAndMeet(nil)
+		return e.launchAll(nil)
 	}
 	return d.stream.Replay(e.graph)
 }

@@ -53,9 +53,8 @@ func (s *Schedule) extents(buffers []kernel.BufferID) []extent {
 	return extents
 }
 
-// launchAndMeet is launchAll for a schedule that has collectives. If there is an agree, it precedes each
-// but the first.
-func (e *Executable) launchAndMeet(agree func(*kernel.Exchange) error) (err error) {
+// launchAll adds the grids and the collectives to the streams. If there is an agree, it precedes each collective but the first.
+func (e *Executable) launchAll(agree func(*kernel.Exchange) error) (err error) {
 	d, grid := e.device, 0
 	launchUpTo := func(end int) {
 		for ; err == nil && grid < end; grid++ {

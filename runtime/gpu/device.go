@@ -1,4 +1,4 @@
-// Package gpu runs programs on a [driver.Device]: it owns the device's memory, its stream, and each
+// Package gpu is the back end for a [driver.Device]: it owns the device's memory, its stream, and each
 // program's tables and captured graph. It is the compiler's own, and not part of the users' API.
 //
 // All work goes to one stream, or branches off it and joins it again within a run. So memory can be reused

@@ -212,12 +212,12 @@ func (e *Executable) start() error {
 	}
 	if !e.ran || e.cramped || e.watch != nil || len(e.Grids) == 1 {
 		e.ran = true
-		return e.launchAll()
+		return e.launchAll(nil)
 	}
 	if e.graph == nil {
-		err := e.device.WithRoom(func() error { return e.capture(e.launchAll) })
+		err := e.device.heaps[OnDevice].withRoom(e.capture)
 		if e.cramped = errors.Is(err, driver.ErrOutOfMemory); e.cramped {
-			return e.launchAll()
+			return e.launchAll(nil)
 		} else if err != nil {
 			return err
 		}
@@ -226,11 +226,11 @@ func (e *Executable) start() error {
 }
 
 // capture replaces the graph.
-func (e *Executable) capture(enqueue func() error) error {
+func (e *Executable) capture() error {
 	if err := e.dropGraph(); err != nil {
 		return err
 	}
-	captured, err := e.device.stream.Capture(enqueue)
+	captured, err := e.device.stream.Capture(func() error { return e.launchAll(nil) })
 	if err != nil {
 		return err
 	}
@@ -247,15 +247,6 @@ func (e *Executable) dropGraph() error {
 	e.cleanup.Stop()
 	e.graph = nil
 	return old.Destroy()
-}
-
-func (e *Executable) launchAll() error {
-	for i := range e.Grids {
-		if err := e.launch(&e.Grids[i]); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (e *Executable) launch(g *Grid) error {

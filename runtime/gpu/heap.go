@@ -226,13 +226,21 @@ func (h *heap) grow(bytes, first int) (s *span, err error) {
 	return s, nil
 }
 
-// trim gives the driver back all that it can have, the garbage included.
-func (h *heap) trim() error {
+// withRoom makes a call for which the driver needs memory of its own, as it does for code and for graphs. The
+// heap may have cached all that there is, so if the call runs out, it is made again once the heap has given that
+// back, the garbage included. That waits for the device, and so counts as work on its stream.
+func (h *heap) withRoom(call func() error) error {
+	if err := call(); !errors.Is(err, driver.ErrOutOfMemory) {
+		return err
+	}
 	runtime.GC()
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.sweep()
-	return h.shrink()
+	err := h.shrink()
+	if h.mu.Unlock(); err != nil {
+		return err
+	}
+	return call()
 }
 
 // shrink gives the driver back every segment that holds no block.

@@ -2,8 +2,8 @@ package gpu
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -29,13 +29,15 @@ func transportOf(device driver.Device) transport {
 		return own
 	}
 	simulator, _ := device.(*sim.Device)
-	return &overMPI{simulator: simulator}
+	live, abort := context.WithCancelCause(context.Background())
+	return &overMPI{simulator, live, abort}
 }
 
 // overMPI is the simulator's transport.
 type overMPI struct {
 	simulator *sim.Device
-	failed    atomic.Pointer[error]
+	live      context.Context
+	abort     context.CancelCauseFunc
 }
 
 func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver.Address) error {
@@ -69,14 +71,8 @@ func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver
 	})
 }
 
-func (t *overMPI) Abort(cause error) { t.failed.CompareAndSwap(nil, &cause) }
-
-func (t *overMPI) Err() error {
-	if cause := t.failed.Load(); cause != nil {
-		return *cause
-	}
-	return nil
-}
+func (t *overMPI) Abort(cause error) { t.abort(cause) }
+func (t *overMPI) Err() error        { return context.Cause(t.live) }
 
 // lane is the stream on which collectives run, beside the kernels'. Events join the two:
 //

@@ -1,4 +1,4 @@
-package runtime
+package backend
 
 import "golang.org/x/sys/unix"
 

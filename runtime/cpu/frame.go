@@ -1,14 +1,16 @@
-package runtime
+package cpu
 
 import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/runtime/backend"
 	"github.com/gocompile/gocompile/runtime/cpu/threads"
 	"github.com/gocompile/gocompile/runtime/ranks"
 )
@@ -17,7 +19,7 @@ const scalarSize = 8
 
 // frame is the state of one run. It is the job of each phase in turn.
 type frame struct {
-	*native
+	*executable
 	blocks  []int64
 	scalars []graph.Bits
 	workers []worker
@@ -38,57 +40,65 @@ type worker struct {
 }
 
 // newFrame returns a frame with its scratch memory, and no operands.
-func (n *native) newFrame(pool *threads.Pool) (*frame, error) {
-	size := n.arena + n.workspace + pool.Size()*n.scratch
-	arena, err := memory.lease(size)
+func (x *executable) newFrame(pool *threads.Pool) (*frame, error) {
+	arena, err := backend.Pool.Lease(x.arena + x.workspace + pool.Size()*x.scratch)
 	if err != nil {
 		return nil, err
 	}
-	poison(arena.bytes[:size])
-	f := n.idle.Swap(nil)
+	f := x.idle.Swap(nil)
 	if f == nil || len(f.workers) < pool.Size() {
-		f = &frame{native: n, blocks: slices.Clone(n.blocks), workers: make([]worker, pool.Size())}
+		f = &frame{executable: x, blocks: slices.Clone(x.blocks), workers: make([]worker, pool.Size())}
 	}
-	f.pool, f.memory, f.next, f.launched = pool, arena.bytes, 0, 0
+	f.pool, f.memory, f.next, f.launched = pool, arena, 0, 0
 	return f, nil
 }
 
 func (f *frame) release() {
-	memory.giveBack(mapping{f.memory})
+	backend.Pool.Return(f.memory)
 	f.inputs, f.outputs = nil, nil
 	f.idle.Store(f)
 }
 
-func (n *native) run(o *Operands, scalars []graph.Bits) (err error) {
-	f := o.Head.takeOver(n, o, scalars)
+func (x *executable) Run(o *backend.Operands, scalars []graph.Bits) error {
+	return o.OnHost(func(inputs, outputs [][]byte) error {
+		head, _ := o.Head.(*HeadStart)
+		return x.run(head.takeOver(x, o, scalars), inputs, outputs, scalars)
+	})
+}
+
+// run goes on in a frame, or with nil starts one.
+func (x *executable) run(f *frame, inputs, outputs [][]byte, scalars []graph.Bits) (err error) {
 	if f == nil {
-		if f, err = n.newFrame(workers()); err != nil {
+		if f, err = x.newFrame(threads.Shared()); err != nil {
 			return err
 		}
 	}
-	f.inputs, f.outputs = o.hostBytes()
-	f.scalars = append(f.scalars[:0], scalars...)
-	for i := f.next; i < len(n.launches); i++ {
-		if a := f.point(&n.launches[i]); a != nil {
+	f.inputs, f.outputs, f.scalars = inputs, outputs, append(f.scalars[:0], scalars...)
+	for i := f.next; i < len(x.launches); i++ {
+		if a := f.point(&x.launches[i]); a != nil {
 			panic(fmt.Sprintf("gocompile: internal error: a kernel would reach byte %d of %+v, which has %d", a.end, a.buffer, len(f.bytes(a.buffer))))
 		}
 	}
 
-	observer := profiler.Load()
-	for ; f.next < len(n.launches) && err == nil; f.next++ {
-		switch f.launch = &n.launches[f.next]; {
+	observer := backend.CurrentProfiler()
+	for ; f.next < len(x.launches) && err == nil; f.next++ {
+		switch f.launch = &x.launches[f.next]; {
+		case f.launch.Start != nil:
+			f.start(f.launch.Start)
+		case f.launch.Wait != nil:
+			err = f.wait()
 		case f.launch.code == nil:
-			err = f.direct()
+			err = f.checked()
 		case observer == nil:
 			f.perform()
 		default:
-			(*observer).Launched(f.sample())
+			observer.Launched(f.sample())
 		}
 	}
 	if err != nil {
 		f.abandon()
 	}
-	counters.launches.Add(int64(f.launched))
+	backend.Counters.Launches.Add(int64(f.launched))
 	f.release()
 	return err
 }
@@ -159,7 +169,7 @@ func (f *frame) Run(worker, begin, end int) {
 		}
 		if c := f.launch.calls[at]; stop > begin {
 			f.workers[worker].Perform(cpu.Tasks{
-				Code: f.launch.code.entries, Driver: c.driver, Block: f.blocks[c.block:],
+				Code: *f.launch.code.entries.Load(), Driver: c.driver, Block: f.blocks[c.block:],
 				Phase: f.phase, Begin: begin - first, End: stop - first, Workspace: shared + uintptr(c.workspace), Scratch: own,
 			})
 		}
@@ -167,23 +177,40 @@ func (f *frame) Run(worker, begin, end int) {
 	}
 }
 
-// direct performs the current launch, which has no kernel.
-func (f *frame) direct() error {
-	switch {
-	case f.launch.start != nil:
-		f.start(f.launch.start)
-		return nil
-	case f.launch.wait != nil:
-		return f.wait()
-	}
-	return f.checked()
-}
-
 func (f *frame) checked() error {
-	c := f.launch.check
+	c := f.launch.Check
 	if f.bytes(f.buffers[c.OK.Buffer])[c.OK.Offset] != 0 {
 		return nil
 	}
 	culprit := binary.LittleEndian.Uint64(f.bytes(f.buffers[c.Culprit.Buffer])[8*c.Culprit.Offset:])
-	return graph.NewFailure(c.Text, int64(culprit), f.launch.pos)
+	return graph.NewFailure(c.Text, int64(culprit), f.launch.Pos)
+}
+
+// sample performs the current launch, and describes it before the next can reuse its memory.
+func (f *frame) sample() backend.Sample {
+	l := f.launch
+	s := backend.Sample{Name: l.code.name, Calls: len(l.calls), Pos: l.Pos, Sources: l.Sources, Start: time.Now()}
+	f.perform()
+	s.Took = time.Since(s.Start)
+
+	j, _ := hostJIT() // which made this plan
+	calls := make([]kernel.Call, len(l.calls))
+	for i, c := range l.calls {
+		calls[i] = cpu.CallOf(l.code.kernel, f.blocks[c.block:])
+		work := j.target.Work(calls[i], cpu.Aftermath{
+			Workspace: f.memory[f.arena+c.workspace:],
+			GroupSize: func(offset int) int { return f.loadInt(c.block, offset) },
+		})
+		s.FLOPs, s.Bytes, s.Points = s.FLOPs+work.FLOPs, s.Bytes+work.Bytes, s.Points+graph.Len(calls[i].Dims)
+	}
+	s.Kind, _ = kernel.Launch{Calls: calls}.Describe()
+	s.Dims, s.Multiplier = calls[0].Dims, j.target.Multiplier(l.code.kernel)
+	return s
+}
+
+// loadInt loads the i64 at some elements from the address in a word of the blocks.
+func (f *frame) loadInt(word, offset int) int {
+	at, _ := slices.BinarySearchFunc(f.launch.addresses, word, func(a address, word int) int { return a.word - word })
+	a := f.launch.addresses[at]
+	return int(binary.LittleEndian.Uint64(f.bytes(a.buffer)[a.offset+8*offset:]))
 }

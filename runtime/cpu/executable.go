@@ -1,4 +1,4 @@
-package runtime
+package cpu
 
 import (
 	"sync/atomic"
@@ -6,12 +6,14 @@ import (
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/runtime/backend"
 )
 
-// native runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
+// executable runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
 //
 //	the program's two arenas | one launch's workspaces | each worker's own scratch
-type native struct {
+type executable struct {
+	backend.Host
 	launches []launch
 	blocks   []int64 // every call's argument block
 	buffers  []kernel.Buffer
@@ -29,17 +31,12 @@ type address struct {
 }
 
 type launch struct {
-	code         *code
-	calls        []call
-	phases       []phase
-	addresses    []address
-	changesInput bool
-	check        *kernel.Check
-	pos          *graph.Pos
-
-	start, wait *kernel.Collective
-
-	sources []*graph.Pos // for a profiler
+	kernel.Launch // without its calls, which the blocks stand for
+	code          *code
+	calls         []call
+	phases        []phase
+	addresses     []address
+	changesInput  bool
 }
 
 // call gives the start of one call's block, in words, and of its workspace, in bytes.
@@ -55,37 +52,37 @@ type phase struct {
 	cost float64
 }
 
-func newNative(j *jit, p *kernel.Program) *native {
-	n := &native{buffers: p.Buffers, arena: p.ArenaBytes + p.HostArenaBytes, hostArena: p.ArenaBytes}
+func newExecutable(j *jit, p *kernel.Program) *executable {
+	x := &executable{buffers: p.Buffers, arena: p.ArenaBytes + p.HostArenaBytes, hostArena: p.ArenaBytes}
 	for _, planned := range p.Launches {
-		l := launch{check: planned.Check, pos: planned.Pos, sources: planned.Sources, start: planned.Start, wait: planned.Wait}
-		if len(planned.Calls) > 0 {
+		l := launch{Launch: planned}
+		if l.Calls = nil; len(planned.Calls) > 0 {
 			l.code = j.codeOf(planned.Calls[0].Kernel)
-			n.bind(j, &l, planned.Calls)
+			x.bind(j, &l, planned.Calls)
 		}
-		n.launches = append(n.launches, l)
+		x.launches = append(x.launches, l)
 	}
-	return n
+	return x
 }
 
-func (n *native) bind(j *jit, l *launch, calls []kernel.Call) {
+func (x *executable) bind(j *jit, l *launch, calls []kernel.Call) {
 	workspace := 0
 	for _, c := range calls {
 		b := j.target.Bind(c)
-		l.calls = append(l.calls, call{len(n.blocks), workspace, b.Driver})
+		l.calls = append(l.calls, call{len(x.blocks), workspace, b.Driver})
 		for i, arg := range c.Args {
 			if arg.Buffer == kernel.NoBuffer {
 				b.Block[i] = int64(arg.Offset)
 			} else {
 				size := c.Kernel.Operands[i].DType.Size()
 				_, last := graph.Layout{Shape: c.Dims, Strides: arg.Strides, Offset: arg.Offset}.Span()
-				l.changesInput = l.changesInput || n.buffers[arg.Buffer].Place == kernel.Input && c.Kernel.Writes(i)
-				l.addresses = append(l.addresses, address{len(n.blocks) + i, arg.Offset * size, (last + 1) * size, n.buffers[arg.Buffer]})
+				l.changesInput = l.changesInput || x.buffers[arg.Buffer].Place == kernel.Input && c.Kernel.Writes(i)
+				l.addresses = append(l.addresses, address{len(x.blocks) + i, arg.Offset * size, (last + 1) * size, x.buffers[arg.Buffer]})
 			}
 		}
-		n.blocks = append(n.blocks, b.Block...)
+		x.blocks = append(x.blocks, b.Block...)
 		workspace += aligned(b.Workspace)
-		n.scratch = max(n.scratch, aligned(b.Scratch))
+		x.scratch = max(x.scratch, aligned(b.Scratch))
 		if l.phases == nil {
 			l.phases = make([]phase, len(b.Phases))
 		}
@@ -93,7 +90,7 @@ func (n *native) bind(j *jit, l *launch, calls []kernel.Call) {
 			l.phases[i].add(part.Tasks, part.Cost)
 		}
 	}
-	n.workspace = max(n.workspace, workspace)
+	x.workspace = max(x.workspace, workspace)
 }
 
 func (p *phase) add(tasks int, cost float64) {
@@ -120,13 +117,3 @@ func (l *launch) cost() (cost float64) {
 }
 
 func aligned(size int) int { return (size + 63) &^ 63 }
-
-func (n *native) codes() []*code {
-	var codes []*code
-	for _, l := range n.launches {
-		if l.code != nil {
-			codes = append(codes, l.code)
-		}
-	}
-	return codes
-}

@@ -1,13 +1,15 @@
-package runtime
+package cpu
 
 import (
-	goruntime "runtime"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/codegen/llvm"
+	"github.com/gocompile/gocompile/runtime/backend"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
 // Peaks are the most that the kernels' threads can do together in a second.
@@ -37,20 +39,14 @@ const (
 	minProbedBytes, probedBytesOfThread = 256 << 20, 16 << 20
 )
 
-// What the kernels for an H100 aim at: products in bf16, and a foreach.
-const targetProducts, targetMemory = 650e12, 2.6e12
-
 // MeasurePeaks runs probes on the threads that run kernels, for under a second on a small machine.
 // It measures BF16Dot only if that is wanted and the target has it.
 func MeasurePeaks(wantBF16 bool) (Peaks, error) {
-	if gpu, ok := CurrentDevice().GPU(); ok {
-		return Peaks{GPU: gpu.Name, FMA: targetProducts, BF16Dot: targetProducts, Memory: targetMemory, CoreShare: 1}, nil
-	}
 	j, err := hostJIT()
 	if err != nil {
 		return Peaks{}, err
 	}
-	p := Peaks{Threads: min(workers().Size(), goruntime.GOMAXPROCS(0)), Vectors: j.target.Name}
+	p := Peaks{Threads: min(threads.Shared().Size(), runtime.GOMAXPROCS(0)), Vectors: j.target.Name}
 	multiplier := func(m cpu.Multiplier) (trials, error) {
 		probe := j.target.MultiplierProbe(m)
 		return j.runProbes(p.Threads*tasksOfThread*probe.TaskBytes, probe)
@@ -81,18 +77,18 @@ type trials struct {
 
 // runProbes runs each probe again and again over data of some size.
 func (j *jit) runProbes(size int, probes ...cpu.Probe) (t trials, err error) {
-	data, err := newMapping(size) // not from the pool, whose peak is the tensors'
+	data, err := backend.NewMapping(size) // not from the pool, whose peak is the tensors'
 	if err != nil {
 		return t, err
 	}
-	defer data.unmap()
-	for at := 0; at < size; at += pageSize {
-		data.bytes[at] = 0 // pages that were never written all read from one
+	defer data.Unmap()
+	for at := 0; at < size; at += unix.Getpagesize() {
+		data[at] = 0 // pages that were never written all read from one
 	}
-	pool := workers()
-	job := &probeJob{data: data.bytes, args: make([]llvm.Args, pool.Size())}
+	pool := threads.Shared()
+	job := &probeJob{data: data, args: make([]llvm.Args, pool.Size())}
 	for _, probe := range probes {
-		if job.entry, err = j.link(probe.IR, probe.Symbol); err != nil {
+		if job.entry, err = j.source(probe.Symbol, func() string { return probe.IR }).Build(); err != nil {
 			return t, err
 		}
 		const taskCost = 30e3

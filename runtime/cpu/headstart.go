@@ -1,4 +1,4 @@
-package runtime
+package cpu
 
 import (
 	"slices"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/runtime/backend"
 	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
@@ -29,29 +30,29 @@ type Arrival struct {
 type Head struct {
 	Arrivals []Arrival // those that it needs, in their order
 
-	plan            *Plan
+	executable      *executable
 	needs           []int32 // by launch: how many must have arrived
 	inputs, scalars int
 }
 
-// Head returns p's head, if its operands become known in the given order, or nil if it is too short to matter.
-func (p *Plan) Head(order []Arrival) *Head {
-	n := p.native
-	if n == nil {
+// NewHead returns p's head, if its operands become known in the given order, or nil if it is too short to matter.
+func NewHead(p *backend.Plan, order []Arrival) *Head {
+	x, onCPU := p.Executable.(*executable)
+	if !onCPU {
 		return nil
 	}
-	h, places := &Head{plan: p}, map[Arrival]int{}
+	h, places := &Head{executable: x}, map[Arrival]int{}
 	for i, a := range order {
 		places[a] = i
 	}
 	needed, cost, total := 0, 0.0, 0.0
-	for i := range n.launches {
-		l := &n.launches[i]
+	for i := range x.launches {
+		l := &x.launches[i]
 		total += l.cost()
-		if len(h.needs) < i || l.changesInput || l.start != nil || l.wait != nil || l.cost() > maxHeadLaunch {
+		if len(h.needs) < i || l.changesInput || l.Start != nil || l.Wait != nil || l.cost() > maxHeadLaunch {
 			continue
 		}
-		if need, ok := n.need(l, places); ok {
+		if need, ok := x.need(l, places); ok {
 			needed, cost = max(needed, need), cost+l.cost()
 			h.needs = append(h.needs, int32(needed))
 		}
@@ -71,25 +72,22 @@ func (p *Plan) Head(order []Arrival) *Head {
 }
 
 // need returns how many operands must have arrived for a launch, if all of its own ever do.
-func (n *native) need(l *launch, places map[Arrival]int) (need int, ok bool) {
+func (x *executable) need(l *launch, places map[Arrival]int) (need int, ok bool) {
+	touched := l.addresses
+	if c := l.Check; c != nil {
+		touched = []address{
+			{offset: c.OK.Offset, end: c.OK.Offset + 1, buffer: x.buffers[c.OK.Buffer]},
+			{offset: 8 * c.Culprit.Offset, end: 8*c.Culprit.Offset + 8, buffer: x.buffers[c.Culprit.Buffer]},
+		}
+	}
 	var own []Arrival
-	for _, a := range l.addresses {
+	for _, a := range touched {
 		switch a.buffer.Place {
 		case kernel.Input:
 			own = append(own, Arrival{Index: a.buffer.At})
 		case kernel.Scalars:
 			for at := a.offset / scalarSize; at*scalarSize < a.end; at++ {
 				own = append(own, Arrival{IsScalar: true, Index: at})
-			}
-		}
-	}
-	if c := l.check; c != nil {
-		for _, a := range []kernel.Access{c.OK, {Buffer: c.Culprit.Buffer, Offset: 8 * c.Culprit.Offset}} { // in bytes
-			switch b := n.buffers[a.Buffer]; b.Place {
-			case kernel.Input:
-				own = append(own, Arrival{Index: b.At})
-			case kernel.Scalars:
-				own = append(own, Arrival{IsScalar: true, Index: a.Offset / scalarSize})
 			}
 		}
 	}
@@ -103,13 +101,13 @@ func (n *native) need(l *launch, places map[Arrival]int) (need int, ok bool) {
 	return need, true
 }
 
-// HeadStart is a head as it runs. It ends with [HeadStart.Abandon], or in a run that has it among its [Operands].
+// HeadStart is a head as it runs. It ends with [HeadStart.Abandon], or in a run that has it among its [backend.Operands].
 type HeadStart struct {
 	*Head
 	frame   *frame // nil once it has ended
 	errand  *threads.Errand
-	windows []Window // by Index
-	outputs []*Buffer
+	windows []backend.Window // by Index
+	outputs []*backend.Buffer
 	given   int
 	stalled bool
 
@@ -120,25 +118,25 @@ type HeadStart struct {
 
 // Start starts h, given the types of its plan's outputs. It returns nil if no thread or memory is to be had.
 func (h *Head) Start(outputs []graph.Type) *HeadStart {
-	pool := workers()
-	if !pool.HasSpare() || profiler.Load() != nil {
+	pool := threads.Shared()
+	if !pool.HasSpare() || backend.CurrentProfiler() != nil {
 		return nil
 	}
-	f, err := h.plan.native.newFrame(pool)
+	f, err := h.executable.newFrame(pool)
 	if err != nil {
 		return nil
 	}
-	s := &HeadStart{Head: h, frame: f, windows: make([]Window, h.inputs)}
+	s := &HeadStart{Head: h, frame: f, windows: make([]backend.Window, h.inputs)}
 	f.inputs, f.scalars = make([][]byte, h.inputs), slices.Grow(f.scalars[:0], h.scalars)[:h.scalars]
 	for _, t := range outputs {
-		b, err := newOnHost(t.Bytes())
+		b, err := h.executable.NewOutput(t.Bytes())
 		if err != nil {
 			s.release()
 			return nil
 		}
-		s.outputs, f.outputs = append(s.outputs, b), append(f.outputs, b.bytes())
+		s.outputs, f.outputs = append(s.outputs, b), append(f.outputs, b.Bytes())
 	}
-	hostUsers.Add(1)
+	backend.HostUsers.Add(1)
 	s.errand = pool.Send(s.run)
 	return s
 }
@@ -165,13 +163,13 @@ func (s *HeadStart) Next() (position int, ok bool) {
 
 // GiveInput gives the next operand, which must stay as it is until s ends. One that the host does not have
 // yet ends the arrivals.
-func (s *HeadStart) GiveInput(w Window) {
-	if w.Buffer == nil || w.Buffer.away.Load() != nil {
+func (s *HeadStart) GiveInput(w backend.Window) {
+	if w.Buffer == nil || w.Buffer.Remote() != nil {
 		s.stalled = true
 		return
 	}
 	at := s.Arrivals[s.given].Index
-	s.windows[at], s.frame.inputs[at] = w, w.Buffer.bytes()[w.Offset:]
+	s.windows[at], s.frame.inputs[at] = w, w.Buffer.Bytes()[w.Offset:]
 	s.given++
 }
 
@@ -186,8 +184,8 @@ func (s *HeadStart) Publish() { s.arrived.Store(int32(s.given)) }
 
 // Outputs returns the buffers that a run of p must write if it is to go on from s, each with a new holder.
 // If s is of another plan, it is abandoned, and has none.
-func (s *HeadStart) Outputs(p *Plan) []*Buffer {
-	if s.plan != p {
+func (s *HeadStart) Outputs(p *backend.Plan) []*backend.Buffer {
+	if p.Executable != s.executable {
 		s.Abandon()
 	}
 	for _, b := range s.outputs {
@@ -206,7 +204,7 @@ func (s *HeadStart) Abandon() {
 
 func (s *HeadStart) recall() {
 	s.errand.Recall()
-	hostUsers.Add(-1)
+	backend.HostUsers.Add(-1)
 }
 
 func (s *HeadStart) release() {
@@ -219,13 +217,13 @@ func (s *HeadStart) release() {
 	s.frame, s.outputs = nil, nil
 }
 
-// takeOver ends s. If what it has done is the beginning of a run of n on these operands, it returns the frame to go on in.
-func (s *HeadStart) takeOver(n *native, o *Operands, scalars []graph.Bits) *frame {
+// takeOver ends s. If what it has done is the beginning of a run of x on these operands, it returns the frame to go on in.
+func (s *HeadStart) takeOver(x *executable, o *backend.Operands, scalars []graph.Bits) *frame {
 	if s == nil || s.frame == nil {
 		return nil
 	}
 	defer s.release()
-	same := s.plan.native == n && slices.Equal(s.outputs, o.Outputs) && !slices.ContainsFunc(s.Arrivals[:s.arrived.Load()], func(a Arrival) bool {
+	same := s.executable == x && slices.Equal(s.outputs, o.Outputs) && !slices.ContainsFunc(s.Arrivals[:s.arrived.Load()], func(a Arrival) bool {
 		if a.IsScalar {
 			return s.frame.scalars[a.Index] != scalars[a.Index]
 		}
@@ -236,6 +234,6 @@ func (s *HeadStart) takeOver(n *native, o *Operands, scalars []graph.Bits) *fram
 	}
 	f := s.frame
 	s.frame = nil
-	counters.early.Add(int64(f.next))
+	backend.Counters.Early.Add(int64(f.next))
 	return f
 }

@@ -1,31 +1,9 @@
-package runtime
+package cpu
 
 import (
-	"cmp"
-	goruntime "runtime"
-	"sync"
-	"sync/atomic"
-
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/runtime/ranks"
 )
-
-// share is how many cores are this rank's, or 0 for a process that is alone.
-var share atomic.Int64
-
-func cores() int { return cmp.Or(int(share.Load()), goruntime.GOMAXPROCS(0)) }
-
-// Join is [ranks.Join], after which ranks that run on the same cores divide them.
-var Join = sync.OnceValue(func() error {
-	err := ranks.Join()
-	if w := ranks.Current(); err == nil && w.Size > 1 {
-		all := goruntime.GOMAXPROCS(0)
-		share.Store(int64(max(all/w.Sharers, 1)))
-		// Kernels cannot be preempted, and the goroutine that runs the collectives must not wait for them.
-		goruntime.GOMAXPROCS(all + 1)
-	}
-	return err
-})
 
 // start begins a collective, and wait ends the oldest.
 func (f *frame) start(c *kernel.Collective) {

@@ -1,25 +1,27 @@
-package runtime
+package backend
 
 import (
 	"math/bits"
-	goruntime "runtime"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 )
 
 // minBound is the size up to which the pool grows without looking for garbage.
 const minBound = 64 << 20
 
-// memory holds all tensor memory outside Go's heap. Go's collector does not see how large buffers
+// Pool holds all tensor memory outside Go's heap. Go's collector does not see how large buffers
 // are, so the pool starts a collection itself before it grows past a bound.
-var memory = memoryPool{free: map[int][]*block{}, bound: minBound}
+var Pool = memoryPool{free: map[int][]*block{}, bound: minBound}
 
 type memoryPool struct {
+	peak   atomic.Int64
 	mu     sync.Mutex
 	free   map[int][]*block // by size
 	lent   []*block
-	arenas []mapping // idle
+	arenas []Mapping // idle
 	// Bytes in blocks, in lent blocks and in arenas.
 	mapped, inUse, inArenas int
 	bound                   int
@@ -27,7 +29,7 @@ type memoryPool struct {
 }
 
 type block struct {
-	mapping
+	Mapping
 	owner weak.Pointer[Buffer]
 	at    int // in lent
 }
@@ -52,18 +54,18 @@ func (p *memoryPool) attach(b *Buffer) error {
 	if free := p.free[class]; len(free) > 0 {
 		blk, p.free[class] = free[len(free)-1], free[:len(free)-1]
 	} else {
-		m, err := newMapping(class)
+		m, err := NewMapping(class)
 		if err != nil {
 			return err
 		}
-		blk = &block{mapping: m}
+		blk = &block{Mapping: m}
 		p.mapped += class
 		p.notePeak()
 	}
 	blk.owner, blk.at = weak.Make(b), len(p.lent)
 	p.lent = append(p.lent, blk)
 	p.inUse += class
-	b.host, b.block = &blk.bytes[0], blk
+	b.host, b.block = &blk.Mapping[0], blk
 	return nil
 }
 
@@ -81,9 +83,9 @@ func (p *memoryPool) discard(blk *block) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reclaim(blk)
-	if size := len(blk.bytes); size > keptBytes {
+	if size := len(blk.Mapping); size > keptBytes {
 		p.free[size], p.mapped = p.free[size][:len(p.free[size])-1], p.mapped-size
-		blk.unmap()
+		blk.Unmap()
 	}
 }
 
@@ -91,8 +93,8 @@ func (p *memoryPool) reclaim(blk *block) {
 	last := p.lent[len(p.lent)-1]
 	p.lent[blk.at], last.at = last, blk.at
 	p.lent = p.lent[:len(p.lent)-1]
-	p.inUse -= len(blk.bytes)
-	p.free[len(blk.bytes)] = append(p.free[len(blk.bytes)], blk)
+	p.inUse -= len(blk.Mapping)
+	p.free[len(blk.Mapping)] = append(p.free[len(blk.Mapping)], blk)
 }
 
 // sweep takes back the blocks of the buffers that the collector has found unreachable.
@@ -109,7 +111,7 @@ func (p *memoryPool) sweep() {
 // bound follows the memory in use: at once upwards, and slowly downwards, since within one step that
 // rises and falls.
 func (p *memoryPool) collect(class int) {
-	goruntime.GC()
+	runtime.GC()
 	p.sweep()
 	p.bound = max(minBound, (p.inUse+class)*3/2, p.bound-p.bound/64)
 	if len(p.free[class]) > 0 {
@@ -119,40 +121,41 @@ func (p *memoryPool) collect(class int) {
 	room := max(class, (p.bound-p.inUse)/2)
 	for size, free := range p.free {
 		for len(free) > 0 && p.mapped+room > p.bound {
-			free[len(free)-1].unmap()
+			free[len(free)-1].Unmap()
 			free, p.mapped = free[:len(free)-1], p.mapped-size
 		}
 		p.free[size] = free
 	}
 }
 
-// lease returns scratch memory for one run, which giveBack ends. Runs that do not overlap in time all
+// Lease returns scratch memory for one run, which Return ends. Runs that do not overlap in time all
 // share one arena, as large as the largest has needed.
-func (p *memoryPool) lease(size int) (mapping, error) {
+func (p *memoryPool) Lease(size int) (Mapping, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.arenas) > 0 {
-		at := max(0, slices.IndexFunc(p.arenas, func(m mapping) bool { return len(m.bytes) >= size }))
+		at := max(0, slices.IndexFunc(p.arenas, func(m Mapping) bool { return len(m) >= size }))
 		arena := p.arenas[at]
 		p.arenas = slices.Delete(p.arenas, at, at+1)
-		if len(arena.bytes) >= size {
+		if len(arena) >= size {
+			poison(arena[:size])
 			return arena, nil
 		}
-		arena.unmap()
-		p.inArenas -= len(arena.bytes)
+		arena.Unmap()
+		p.inArenas -= len(arena)
 	}
-	arena, err := newMapping(sizeClass(max(size, 1)))
-	p.inArenas += len(arena.bytes)
+	arena, err := NewMapping(sizeClass(max(size, 1)))
+	p.inArenas += len(arena)
 	p.notePeak()
+	poison(arena)
 	return arena, err
 }
 
-func (p *memoryPool) giveBack(arena mapping) {
+// Return ends a lease.
+func (p *memoryPool) Return(arena Mapping) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.arenas = append(p.arenas, arena)
 }
 
-func (p *memoryPool) notePeak() {
-	counters.peakBytes.Store(max(counters.peakBytes.Load(), int64(p.mapped+p.inArenas)))
-}
+func (p *memoryPool) notePeak() { p.peak.Store(max(p.peak.Load(), int64(p.mapped+p.inArenas))) }

@@ -1,7 +1,7 @@
-package runtime
+package backend
 
 import (
-	"slices"
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 )
@@ -18,9 +18,9 @@ type Buffer struct {
 	holders   atomic.Int32
 	offloaded atomic.Bool
 
-	away  atomic.Pointer[residence] // nil while the bytes are the host's
-	host  *byte
-	block *block
+	remote atomic.Pointer[Remote] // nil while the bytes are the host's
+	host   *byte
+	block  *block
 }
 
 // Window is a buffer from some byte on.
@@ -33,19 +33,10 @@ type Window struct {
 func NewBuffer(size int, write func(bytes []byte)) (*Buffer, error) {
 	b, err := newOnHost(size)
 	if err == nil {
-		touch(b.bytes())
-		write(b.bytes())
+		touch(b.Bytes())
+		write(b.Bytes())
 	}
 	return b, err
-}
-
-// NewFilled returns a buffer with one holder that repeats an element. With a GPU it is written where it
-// is first needed.
-func NewFilled(size int, element []byte) (*Buffer, error) {
-	if CurrentDevice().gpu != nil {
-		return newUnplaced(size, slices.Clone(element)), nil
-	}
-	return NewBuffer(size, func(bytes []byte) { repeat(bytes, element) })
 }
 
 func newOnHost(size int) (*Buffer, error) {
@@ -61,15 +52,15 @@ func (b *Buffer) allocateHost() error {
 	if b.size <= heapLimit {
 		words := make([]uint64, b.size/8+1)
 		b.host = (*byte)(unsafe.Pointer(&words[0]))
-	} else if err := memory.attach(b); err != nil {
+	} else if err := Pool.attach(b); err != nil {
 		return err
 	}
-	poison(b.bytes())
+	poison(b.Bytes())
 	return nil
 }
 
-// bytes returns the host's memory. Whoever uses it must keep the buffer alive meanwhile.
-func (b *Buffer) bytes() []byte { return unsafe.Slice(b.host, b.size) }
+// Bytes returns the host's memory. Whoever uses it must keep the buffer alive meanwhile.
+func (b *Buffer) Bytes() []byte { return unsafe.Slice(b.host, b.size) }
 
 // Size returns the number of bytes.
 func (b *Buffer) Size() int { return b.size }
@@ -85,17 +76,17 @@ func (b *Buffer) Release() {
 	if b.holders.Add(-1) != 0 {
 		return
 	}
-	if away := b.away.Load(); away != nil {
-		away.vacate()
+	if remote := b.Remote(); remote != nil {
+		remote.Free()
 	}
 	if b.block != nil {
-		memory.detach(b.block)
+		Pool.detach(b.block)
 		b.host, b.block = nil, nil
 	}
 }
 
-// repeat fills bytes with copies of an element.
-func repeat(bytes, element []byte) {
+// Repeat fills bytes with copies of an element.
+func Repeat(bytes, element []byte) {
 	for done := copy(bytes, element); done < len(bytes); done *= 2 {
 		copy(bytes[done:], bytes[:done])
 	}
@@ -103,6 +94,46 @@ func repeat(bytes, element []byte) {
 
 func poison(bytes []byte) {
 	if Checking.Load() {
-		repeat(bytes, []byte{0xff})
+		Repeat(bytes, []byte{0xff})
 	}
+}
+
+// Host is the part of a [Backend], and of its [Executable], that keeps buffers in the host's memory.
+type Host struct{}
+
+// NewOutput implements [Executable].
+func (Host) NewOutput(size int) (*Buffer, error) { return newOnHost(size) }
+
+// NewFilled implements [Backend].
+func (Host) NewFilled(size int, element []byte) (*Buffer, error) {
+	return NewBuffer(size, func(bytes []byte) { Repeat(bytes, element) })
+}
+
+// PeakBytes implements [Backend].
+func (Host) PeakBytes() int { return int(Pool.peak.Load()) }
+
+// OnHost brings the operands to the host, and calls compute with their bytes.
+func (o *Operands) OnHost(compute func(inputs, outputs [][]byte) error) error {
+	HostUsers.Add(1)
+	defer HostUsers.Add(-1)
+	o.bytes = o.bytes[:0]
+	for _, w := range o.Inputs {
+		var bytes []byte
+		if b := w.Buffer; b != nil {
+			if b.Remote() != nil {
+				Transfers.Lock()
+				err := b.MoveToHost()
+				if Transfers.Unlock(); err != nil {
+					return err
+				}
+			}
+			bytes = b.Bytes()[w.Offset:]
+		}
+		o.bytes = append(o.bytes, bytes)
+	}
+	for _, b := range o.Outputs {
+		o.bytes = append(o.bytes, b.Bytes())
+	}
+	defer runtime.KeepAlive(o)
+	return compute(o.bytes[:len(o.Inputs)], o.bytes[len(o.Inputs):])
 }
