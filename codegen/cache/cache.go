@@ -1,5 +1,5 @@
-// Package cache keeps generated object code on disk. It is disposable: whatever goes wrong with it,
-// the worst that happens is that code is built again.
+// Package cache keeps generated object code on disk. It is disposable: whatever goes wrong with it, the
+// worst that happens is that code is built again. It is the compiler's own.
 //
 // An entry is a file named after its key:
 //

@@ -1,5 +1,5 @@
-// Package llvm loads libLLVM at run time, without cgo, and uses it to turn LLVM IR into object code
-// and object code into functions of this process.
+// Package llvm loads libLLVM at run time, without cgo, and uses it to turn LLVM IR into object code and
+// object code into functions of this process. It is the compiler's own.
 package llvm
 
 import (

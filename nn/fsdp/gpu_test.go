@@ -31,7 +31,7 @@ func filled(value, n int) *tensor.Tensor {
 // Each rank has its own plans, and all keep their results, so that no two lie at one address.
 func TestRanksReplayTogetherOnAGPU(t *testing.T) {
 	onAGPU(t)
-	const large = 20_000 // more than gets a berth
+	const large = 20_000 // more than is staged
 	n, rank := fsdp.Size(), fsdp.Rank()
 	step := gocompile.Compile(func(own, x *tensor.Tensor, pause bool) []*tensor.Tensor {
 		sum := fsdp.AllReduce(x)

@@ -104,12 +104,12 @@ func (x *executable) need(l *launch, places map[Arrival]int) (need int, ok bool)
 // HeadStart is a head as it runs. It ends with [HeadStart.Abandon], or in a run that has it among its [backend.Operands].
 type HeadStart struct {
 	*Head
-	frame   *frame // nil once it has ended
-	errand  *threads.Errand
-	windows []backend.Window // by Index
-	outputs []*backend.Buffer
-	given   int
-	stalled bool
+	frame      *frame // nil once it has ended
+	background *threads.Background
+	windows    []backend.Window // by Index
+	outputs    []*backend.Buffer
+	given      int
+	stalled    bool
 
 	_       [128]byte
 	arrived atomic.Int32
@@ -137,20 +137,20 @@ func (h *Head) Start(outputs []graph.Type) *HeadStart {
 		s.outputs, f.outputs = append(s.outputs, b), append(f.outputs, b.Bytes())
 	}
 	backend.HostUsers.Add(1)
-	s.errand = pool.Send(s.run)
+	s.background = pool.Submit(s.run)
 	return s
 }
 
-func (s *HeadStart) run(e *threads.Errand) {
+func (s *HeadStart) run(b *threads.Background) {
 	f, arrived := s.frame, int32(0)
 	for ; f.next < len(s.needs); f.next++ {
 		need := s.needs[f.next]
-		if !e.Await(func() bool {
+		if !b.Await(func() bool {
 			if arrived < need {
 				arrived = s.arrived.Load()
 			}
 			return arrived >= need
-		}) || !f.performAlone(threads.ErrandWorker) {
+		}) || !f.performAlone(threads.BackgroundWorker) {
 			return
 		}
 	}
@@ -197,13 +197,13 @@ func (s *HeadStart) Outputs(p *backend.Plan) []*backend.Buffer {
 // Abandon ends s, if nothing else has.
 func (s *HeadStart) Abandon() {
 	if s.frame != nil {
-		s.recall()
+		s.cancel()
 		s.release()
 	}
 }
 
-func (s *HeadStart) recall() {
-	s.errand.Recall()
+func (s *HeadStart) cancel() {
+	s.background.Cancel()
 	backend.HostUsers.Add(-1)
 }
 
@@ -229,7 +229,7 @@ func (s *HeadStart) takeOver(x *executable, o *backend.Operands, scalars []graph
 		}
 		return s.windows[a.Index] != o.Inputs[a.Index]
 	})
-	if s.recall(); !same {
+	if s.cancel(); !same {
 		return nil
 	}
 	f := s.frame

@@ -94,7 +94,7 @@ func TestTheDriverRefusesWhatItsRulesForbid(t *testing.T) {
 		"shared memory":         {s.Launch(greedy), cu.InvalidValue},
 		"a wait in a capture":   {captured(s.Synchronize), cu.StreamCaptureUnsupported},
 		"memory in a capture":   {captured(func() error { return second(d.Alloc(8)) }), cu.StreamCaptureUnsupported},
-		"a spoilt capture":      {captured(func() error { _ = s.Synchronize(); return nil }), cu.StreamCaptureInvalidated},
+		"an invalid capture":    {captured(func() error { _ = s.Synchronize(); return nil }), cu.StreamCaptureInvalidated},
 		"too much memory":       {second(d.Alloc(1 << 50)), driver.ErrOutOfMemory},
 		"no such entry":         {second(d.Load(addPTX, "subtract", 0)), cu.NotFound},
 		"bad PTX":               {second(d.Load(strings.Replace(addPTX, "add.s64", "adz.s64", 1), "add", 0)), cu.InvalidPtx},

@@ -25,8 +25,8 @@ const (
 	// maxWasted is how far an executable's captures may outnumber its replays. Ranks whose shapes vary
 	// apart seldom meet with the same pair of plans again.
 	maxWasted = 4
-	// berthBytes is the largest tensor that is worth two copies on every run, to keep a graph.
-	berthBytes = 64 << 10
+	// maxStagedBytes is the largest tensor that is worth two copies on every run, to keep a graph.
+	maxStagedBytes = 64 << 10
 )
 
 // startTogether is start for a schedule that has collectives.
@@ -39,24 +39,24 @@ func (e *Executable) startTogether() error {
 	if e.watch == nil && e.graph != nil {
 		own[sameGraph] = e.captureNumber
 	}
-	if e.watch == nil && e.ran && !e.adrift && len(e.Grids) > 1 && e.wasted < maxWasted {
+	if e.watch == nil && e.ran && !e.moved && len(e.Grids) > 1 && e.wasted < maxWasted {
 		own[wouldCapture] = 1
 	}
-	common, err := ranks.Agree(e.meetings[0].started, own)
+	common, err := ranks.Agree(e.collectives[0].started, own)
 	if err != nil {
 		return err
 	}
-	e.ran, e.adrift = true, false
+	e.ran, e.moved = true, false
 	if err = e.launchBy(common); err != nil {
 		d.transport.Abort(err) // the others may have launched what this rank has not
 		return err
 	}
-	for _, m := range e.meetings {
+	for _, m := range e.collectives {
 		if m.started != nil {
 			ranks.Count(m.started)
 		}
 	}
-	return cmp.Or(e.leaveBerths(), d.drive(d.stream))
+	return cmp.Or(e.unstage(), d.flush(d.stream))
 }
 
 func (e *Executable) launchBy(common ranks.Terms) error {
@@ -64,7 +64,7 @@ func (e *Executable) launchBy(common ranks.Terms) error {
 	switch {
 	case common[sameCollectives] == 0:
 		return e.launchAll(func(next *kernel.Exchange) error {
-			if err := d.drive(d.lane.stream); err != nil {
+			if err := d.flush(d.comm.stream); err != nil {
 				return err
 			}
 			_, err := ranks.Agree(next, ranks.Terms{})
@@ -84,30 +84,30 @@ func (e *Executable) launchBy(common ranks.Terms) error {
 	return d.stream.Replay(e.graph)
 }
 
-// moor returns where a run finds a region that a collective touches. A graph holds such addresses, where
-// a kernel's are in its table. So a small tensor that is seen to move, as a step's loss does, gets a berth.
-func (e *Executable) moor(r *region, given driver.Address) (_ driver.Address, err error) {
+// stage returns where a run finds a region that a collective touches. A graph holds such addresses, where
+// a kernel's are in its table. So a small tensor that is seen to move, as a step's loss does, is staged at a fixed address.
+func (e *Executable) stage(r *region, given driver.Address) (_ driver.Address, err error) {
 	moved := r.given != 0 && r.given != given
-	if moved && r.berth == nil && r.reach <= berthBytes && (r.place == kernel.Input || r.place == kernel.Output) {
-		if r.berth, err = e.device.Alloc(OnDevice, r.reach); err != nil {
+	if moved && r.staging == nil && r.reach <= maxStagedBytes && (r.place == kernel.Input || r.place == kernel.Output) {
+		if r.staging, err = e.device.Alloc(OnDevice, r.reach); err != nil {
 			return 0, err
 		}
 	}
-	if r.given = given; r.berth == nil {
-		e.adrift = e.adrift || moved
+	if r.given = given; r.staging == nil {
+		e.moved = e.moved || moved
 		return given, nil
 	}
 	if r.place == kernel.Input {
-		err = e.device.Copy(r.berth.Address, given, r.reach)
+		err = e.device.Copy(r.staging.Address, given, r.reach)
 	}
-	return r.berth.Address, err
+	return r.staging.Address, err
 }
 
-// leaveBerths copies inputs back too, since the run may have written to them.
-func (e *Executable) leaveBerths() (err error) {
+// unstage copies inputs back too, since the run may have written to them.
+func (e *Executable) unstage() (err error) {
 	for i := range e.regions {
-		if r := &e.regions[i]; err == nil && r.berth != nil {
-			err = e.device.Copy(r.given, r.berth.Address, r.reach)
+		if r := &e.regions[i]; err == nil && r.staging != nil {
+			err = e.device.Copy(r.given, r.staging.Address, r.reach)
 		}
 	}
 	return err

@@ -10,8 +10,8 @@ import (
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
-// meeting is the start of a collective, or with none the wait for the oldest.
-type meeting struct {
+// collectiveStep is the start of a collective, or with none the wait for the oldest.
+type collectiveStep struct {
 	before  int // the grid that it precedes
 	started *kernel.Exchange
 	in, out []extent
@@ -22,7 +22,7 @@ type extent struct{ region, offset, bytes int }
 
 // Exchanges returns the schedule's collectives.
 func (s *Schedule) Exchanges() (exchanges []*kernel.Exchange) {
-	for _, m := range s.meetings {
+	for _, m := range s.collectives {
 		if m.started != nil {
 			exchanges = append(exchanges, m.started)
 		}
@@ -30,15 +30,15 @@ func (s *Schedule) Exchanges() (exchanges []*kernel.Exchange) {
 	return exchanges
 }
 
-func (s *Schedule) meet(launch kernel.Launch) {
-	m := meeting{before: len(s.Grids)}
+func (s *Schedule) addCollective(launch kernel.Launch) {
+	m := collectiveStep{before: len(s.Grids)}
 	if c := launch.Start; c != nil {
 		m.started, m.in, m.out = &c.Exchange, s.extents(c.In), s.extents(c.Out)
 		hash := fnv.New64a()
 		hash.Write(fmt.Append(nil, s.hash, m.started, c.Root, c.Parts))
 		s.hash = hash.Sum64() | 1
 	}
-	s.meetings = append(s.meetings, m)
+	s.collectives = append(s.collectives, m)
 }
 
 func (s *Schedule) extents(buffers []kernel.BufferID) []extent {
@@ -61,7 +61,7 @@ func (e *Executable) launchAll(agree func(*kernel.Exchange) error) (err error) {
 			err = e.launch(&e.Grids[grid])
 		}
 	}
-	for i, m := range e.meetings {
+	for i, m := range e.collectives {
 		if launchUpTo(m.before); err == nil && m.started != nil && agree != nil && i > 0 {
 			err = agree(m.started)
 		}
@@ -74,7 +74,7 @@ func (e *Executable) launchAll(agree func(*kernel.Exchange) error) (err error) {
 		}
 	}
 	launchUpTo(len(e.Grids))
-	for len(d.lane.running) > 0 { // these are left only by a run that has failed
+	for len(d.comm.running) > 0 { // these are left only by a run that has failed
 		err = cmp.Or(err, d.wait())
 	}
 	return err

@@ -24,7 +24,7 @@ type Device struct {
 	arenas  [spaces]*Block
 
 	transport transport
-	lane      lane
+	comm      commStream
 	captures  uint64 // of runs with collectives, which all ranks count alike
 }
 

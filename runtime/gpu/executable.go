@@ -27,11 +27,11 @@ type Executable struct {
 	graph driver.Graph
 	watch *stopwatch // during a timed run
 
-	cleanup       runtime.Cleanup // of the graph
-	cramped       bool            // the driver had no memory for a graph
-	captureNumber uint64          // among the device's, if there are collectives
-	wasted        int             // captures that no replay has made up for
-	adrift        bool            // a collective's tensor has moved since the last run
+	cleanup        runtime.Cleanup // of the graph
+	noRoomForGraph bool
+	captureNumber  uint64 // among the device's, if there are collectives
+	wasted         int    // captures that no replay has made up for
+	moved          bool   // a collective's tensor has moved since the last run
 }
 
 // Range is memory that kernels can reach.
@@ -57,7 +57,7 @@ func (d *Device) NewExecutable(s *Schedule, functions map[string]driver.Function
 // Run adds the program to the stream. It waits for the device only if there are checks, once, at the
 // end; the error of one that failed is a *graph.Failure.
 func (e *Executable) Run(args Arguments) error {
-	if len(e.Grids) == 0 && len(e.meetings) == 0 {
+	if len(e.Grids) == 0 && len(e.collectives) == 0 {
 		return nil
 	}
 	var copies []*Block
@@ -99,7 +99,7 @@ func (e *Executable) prepare(args Arguments, copies *[]*Block) (err error) {
 		r := &e.regions[i]
 		base, err := e.baseOf(r, args)
 		if err == nil && r.exchanged {
-			base, err = e.moor(r, base)
+			base, err = e.stage(r, base)
 		}
 		if err != nil {
 			return err
@@ -207,16 +207,16 @@ func (e *Executable) upload(scalars []graph.Bits) error {
 }
 
 func (e *Executable) start() error {
-	if len(e.meetings) > 0 {
+	if len(e.collectives) > 0 {
 		return e.startTogether()
 	}
-	if !e.ran || e.cramped || e.watch != nil || len(e.Grids) == 1 {
+	if !e.ran || e.noRoomForGraph || e.watch != nil || len(e.Grids) == 1 {
 		e.ran = true
 		return e.launchAll(nil)
 	}
 	if e.graph == nil {
 		err := e.device.heaps[OnDevice].withRoom(e.capture)
-		if e.cramped = errors.Is(err, driver.ErrOutOfMemory); e.cramped {
+		if e.noRoomForGraph = errors.Is(err, driver.ErrOutOfMemory); e.noRoomForGraph {
 			return e.launchAll(nil)
 		} else if err != nil {
 			return err

@@ -27,7 +27,7 @@ type Schedule struct {
 	regions     []region
 	known       map[regionID]int // positions in regions
 	checks      []kernel.Launch  // by number, from 1
-	meetings    []meeting
+	collectives []collectiveStep
 	hash        uint64 // of the collectives, and not 0 if there are any
 }
 
@@ -51,7 +51,7 @@ type region struct {
 
 	exchanged bool           // a collective touches it, and what follows is kept
 	given     driver.Address // for the latest run
-	berth     *Block         // where runs have it instead, or nil
+	staging   *Block         // where runs have it instead, or nil
 }
 
 // regionID names an input, an output, or the whole of another place.
@@ -87,7 +87,7 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 			continue
 		}
 		if len(launch.Calls) == 0 {
-			s.meet(launch)
+			s.addCollective(launch)
 			continue
 		}
 		binding := target.Bind(launch.Calls)

@@ -74,14 +74,14 @@ func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver
 func (t *overMPI) Abort(cause error) { t.abort(cause) }
 func (t *overMPI) Err() error        { return context.Cause(t.live) }
 
-// lane is the stream on which collectives run, beside the kernels'. Events join the two:
+// commStream is the stream on which collectives run, beside the kernels'. Events join the two:
 //
 //	kernels:  ──●── kernels that overlap ──●──
 //	      ready  ╲                        ╱  ended
-//	lane:         ●───── collective ─────●
+//	comm:         ●───── collective ─────●
 //
 // Every run waits for all that it has started. So the kernels' stream alone says when memory is free.
-type lane struct {
+type commStream struct {
 	stream  driver.Stream
 	ready   driver.Event
 	running []driver.Event // the ends of those not yet waited for, oldest first
@@ -90,7 +90,7 @@ type lane struct {
 
 // start begins a collective after the kernels so far, and does not hold later ones back.
 func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) (err error) {
-	l := &d.lane
+	l := &d.comm
 	if l.stream == nil {
 		l.stream, err = d.driver.NewStream()
 	}
@@ -115,11 +115,11 @@ func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) (err error)
 
 func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err error) {
 	if ranks.Current().Size > 1 {
-		return d.transport.Exchange(d.lane.stream, e, in, out)
+		return d.transport.Exchange(d.comm.stream, e, in, out)
 	}
 	for i, part := range e.Parts {
 		if err == nil && part.Len > 0 {
-			err = d.lane.stream.Copy(out[i], in[i], part.Bytes())
+			err = d.comm.stream.Copy(out[i], in[i], part.Bytes())
 		}
 	}
 	return err
@@ -127,15 +127,15 @@ func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err err
 
 // wait holds later kernels back until the oldest collective has ended.
 func (d *Device) wait() error {
-	l := &d.lane
+	l := &d.comm
 	oldest := l.running[0]
 	l.running, l.spare = l.running[1:], append(l.spare, oldest)
 	return d.stream.Wait(oldest)
 }
 
-// drive must come before the host waits for another rank, which may itself be waiting for a collective
+// flush must come before the host waits for another rank, which may itself be waiting for a collective
 // in the stream. A GPU gets on with that unasked, and the simulator does not.
-func (d *Device) drive(s driver.Stream) error {
+func (d *Device) flush(s driver.Stream) error {
 	if _, lazy := d.driver.(*sim.Device); lazy && s != nil && ranks.Current().Size > 1 {
 		return s.Synchronize()
 	}

@@ -1,6 +1,6 @@
-// Package interp runs a graph in plain Go. It is the oracle in tests, and the fallback on a machine
-// without libLLVM. It shares no code with the generated kernels, and computes each operation from its
-// definition: floats in float64, rounded once to the operation's dtype, and integers exactly.
+// Package interp runs a graph in plain Go. It is the oracle in tests, and the fallback on a machine without
+// libLLVM. It shares no code with the generated kernels, and computes each operation from its definition:
+// floats in float64, rounded once to the operation's dtype, and integers exactly. It is the compiler's own.
 package interp
 
 import (

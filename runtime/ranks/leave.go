@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// patience is how long a rank that has failed waits for the others. The launcher ends them when it exits.
-const patience = 3 * time.Second
+// exitTimeout is how long a rank that has failed waits for the others. The launcher ends them when it exits.
+const exitTimeout = 3 * time.Second
 
 // ErrElsewhere is in the errors that only report another rank's failure, which that rank explains.
 var ErrElsewhere = errors.New("another rank has failed")
@@ -52,7 +52,7 @@ func (p *Pending) await() bool {
 	Current().queue <- p
 	var timeout <-chan time.Time
 	if hasFailed.Load() {
-		timeout = time.After(patience)
+		timeout = time.After(exitTimeout)
 	}
 	select {
 	case <-p.done:

@@ -1,4 +1,4 @@
-// Package ranks is the processes that train together, and their collectives on host memory.
+// Package ranks is the processes that train together, and their collectives on host memory. It is the compiler's own.
 //
 // A process is in one world: alone, until [Join] finds that a launcher started it among others. One
 // goroutine, on a thread of its own, performs the collectives in the order in which they were started,

@@ -1,4 +1,4 @@
-// Package units spells quantities for people to read.
+// Package units spells quantities for people to read. It is the compiler's own.
 package units
 
 import (

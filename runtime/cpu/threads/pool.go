@@ -1,4 +1,4 @@
-// Package threads is the persistent pool of workers that runs a kernel's tasks.
+// Package threads is the persistent pool of workers that runs a kernel's tasks. It is the compiler's own.
 package threads
 
 import (
@@ -36,14 +36,14 @@ type Pool struct {
 
 	// What the workers spin on, and what they need next. The plain fields may be read only while
 	// holding a claim, which keeps the job from ending.
-	_       cacheLine
-	current atomic.Uint64 // a round
-	slices  atomic.Int32  // in each share
-	closed  atomic.Bool
-	errand  atomic.Pointer[Errand] // not yet begun
-	job     Job
-	tasks   int
-	cost    float64
+	_          cacheLine
+	current    atomic.Uint64 // a round
+	slices     atomic.Int32  // in each share
+	closed     atomic.Bool
+	background atomic.Pointer[Background] // not yet begun
+	job        Job
+	tasks      int
+	cost       float64
 
 	_       cacheLine
 	pending atomic.Int64 // slices not yet finished
@@ -146,16 +146,16 @@ func (p *Pool) serve(worker int) {
 	var spin time.Duration
 	for {
 		r := last
-		hasErrand := func() bool { return worker == ErrandWorker && p.errand.Load() != nil }
+		hasBackground := func() bool { return worker == BackgroundWorker && p.background.Load() != nil }
 		p.waiters[worker].await(spin, func() bool {
 			r = round(p.current.Load())
-			return r != last && worker < r.workers() || hasErrand() || p.closed.Load()
+			return r != last && worker < r.workers() || hasBackground() || p.closed.Load()
 		})
 		switch {
 		case p.closed.Load():
 			return
-		case hasErrand():
-			p.errand.Swap(nil).run()
+		case hasBackground():
+			p.background.Swap(nil).run()
 			spin = maxSpin
 		default:
 			p.work(worker, r)

@@ -1,6 +1,6 @@
-// Package nccl binds the few calls of NVIDIA's NCCL that carry collectives between GPUs. The library is
-// loaded at run time, so a program needs neither it nor its header. Signatures and numbers are those of
-// nccl.h in NCCL 2.32, against which the stand-in in runtime/cuda/standin is compiled.
+// Package nccl binds the few calls of NVIDIA's NCCL that carry collectives between GPUs. The library is loaded
+// at run time, so a program needs neither it nor its header. Signatures and numbers are those of nccl.h in
+// NCCL 2.32, against which the stand-in in runtime/cuda/standin is compiled. It is the compiler's own.
 package nccl
 
 import (

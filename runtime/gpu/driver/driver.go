@@ -1,6 +1,6 @@
-// Package driver is what the runtime asks of a GPU. The CUDA driver and the simulator both provide it,
-// so that the same launch code runs on either. Each method is one call of CUDA's driver API, and has
-// that call's rules.
+// Package driver is what the runtime asks of a GPU. The CUDA driver and the simulator both provide it, so
+// that the same launch code runs on either. Each method is one call of CUDA's driver API, and has that
+// call's rules. It is the compiler's own.
 package driver
 
 import (

@@ -1,5 +1,5 @@
-// Package mpi binds the few calls of Open MPI that move bytes between ranks. The library is loaded at
-// run time, and only by a process that a launcher started.
+// Package mpi binds the few calls of Open MPI that move bytes between ranks. The library is loaded at run
+// time, and only by a process that a launcher started. It is the compiler's own.
 package mpi
 
 import (

@@ -1,4 +1,4 @@
-// Package machine executes PTX kernels, a warp at a time.
+// Package machine executes PTX kernels, a warp at a time. It is the compiler's own.
 //
 // [Load] turns each instruction into a closure, by way of its row in the table in instructions.go.
 // A block's warps take turns on one goroutine, each until it must wait. Asynchronous operations take

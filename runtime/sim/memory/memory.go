@@ -1,5 +1,5 @@
-// Package memory is a simulated GPU's global memory. It knows the bounds of each allocation, and who
-// wrote each byte last.
+// Package memory is a simulated GPU's global memory. It knows the bounds of each allocation, and who wrote
+// each byte last. It is the compiler's own.
 package memory
 
 import (

@@ -1,4 +1,4 @@
-// Package syntax parses PTX text. It knows the grammar, and nothing of what instructions mean.
+// Package syntax parses PTX text. It knows the grammar, and nothing of what instructions mean. It is the compiler's own.
 package syntax
 
 // Module is one PTX file.
