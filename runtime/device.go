@@ -100,15 +100,19 @@ func SetDevice(name string) error {
 }
 
 // DescribeFor is SetDevice for a process that only describes plans: it needs no GPU, and assumes an
-// H100. Whatever does have to be computed is computed on the CPU.
+// H100, or an A100 if GOCOMPILE_SM is 80. Whatever does have to be computed is computed on the CPU.
 func DescribeFor(name string) error {
 	kind, _, err := parseDevice(name)
 	if err != nil || kind == "cpu" {
 		return SetDevice(name)
 	}
+	generation, err := generationFor(9, 0)
+	if err != nil {
+		return err
+	}
 	choice.Lock()
 	defer choice.Unlock()
-	choose(Device{name: name, described: &gpu.Backend{Target: ptx.H100}})
+	choose(Device{name: name, described: &gpu.Backend{Target: [...]ptx.Target{ptx.Hopper: ptx.H100, ptx.Ampere: ptx.A100}[generation]}})
 	return nil
 }
 
@@ -158,10 +162,16 @@ func open(name string) error {
 	return attach(name, connect)
 }
 
-// attach chooses the GPU of some name, and connects to it if this is its first use.
+// attach chooses the GPU of some name, and connects to it if this is its first use with those kernels.
 func attach(name string, connect func() (driver.Device, error)) error {
-	if choice.opened[name] == nil {
+	key := name + " " + os.Getenv(generationVariable)
+	if choice.opened[key] == nil {
 		device, err := connect()
+		if err != nil {
+			return err
+		}
+		p := device.Properties()
+		generation, err := generationFor(p.Major, p.Minor)
 		if err != nil {
 			return err
 		}
@@ -169,9 +179,9 @@ func attach(name string, connect func() (driver.Device, error)) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		choice.opened[name] = &gpu.Backend{Device: opened, Target: ptx.Target{Multiprocessors: opened.Properties().Multiprocessors}}
+		choice.opened[key] = &gpu.Backend{Device: opened, Target: ptx.Target{Generation: generation, Multiprocessors: p.Multiprocessors}}
 	}
-	choose(Device{name: name, Backend: choice.opened[name]})
+	choose(Device{name: name, Backend: choice.opened[key]})
 	return nil
 }
 

@@ -2,10 +2,12 @@ package llvm
 
 import "fmt"
 
-// hopper is sm_90a in PTX 8.3, the first with a fence for tensor maps. Drivers from CUDA 12.3 on load it.
-var hopper = Machine{Triple: "nvptx64-nvidia-cuda", CPU: "sm_90a", Features: "+ptx83"}
+// gpu returns an architecture in PTX 8.3, the first with a fence for tensor maps. Drivers from CUDA 12.3 on load it.
+func gpu(architecture string) Machine {
+	return Machine{Triple: "nvptx64-nvidia-cuda", CPU: architecture, Features: "+ptx83"}
+}
 
-// oldestForPTX is the first version of LLVM that knows hopper.
+// oldestForPTX is the first version of LLVM that knows sm_90a.
 const oldestForPTX = 18
 
 // CheckPTX returns why the library cannot generate PTX, or nil if it can.
@@ -21,15 +23,15 @@ func (l *Library) CheckPTX() error {
 	return nil
 }
 
-// PTX turns a module in LLVM's text form into PTX for a Hopper GPU.
-func (l *Library) PTX(ir string) (string, error) {
+// PTX turns a module in LLVM's text form into PTX for an architecture, such as "sm_80".
+func (l *Library) PTX(ir, architecture string) (string, error) {
 	if err := l.CheckPTX(); err != nil {
 		return "", err
 	}
-	return l.Assembly(hopper, ir)
+	return l.Assembly(gpu(architecture), ir)
 }
 
 // PTXIdentity returns everything but the IR on which the result of PTX depends.
-func (l *Library) PTXIdentity() string {
-	return fmt.Sprintf("%q %q %q %q", l.Path, l.Version, hopper, passes)
+func (l *Library) PTXIdentity(architecture string) string {
+	return fmt.Sprintf("%q %q %q %q", l.Path, l.Version, gpu(architecture), passes)
 }

@@ -115,19 +115,20 @@ func assemble(t testing.TB, codes []ptx.Code) {
 	if ptxas == "" {
 		return
 	}
-	sources, err := runtime.GPUSources(slices.DeleteFunc(codes, func(c ptx.Code) bool {
+	codes = slices.DeleteFunc(codes, func(c ptx.Code) bool {
 		_, done := assembled.LoadOrStore(c.Symbol, true)
 		return done
-	}))
+	})
+	sources, err := runtime.GPUSources(codes)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, source := range sources {
+	for i, source := range sources {
 		file := filepath.Join(t.TempDir(), source.Symbol+".ptx")
 		if err := os.WriteFile(file, []byte(source.PTX), 0o666); err != nil {
 			t.Fatal(err)
 		}
-		out, err := exec.Command(ptxas, "-arch=sm_90a", "-v", file, "-o", file+".cubin").CombinedOutput()
+		out, err := exec.Command(ptxas, "-arch="+codes[i].Generation.Architecture(), "-v", file, "-o", file+".cubin").CombinedOutput()
 		if err != nil || slowCode.Match(out) {
 			t.Errorf("ptxas on %s: %v\n%s", source.Symbol, err, out)
 		}

@@ -82,7 +82,7 @@ func (b *binder) bindSweeps(c kernel.Call, sweeps ...*sweep) {
 	if c.Kernel.Kind == kernel.AttentionGrad {
 		a.gatherStatistics()
 	}
-	fast := suitsTensorCores(c.Kernel)
+	fast := suitsTensorCores(c.Kernel) && b.Generation == Hopper
 	if fast {
 		a.sweepOnTensorCores(sweeps)
 	}

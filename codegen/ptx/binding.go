@@ -32,6 +32,7 @@ type Grid struct {
 // Code is one entry. Two with the same symbol are the same.
 type Code struct {
 	Symbol      string
+	Generation  Generation
 	Threads     int // in a block, along x
 	SharedBytes int
 	Resident    int // the blocks that must fit on a multiprocessor at once, if more than one
@@ -41,7 +42,7 @@ type Code struct {
 
 // Generate returns a module of LLVM IR that holds the entry alone.
 func (c Code) Generate() string {
-	m := newModule()
+	m := newModule(c.Generation)
 	word := codegen.I64.Scalar()
 	m.Entry(c.Symbol, c.Threads, max(c.Resident, 1), []codegen.Type{word, word}, func(f *codegen.Func) {
 		t := &thread{Func: f, table: f.Params[0], status: f.Params[1].In(codegen.Global, codegen.I64)}
@@ -66,7 +67,7 @@ type binder struct {
 // launch appends a grid, unless it is empty.
 func (b *binder) launch(code Code, blocks int, table Table, calls ...kernel.Call) {
 	if blocks > 0 {
-		b.Grids = append(b.Grids, Grid{code, blocks, table, calls})
+		b.Grids = append(b.Grids, Grid{b.Generation.code(code), blocks, table, calls})
 	}
 }
 

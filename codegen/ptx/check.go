@@ -10,16 +10,16 @@ import (
 const StatusBytes = 16
 
 // BindCheck returns the grid that makes a check, whose number must not be zero.
-func BindCheck(c *kernel.Check, number int) Grid {
+func (t Target) BindCheck(c *kernel.Check, number int) Grid {
 	var table Table
 	table.putPointer(Location{c.OK.Buffer, c.OK.Offset})
 	table.putPointer(Location{c.Culprit.Buffer, 8 * c.Culprit.Offset})
 	table.putInts(number)
-	return Grid{Blocks: 1, Table: table, Code: Code{Symbol: "check", Threads: 1, body: func(t *thread) {
+	return Grid{Blocks: 1, Table: table, Code: t.Generation.code(Code{Symbol: "check", Threads: 1, body: func(t *thread) {
 		args := t.args()
 		t.If(args.pointer(codegen.Bool).Load().Not(), func() {
 			t.status.Skip(1).Store(args.pointer(codegen.I64).Load())
 			t.status.Store(args.int())
 		})
-	}}}
+	}})}
 }

@@ -6,15 +6,17 @@ import (
 	"github.com/gocompile/gocompile/codegen"
 )
 
-// newModule returns a module that converts narrow floats with Hopper's instructions. They round as the
-// portable code does, but keep no NaN's payload.
-func newModule() *codegen.Module {
+// newModule returns a module that converts narrow floats with the instructions that g has. They round as
+// the portable code does, but keep no NaN's payload.
+func newModule(g Generation) *codegen.Module {
 	m := codegen.NewModule()
 	m.Freestanding = true
 	m.ConvertF16 = func(x codegen.Value) codegen.Value { return codegen.Lanewise(convertF16, x) }
 	m.NarrowBF16 = func(x codegen.Value) codegen.Value { return codegen.Lanewise(narrowBF16, x) }
-	m.ConvertFloat8 = func(x codegen.Value, to codegen.Elem) codegen.Value {
-		return codegen.Lanewise(func(x codegen.Value) codegen.Value { return convertFloat8(x, to) }, x)
+	if g == Hopper {
+		m.ConvertFloat8 = func(x codegen.Value, to codegen.Elem) codegen.Value {
+			return codegen.Lanewise(func(x codegen.Value) codegen.Value { return convertFloat8(x, to) }, x)
+		}
 	}
 	return m
 }

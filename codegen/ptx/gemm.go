@@ -7,9 +7,9 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// A GEMM, plain or grouped, runs on the tensor cores (gemm_pipeline.go) or else by FMA (gemm_plain.go).
-// Either multiplies two loads, so a factor that is anything else, or lies where TMA cannot take it, is first
-// written to the workspace (gemm_stage.go). The two kernels share their order of tiles (gemm_tiles.go) and
+// A GEMM, plain or grouped, runs on the tensor cores (gemm_pipeline.go, gemm_ampere.go) or else by FMA (gemm_plain.go).
+// Each multiplies two loads, so a factor that is anything else, or lies where TMA cannot take it, is first
+// written to the workspace (gemm_stage.go). The kernels share their order of tiles (gemm_tiles.go) and
 // their epilogue (gemm_epilogue.go). Each sum runs over K in order, whatever the tile and the grid.
 
 // product is a GEMM's kernel.
@@ -49,7 +49,11 @@ func (b *binder) gemm(original kernel.Call) {
 		for i, x := range p.Factors {
 			loads[i] = b.forTMA(c, x, types[i])
 		}
-		b.pipelinedGEMM(withFactors(c, loads), original)
+		if b.Generation == Ampere {
+			b.ampereGEMM(withFactors(c, loads), original)
+		} else {
+			b.pipelinedGEMM(withFactors(c, loads), original)
+		}
 		return
 	}
 	for i, x := range p.Factors {
@@ -58,7 +62,8 @@ func (b *binder) gemm(original kernel.Call) {
 	b.plainGEMM(withFactors(c, loads), original)
 }
 
-// tensorCoreTypes returns the types in which wgmma can take the factors, if the product allows any.
+// tensorCoreTypes returns the types in which the tensor cores can take the factors, if the product allows any.
+// Ampere has no float8, and takes it as f16, which is exact.
 func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
 	for i, x := range p.Factors {
 		types[i] = p.Body[p.source(x.Value)].DType
@@ -67,7 +72,7 @@ func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
 		return !slices.ContainsFunc(types[:], func(own graph.DType) bool { return own != d && !graph.IsFloat8(own) })
 	}
 	switch {
-	case graph.IsFloat8(types[0]) && graph.IsFloat8(types[1]):
+	case graph.IsFloat8(types[0]) && graph.IsFloat8(types[1]) && t.Generation == Hopper:
 		return types, true
 	case p.Body[p.Factors[0].Value].DType == graph.BF16:
 		return [2]graph.DType{graph.BF16, graph.BF16}, true

@@ -51,7 +51,7 @@ func TestRandomGEMMs(t *testing.T) {
 			for range 1 + rng.IntN(2) {
 				s.StoreAs(s.Cast(oneOf(rng, graph.F32, graph.BF16), x), layout(2, "mn", "mn", "nm"))
 			}
-			verify(s, ptx.Target{Multiprocessors: oneOf(rng, 1, 2, 3, 132), TF32: rng.IntN(2) == 0})
+			verify(s, ptx.Target{Multiprocessors: oneOf(rng, 1, 2, 3, 132), TF32: rng.IntN(2) == 0, Generation: oneOf(rng, ptx.Hopper, ptx.Ampere)})
 		})
 	}
 }

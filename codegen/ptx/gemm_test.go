@@ -20,7 +20,7 @@ var (
 
 // lastRole returns what kind of code multiplies, such as "gemm_wgmma".
 func lastRole(b ptx.Binding) string {
-	symbol := b.Grids[len(b.Grids)-1].Code.Symbol
+	symbol := strings.TrimSuffix(b.Grids[len(b.Grids)-1].Code.Symbol, "_sm80")
 	return symbol[:strings.LastIndexByte(symbol, '_')]
 }
 
@@ -153,7 +153,9 @@ func TestGroupedGEMM(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(test.dtype, " ", test.layouts), func(t *testing.T) {
 			l := strings.Fields(test.layouts)
-			for _, counts := range kerneltest.Groupings(kerneltest.Seeded(), []int{kernel.RaggedM: test.m, kernel.RaggedK: test.k}[test.ragged]) {
+			all := kerneltest.Groupings(kerneltest.Seeded(), []int{kernel.RaggedM: test.m, kernel.RaggedK: test.k}[test.ragged])
+			for i := range 2 * len(all) {
+				counts, target := all[i/2], []ptx.Target{twoSMs, ampere}[i%2]
 				s := kerneltest.NewGrouped(t, test.ragged, counts, test.m, test.n, test.k).Padded()
 				a, b := s.IntegersOf(test.dtype, l[0]), s.IntegersOf(test.dtype, l[1])
 				begin, end := s.Span(2)
@@ -173,7 +175,7 @@ func TestGroupedGEMM(t *testing.T) {
 					a, b = s.Cast(graph.F32, a), s.Cast(graph.F32, b)
 				}
 				// An empty sum is still followed by the epilogue, and left-over rows see the last group's operands.
-				verify(s.StoreAs(s.Op(graph.Add, s.Multiply(a, b), s.IntegersOf(graph.F32, "bn")), l[2]), twoSMs)
+				verify(s.StoreAs(s.Op(graph.Add, s.Multiply(a, b), s.IntegersOf(graph.F32, "bn")), l[2]), target)
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-// Package ptx generates LLVM IR for kernels that run on an NVIDIA Hopper GPU, and lays out the grids
+// Package ptx generates LLVM IR for kernels that run on an NVIDIA GPU, and lays out the grids
 // that launch them. It is the compiler's own, and not part of the users' API.
 //
 // Each kind of kernel has a binder, which sees a call's sizes and addresses and picks a variant of the
@@ -17,12 +17,16 @@ import "github.com/gocompile/gocompile/graph/kernel"
 
 // Target is what generated code assumes of the GPU, and may do on it.
 type Target struct {
+	Generation      Generation
 	Multiprocessors int  // the blocks of a persistent grid; no result depends on it
 	TF32            bool // products of f32 may round their operands to 10 bits of fraction
 }
 
-// H100 is the target of a plan that is only described.
-var H100 = Target{Multiprocessors: 132}
+// The targets of plans that are only described.
+var (
+	H100 = Target{Generation: Hopper, Multiprocessors: 132}
+	A100 = Target{Generation: Ampere, Multiprocessors: 108}
+)
 
 // Bind returns the grids that perform a launch: independent calls of one kernel. Every buffer starts
 // on a multiple of [Alignment].

@@ -46,15 +46,10 @@ func checkDriver(version int) error {
 	return nil
 }
 
-// checkArchitecture accepts Hopper alone: wgmma is in no other, not even the later ones.
+// checkArchitecture accepts Ampere and all that came after it.
 func checkArchitecture(p driver.Properties) error {
-	if p.Major == 9 && p.Minor == 0 {
-		return nil
+	if p.Major < 8 {
+		return fmt.Errorf("%s has compute capability %d.%d, which is older than the 8.0 that kernels need (the A100 and the RTX 30 series)", p.Name, p.Major, p.Minor)
 	}
-	age := "older"
-	if p.Major >= 9 {
-		age = "newer"
-	}
-	return fmt.Errorf("%s has compute capability %d.%d, which is %s than the 9.0 of the H100 and H200, the only one that kernels are generated for",
-		p.Name, p.Major, p.Minor, age)
+	return nil
 }

@@ -39,12 +39,10 @@ func TestChoosesTheGPUOfTheLocalRank(t *testing.T) {
 
 func TestRefusesOtherHardware(t *testing.T) {
 	for want, err := range map[string]error{
-		"<nil>":                           checkArchitecture(driver.Properties{Major: 9}),
-		"A100 has compute capability 8.0": checkArchitecture(driver.Properties{Name: "A100", Major: 8}),
-		"8.9, which is older":             checkArchitecture(driver.Properties{Major: 8, Minor: 9}),
-		"10.0, which is newer":            checkArchitecture(driver.Properties{Major: 10}),
-		"is for CUDA 12.2, but":           checkDriver(12020),
-		"nil":                             checkDriver(12030),
+		"<nil>":                         checkArchitecture(driver.Properties{Major: 8}),
+		"T4 has compute capability 7.5": checkArchitecture(driver.Properties{Name: "T4", Major: 7, Minor: 5}),
+		"is for CUDA 12.2, but":         checkDriver(12020),
+		"nil":                           checkDriver(12030),
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -62,10 +62,11 @@ func load[F any](loader *backend.Loader[F], codes []ptx.Code, link func(code ptx
 	}
 	var sources []backend.Source[F]
 	for _, code := range codes {
+		architecture := code.Generation.Architecture()
 		sources = append(sources, backend.Source[F]{
-			Symbol: code.Symbol, IR: code.Generate, Identity: library.PTXIdentity(),
+			Symbol: code.Symbol, IR: code.Generate, Identity: library.PTXIdentity(architecture),
 			Compile: func(ir string) ([]byte, error) {
-				text, err := library.PTX(ir)
+				text, err := library.PTX(ir, architecture)
 				return []byte(text), err
 			},
 			Link: func(ir string, text []byte) (F, error) { return link(code, ir, string(text)) },

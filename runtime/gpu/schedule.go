@@ -83,7 +83,7 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 	for _, launch := range program.Launches {
 		if launch.Check != nil {
 			s.checks = append(s.checks, launch)
-			s.add(ptx.BindCheck(launch.Check, len(s.checks)), launch, nil)
+			s.add(target.BindCheck(launch.Check, len(s.checks)), launch, nil)
 			continue
 		}
 		if len(launch.Calls) == 0 {

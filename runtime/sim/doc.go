@@ -1,4 +1,4 @@
-// Package sim is a Hopper GPU in software. It executes PTX text behind the same interface as the CUDA
+// Package sim is a Hopper GPU in software. It executes PTX for sm_90a or sm_80 behind the same interface as the CUDA
 // driver, and fails where the PTX manual or the driver's leaves the outcome undefined. It is the
 // compiler's own, and not part of the users' API.
 //
@@ -31,7 +31,8 @@
 //     an atomic, a volatile access or an acquire.
 //   - An instruction that is .sync or .aligned, and that some of its threads miss.
 //   - A deadlock, an endless loop, and a setmaxnreg for registers that no warp gives up.
-//   - A launch or a tensor map beyond the driver's limits.
+//   - A launch or a tensor map beyond the driver's limits. Code for sm_80 is held to the 99 KB of shared memory
+//     of the least card that loads it.
 //
 // # What it lets pass
 //
@@ -48,11 +49,11 @@
 //
 //   - Time, caches, banks, occupancy, and how many registers ptxas gives a kernel. Blocks do not wait for
 //     one another, and an event's time is the host's.
-//   - The tensor cores' internal rounding: wgmma sums in f32, in order of depth. It truncates tf32 operands.
+//   - The tensor cores' internal rounding: wgmma and mma.sync sum in f32, in order of depth. They truncate tf32 operands.
 //   - The error of .approx instructions and div.full, which give the true value, rounded.
 //   - NaN payloads: arithmetic gives the canonical NaN.
 //
-// Clusters, mma.sync, sparse and integer wgmma, sums in f16, descriptors with a base offset, boxes narrower
+// Clusters, sparse and integer products, mma.sync of other shapes, sums in f16, descriptors with a base offset, boxes narrower
 // than their swizzle, im2col, bulk reductions, f64 arithmetic that does not round to nearest, textures and
 // recursion are refused. To add an instruction, see the table in machine/instructions.go.
 package sim

@@ -159,12 +159,9 @@ func (d *Device) Forget(at driver.Address, bytes int) error {
 
 // Load decodes an entry of a PTX module.
 func (d *Device) Load(ptx, symbol string, sharedBytes int) (driver.Function, error) {
-	if p := d.properties; p.Major != 9 || p.Minor != 0 {
-		return 0, fmt.Errorf("sim: kernel %s: no code for compute capability %d.%d", symbol, p.Major, p.Minor)
-	}
 	k, err := machine.Load(ptx, symbol, &d.memory)
 	if err == nil {
-		err = k.CheckShared(sharedBytes)
+		err = cmp.Or(d.checkTarget(k.Target), k.CheckShared(sharedBytes))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("sim: kernel %s: %w", symbol, err)
@@ -173,6 +170,13 @@ func (d *Device) Load(ptx, symbol string, sharedBytes int) (driver.Function, err
 	defer d.mu.Unlock()
 	d.functions = append(d.functions, function{k, sharedBytes})
 	return driver.Function(len(d.functions)), nil
+}
+
+func (d *Device) checkTarget(target string) error {
+	if p := d.properties; p.Major < 8 || target != "sm_80" && (p.Major != 9 || p.Minor != 0) {
+		return fmt.Errorf("code for %s does not run on compute capability %d.%d", target, p.Major, p.Minor)
+	}
+	return nil
 }
 
 // Encode checks a tensor map against the rules of cuTensorMapEncodeTiled. The bytes are the simulator's own.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"unsafe"
 
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
@@ -46,8 +47,9 @@ func cuModuleLoadDataEx(handle *C.CUmodule, image C.const_pointer, count C.uint,
 				valid(false, "the stand-in does not have option %d", option)
 			}
 		}
-		require(settings()["capability"] == 90, C.CUDA_ERROR_NO_BINARY_FOR_GPU, "PTX for sm_90a runs on no other architecture")
-		m, err := c.load(C.GoString((*C.char)(image)))
+		text := C.GoString((*C.char)(image))
+		require(settings()["capability"] == 90 || !strings.Contains(text, ".target sm_90a"), C.CUDA_ERROR_NO_BINARY_FOR_GPU, "PTX for sm_90a runs on no other architecture")
+		m, err := c.load(text)
 		if err != nil && log != nil && logBytes > 0 {
 			writeString(log, logBytes, err.Error())
 		}

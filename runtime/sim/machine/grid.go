@@ -18,6 +18,9 @@ const (
 	registerFile   = 64 << 10
 )
 
+// portableSharedBytes is the limit on the least of the cards that load code for sm_80.
+const portableSharedBytes = 99 << 10
+
 var maxBlock, maxGrid = [3]int{1024, 1024, 64}, [3]int{1<<31 - 1, 65535, 65535}
 
 // Grid is a launch that is within the limits.
@@ -30,8 +33,12 @@ type Grid struct {
 
 // CheckShared returns an error unless a block can have so much dynamic shared memory.
 func (k *Kernel) CheckShared(bytes int) error {
-	if static := k.dynamic - sharedStart; bytes < 0 || static+bytes > maxSharedBytes {
-		return fmt.Errorf("%d bytes of dynamic shared memory and %d of static, where a block can have %d", bytes, static, maxSharedBytes)
+	most := maxSharedBytes
+	if k.Target == "sm_80" {
+		most = portableSharedBytes
+	}
+	if static := k.dynamic - sharedStart; bytes < 0 || static+bytes > most {
+		return fmt.Errorf("%d bytes of dynamic shared memory and %d of static, where a block can have %d", bytes, static, most)
 	}
 	return nil
 }

@@ -105,6 +105,7 @@ var instructions = map[string]func(*decoder) action{
 	"cp.async.bulk.commit_group": commitBulk,
 	"cp.async.bulk.wait_group":   awaitBulk,
 
+	"mma":                warpProduct,
 	"wgmma.fence":        fenceProducts,
 	"wgmma.mma_async":    startProduct,
 	"wgmma.commit_group": commitProducts,

@@ -17,6 +17,7 @@ import (
 // Kernel is a decoded entry.
 type Kernel struct {
 	Name       string
+	Target     string // of its module, such as sm_80
 	directives map[string][]int
 	code       []instruction
 

@@ -75,7 +75,7 @@ func failAt(line int, format string, args ...any) {
 }
 
 func link(module *syntax.Module, entry *syntax.Function, global *memory.Space) *Kernel {
-	k := &Kernel{Name: entry.Name, directives: entry.Directives, sharedEnd: sharedStart, slots: sink + 1}
+	k := &Kernel{Name: entry.Name, Target: module.Target, directives: entry.Directives, sharedEnd: sharedStart, slots: sink + 1}
 	l := &linker{Kernel: k, module: module, global: global, constants: map[uint64]*register{}, labelled: map[int]bool{}}
 	top := (*scope)(nil).inner()
 	for _, v := range module.Variables {

@@ -94,17 +94,23 @@ func (t *tile) fetch(shared *accessor, f *factor, descriptor uint64, n int) {
 // collect reads A from a warpgroup's registers. A lane's four hold 4 bytes each: of two rows that are 8
 // apart, and then of the same rows 16 bytes on.
 func (t *tile) collect(group []warp, f *factor, fragments []operand) {
-	table, each := values()[f.format], 4/f.bytes()
-	var bytes [4]byte
 	for i := range group {
 		for j, o := range fragments {
-			for lane, x := range group[i].defined(o, allLanes) {
-				le.PutUint32(bytes[:], uint32(x))
-				f.widen(t.lines[16*i+lane/4+j%2*8][(lane%4+j/2*4)*each:][:each], bytes[:], table)
-			}
+			t.take(&group[i], f, o, 16*i+j%2*8, j/2)
 		}
 	}
 	t.survey(f, productRows)
+}
+
+// take reads half the depth of eight lines from a register. Each four lanes hold one line.
+func (t *tile) take(w *warp, f *factor, o operand, line, half int) {
+	table, each := values()[f.format], chunkBytes/f.bytes()
+	var chunk [chunkBytes]byte
+	for lane, x := range w.defined(o, allLanes) {
+		if le.PutUint32(chunk[lane%4*4:], uint32(x)); lane%4 == 3 {
+			f.widen(t.lines[line+lane/4][half*each:][:each], chunk[:], table)
+		}
+	}
 }
 
 // survey applies the factor's sign, and notes where work can be spared.
