@@ -150,8 +150,8 @@ var weightSeries = codegen.Exp2Series(6, 0, 1)
 // below 4e-7 of the greatest weight, 1.
 func (a attender) weight(score, baseline value) value {
 	x := score.Sub(baseline).Mul(score.Const(math.Log2E))
-	if a.Lanes == avx512Lanes {
-		return scaleByPowerOfTwo(weightSeries.At(aboveFloor(x)), x)
+	if a.aboveFloor != nil {
+		return a.extensions.scale(weightSeries.At(a.aboveFloor(x)), x)
 	}
 	return codegen.Exp2(x)
 }

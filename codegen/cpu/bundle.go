@@ -28,7 +28,7 @@ const (
 // mayBundle reports whether the code of the pointwise kernel k has the second loop nest. That
 // doubles its compile time, so kernels of low rank, whose rows are seldom short, go without.
 func (t Target) mayBundle(k *kernel.Kernel) bool {
-	if k.Rank < 3 || t.Lanes < 8 {
+	if k.Rank < 3 || t.permute == nil {
 		return false
 	}
 	movesOtherType := func(o kernel.Operand) bool { return graph.Wide(o.DType) != graph.F32 && o.Moves() != 0 }
@@ -141,9 +141,8 @@ func (t Target) appendWindows(words, offsets []int, stored bool) (_ []int, fits 
 // windows points to the words that appendWindows made for one operand. The loop reads them each time,
 // which is cheaper than the spills of keeping every operand's in registers.
 type windows struct {
-	words       value
-	lanes       int
-	inRegisters bool // whether masks have registers of their own
+	Target
+	words value
 }
 
 func (w windows) offset(i int) value { return w.words.Skip(2 * i).Load() }
@@ -151,10 +150,10 @@ func (w windows) bits(i int) value   { return w.words.Skip(2*i + 1).PointerTo(co
 
 // mask returns the lanes of window i. Without mask registers, LLVM would move its bits one by one.
 func (w windows) mask(i int) value {
-	if w.inRegisters {
-		return w.bits(i).LaneBits(w.lanes)
+	if w.MaskRegisters {
+		return w.bits(i).LaneBits(w.Lanes)
 	}
-	powers := make([]int, w.lanes)
+	powers := make([]int, w.Lanes)
 	for lane := range powers {
 		powers[lane] = 1 << lane
 	}
@@ -163,26 +162,26 @@ func (w windows) mask(i int) value {
 }
 
 func (w windows) permutation(i int) value {
-	return w.words.Skip(windowWords).PointerTo(codegen.I32).Skip(i*w.lanes).LoadVector(w.lanes, value{})
+	return w.words.Skip(windowWords).PointerTo(codegen.I32).Skip(i*w.Lanes).LoadVector(w.Lanes, value{})
 }
 
 func (w windows) load(start value) value {
 	f, places := start.Func(), w.permutation(0)
 	window := func(i int) value {
-		return permute(start.At(w.offset(i)).LoadVector(w.lanes, w.mask(i)), places)
+		return w.permute(start.At(w.offset(i)).LoadVector(w.Lanes, w.mask(i)), places)
 	}
 	x := f.Var(window(0))
 	f.If(w.bits(1).Convert(codegen.Bool), func() {
-		x.Set(places.Lt(places.Const(float64(w.lanes))).Select(x.Get(), window(1)))
+		x.Set(places.Lt(places.Const(float64(w.Lanes))).Select(x.Get(), window(1)))
 	})
 	return x.Get()
 }
 
 func (w windows) store(start, x value) {
 	to, bits := start.At(w.offset(0)), w.bits(0)
-	x = permute(x.Splat(w.lanes), w.permutation(1))
+	x = w.permute(x.Splat(w.Lanes), w.permutation(1))
 	// Some processors take a dozen cycles over any masked store.
-	whole := bits.Eq(start.Func().FromBits(bits.Type, 1<<w.lanes-1))
+	whole := bits.Eq(start.Func().FromBits(bits.Type, 1<<w.Lanes-1))
 	start.Func().IfElse(whole, func() { to.Store(x) }, func() { to.StoreMasked(x, w.mask(0)) })
 }
 
@@ -200,7 +199,7 @@ func (t Target) runBundles(f *frame) {
 	bundles.dims, bundles.operands = words(bundleSizeWords), slices.Clone(f.operands)
 	for i, o := range k.Operands {
 		if at := bundleSizeWords + rank + i*t.bundleOperandWords(k); o.Moves() != 0 {
-			bundles.operands[i].Strides, reach[i] = words(at), windows{f.block.Skip(f.firstOwn + at + rank), t.Lanes, t.MaskRegisters}
+			bundles.operands[i].Strides, reach[i] = words(at), windows{t, f.block.Skip(f.firstOwn + at + rank)}
 		}
 	}
 	body := bundles.body()

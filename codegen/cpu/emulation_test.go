@@ -10,12 +10,12 @@ import (
 
 // emulated has the tiles and the pairs of AVX-512 with bf16, on any processor: LLVM splits its vectors, and
 // emulateAVX512 defines the instructions that it calls for by name.
-var emulated = Target{Name: "avx512-emulated", Lanes: 16, Registers: 32, MaskRegisters: true, BF16Dot: true, L1: 32 << 10, L2: 1 << 20}
+var emulated = Target{Name: "avx512-emulated", Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20, extensions: avx512Extensions, bf16: dotProducts}
 
 // onEachGEMMTarget is onEachTarget, with emulated if the processor has no dot products of its own.
 func onEachGEMMTarget(t *testing.T, test func(t *testing.T, target Target)) {
 	onEachTarget(t, test)
-	if !slices.ContainsFunc(Targets(library(t).HostFeatures), func(t Target) bool { return t.BF16Dot }) {
+	if !slices.ContainsFunc(Targets(library(t).HostFeatures), Target.MultipliesBF16) {
 		t.Run(emulated.Name, func(t *testing.T) {
 			t.Parallel()
 			test(t, emulated)

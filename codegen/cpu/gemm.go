@@ -12,7 +12,7 @@ import (
 // and call small routines: these stage the factors (gemm_stage.go, gemm_pack.go), multiply register tiles
 // (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply the epilogue to complete
 // sums (gemm_epilogue.go). A product with few rows may go another way (gemm_rows.go), and a grouped
-// one cuts its tasks when it runs (gemm_groups.go).
+// one cuts its tasks when it runs (gemm_groups.go). What differs between instruction sets is a matrixUnit.
 //
 // Only the epilogue's routine is the kernel's own. So LLVM builds the microkernels once for all products,
 // and never sees the outer loops, on which it would spend most of a model's compile time.
@@ -51,8 +51,8 @@ func (g *gemm) routines(k *kernel.Kernel) []Routine {
 // If the output is column-major, the kernel's two factors change places.
 type gemm struct {
 	Target
+	*matrixUnit
 	tileRows, tileColumns int
-	stepDepth             int // the indices of K in one word: see gemm_pairs.go
 
 	a, b     gemmFactor
 	epilogue gemmPart
@@ -74,14 +74,10 @@ type gemmFactor struct {
 
 func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	p := k.Product()
-	g := &gemm{Target: t, depthDim: p.K, ragged: notRagged}
-	g.tileRows, g.tileColumns = t.largestTile().rows, t.largestTile().vectors*t.Lanes
+	g := &gemm{Target: t, matrixUnit: t.unitFor(k.Body[p.Factors[0].Value].DType), depthDim: p.K, ragged: notRagged}
+	g.tileRows, g.tileColumns = g.tile.rows, g.tile.vectors*t.Lanes
 	if k.Kind == kernel.GroupedGEMM {
 		g.ragged = k.Ragged
-	}
-	g.stepDepth = 1
-	if t.BF16Dot && k.Body[p.Factors[0].Value].DType == graph.BF16 {
-		g.stepDepth = 2
 	}
 	g.a, g.b = g.newFactor(k, p.Factors[0]), g.newFactor(k, p.Factors[1])
 	if out := k.Operands[k.Stores[0].Operand].Steps; out[p.M] == kernel.Unit && out[p.N] != kernel.Unit && g.ragged != p.M {
@@ -116,7 +112,7 @@ func (g *gemm) newFactor(k *kernel.Kernel, factor kernel.Factor) gemmFactor {
 	depth := g.depthDim
 	x.alongDepth = gathers(depth) < gathers(dim) || gathers(depth) == gathers(dim) && !contiguous(dim) && contiguous(depth)
 	if in := k.Body[v]; in.Op == graph.Input {
-		x.plain = in.DType == graph.F32 || g.paired() && x.alongDepth && contiguous(depth)
+		x.plain = in.DType == g.dtype && (g.stepDepth == 1 || x.alongDepth && contiguous(depth))
 	}
 	return x
 }

@@ -96,7 +96,7 @@ func (g *gemmBinder) staged(x *gemmFactor, routine int) stagedFactor {
 }
 
 // groupsCutWords reports whether a group may begin or end in the middle of a pair.
-func (g *gemmBinder) groupsCutWords() bool { return g.paired() && g.raggedDepth() }
+func (g *gemmBinder) groupsCutWords() bool { return g.stepDepth > 1 && g.raggedDepth() }
 
 // cache returns the words that L2 holds.
 func (g *gemmBinder) cache() int { return g.L2 / f32Size }
@@ -145,7 +145,7 @@ func (g *gemmBinder) chooseStaging() {
 		g.a.mode = stagePrivate
 	}
 
-	contiguous := g.b.plain && !g.paired() && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
+	contiguous := g.b.plain && g.stepDepth == 1 && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
 	littleReuse := g.rows <= fewRows/4
 	switch {
 	case contiguous && g.reach(1) <= 2*g.tileColumns: // nearly as dense as a panel

@@ -26,8 +26,8 @@ func (g *gemm) defineFinish(k *kernel.Kernel) Routine {
 func (f partFrame) supplySum(point *codegen.Body, sum value) {
 	product := f.k.Sum()
 	for v := range kernel.Value(len(f.k.Body)) {
-		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == product && f.paired() {
-			point.Supply(v, roundSum(sum))
+		if from, ok := castFrom(f.k, v, graph.BF16); ok && from == product && f.roundSum != nil {
+			point.Supply(v, f.roundSum(sum))
 		} else if v == product {
 			point.Supply(v, sum)
 		}
@@ -74,7 +74,7 @@ func (g *gemm) findSimpleEpilogue(k *kernel.Kernel) *simpleEpilogue {
 			}
 		}
 	}
-	if g.paired() {
+	if g.roundSum != nil {
 		rounded, _ := castFrom(k, v, graph.F32)
 		if from, ok := castFrom(k, rounded, graph.BF16); ok {
 			e.rounds, v = true, from

@@ -19,9 +19,9 @@ func (g *gemm) definePack(k *kernel.Kernel, x gemmFactor) Routine {
 	part := x.extract(k)
 	hash := strings.TrimPrefix(part.Name(), part.Kind.String())
 	if x.alongDepth {
-		return g.definePart(g.symbol("pack_rows")+hash, part, partFrame.packRows)
+		return g.definePart("pack_rows"+g.suffix+hash, part, partFrame.packRows)
 	}
-	return g.definePart(g.symbol(fmt.Sprint("pack_panels_", x.panel))+hash, part, func(f partFrame) { f.packPanels(x.panel) })
+	return g.definePart(fmt.Sprint("pack_panels_", x.panel, g.suffix, hash), part, func(f partFrame) { f.packPanels(x.panel) })
 }
 
 func (f partFrame) factor() kernel.Value { return kernel.Value(len(f.k.Body) - 1) }
@@ -39,7 +39,7 @@ func (f partFrame) packRows() {
 	f.Loop(f.Int(0), f.rows, 1, func(i value) {
 		row, out := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
 		row.Anchor()
-		pack := func(k, exists value) { out.At(f.stepsIn(k)).Store(f.wordsAlong(row, k, exists)) }
+		pack := func(k, exists value) { out.At(f.stepsIn(k)).Store(f.wordsAlong(f, row, k, exists)) }
 		if f.isBrief() {
 			f.ForVectors(f.Int(0), f.columns, lanes, pack)
 		} else {
@@ -61,7 +61,7 @@ func (f partFrame) packPanels(panel int) {
 	f.Loop(f.Int(0), f.columns, f.stepDepth, func(k value) {
 		step := f.matrix.start.At(f.stepsIn(k).Times(panel)).Opaque()
 		pack := func(first value, within, mask value) {
-			words := f.wordsAcross(k, first.Add(within), codegen.Span{Dim: partRows, Lanes: lanes, Mask: mask})
+			words := f.wordsAcross(f, k, first.Add(within), codegen.Span{Dim: partRows, Lanes: lanes, Mask: mask})
 			step.At(first.Mul(f.matrix.stride).Add(within)).Store(words.Slice(0, width))
 		}
 		f.For(f.Int(0), unmasked, panel, func(first value) {

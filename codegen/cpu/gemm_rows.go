@@ -29,7 +29,7 @@ func (g *gemmBinder) chooseMethod() int {
 		return byTiles
 	case g.m <= g.Lanes*3/8:
 		return byDots
-	case g.paired() && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
+	case g.stepDepth > 1 && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
 		return byTiles
 	case g.m > g.fewRowsWidth()/2 && g.m <= g.fewRowsWidth() && g.n > g.Lanes:
 		return byTransposes
@@ -96,7 +96,7 @@ func (r *gemmRun) asRows(x *stagedFactor, g gemmRegion) gemmView {
 //
 //	void dots(i64 *job, i64 rowsOfB)
 func (g *gemm) defineDots() Routine {
-	return Routine{g.symbol("product_dots"), []codegen.Type{wordsType, wordType}, func(f *codegen.Func) {
+	return Routine{"product_dots" + g.suffix, []codegen.Type{wordsType, wordType}, func(f *codegen.Func) {
 		var job tilesJob[value]
 		loadJob(f.Params[0], job.words())
 		matrix := func(start, stride value) gemmMatrix { return gemmMatrix{start.PointerTo(codegen.F32), stride} }

@@ -27,7 +27,7 @@ func gemmShapes(target Target, random int) [][3]int {
 	rng := kerneltest.Seeded()
 	around := func(edges ...int) int { return edges[rng.IntN(len(edges))] + rng.IntN(3) - 1 }
 	for range random {
-		rows, lanes := target.largestTile().rows, target.Lanes
+		rows, lanes := target.unitFor(graph.BF16).tile.rows, target.Lanes
 		shapes = append(shapes, [3]int{around(2, rows, 2*rows, 64, 128), around(2, lanes, 2*lanes, 3*lanes, 4*lanes, 96), around(2, lanes, 32, 64)})
 	}
 	return shapes

@@ -42,15 +42,6 @@ const (
 // tileShape is the size of a microkernel.
 type tileShape struct{ rows, vectors int }
 
-// largestTile gives the sums three quarters of the registers, which leaves room for a row of B and an
-// element of A.
-func (t Target) largestTile() tileShape {
-	if t.Registers < 32 {
-		return tileShape{6, 2}
-	}
-	return tileShape{8, 3}
-}
-
 const (
 	// sumsInFlight is the fewest independent sums that keep the multipliers busy.
 	sumsInFlight = 8
@@ -65,11 +56,11 @@ const shortTileRows = 4
 
 // defineTiles returns the routine that performs a tilesJob. It depends only on how A is staged.
 func (g *gemm) defineTiles() Routine {
-	symbol := g.symbol(fmt.Sprint("product_tiles_", g.a.panel))
+	symbol := fmt.Sprint("product_tiles_", g.a.panel, g.suffix)
 	return Routine{symbol, []codegen.Type{wordsType}, func(f *codegen.Func) {
 		var job tilesJob[value]
 		loadJob(f.Params[0], job.words())
-		largest := g.largestTile()
+		largest := g.tile
 		wide, rest := job.vectors.DivMod(f.Int(largest.vectors))
 		wideEnd := wide.Times(g.tileColumns)
 		f.Loop(f.Int(0), job.rows, g.tileRows, func(row value) {
@@ -88,7 +79,7 @@ func (g *gemm) defineTiles() Routine {
 				f.If(rest.Eq(f.Int(vectors)), func() { tiles(tileShape{g.tileRows, vectors}, wideEnd, wideEnd.Plus(1)) })
 			}
 		})
-		f.If(g.streams(job), func() { awaitStreams(f) })
+		f.If(g.streams(job), func() { g.awaitStreams(f) })
 	}}
 }
 
@@ -142,7 +133,7 @@ func (g *gemm) rowOfTiles(shape tileShape, address, row, begin, end value) {
 func (m microkernel) multiply(shape tileShape, aRows []value) {
 	job := m.job()
 	unrolled := 1
-	if shape == m.largestTile() {
+	if shape == m.tile {
 		unrolled = unrolledTerms / (shape.rows * shape.vectors)
 	}
 	// With these in registers, B's pointer moves once for all the unrolled steps.
@@ -209,16 +200,16 @@ func (m microkernel) store() {
 	}
 
 	add(job.earlier, job.earlierStride)
-	if !m.paired() {
+	if m.roundSum == nil {
 		storeF32()
 		return
 	}
 	m.IfElse(job.rounding.Eq(m.Int(storedAsBF16)), func() {
-		forSums(job.out, job.outStride, codegen.BF16, func(sum *codegen.Var, address value) { address.Store(roundSum(sum.Get())) })
+		forSums(job.out, job.outStride, codegen.BF16, func(sum *codegen.Var, address value) { address.Store(m.roundSum(sum.Get())) })
 	}, func() {
 		m.If(job.rounding.Eq(m.Int(roundedInF32)), func() {
 			for _, sum := range slices.Concat(m.sums...) {
-				sum.Set(roundSum(sum.Get()).Convert(codegen.F32))
+				sum.Set(m.roundSum(sum.Get()).Convert(codegen.F32))
 			}
 		})
 		storeF32()

@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/gocompile/gocompile/codegen"
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+)
 
 // Probe is code that keeps one resource of the machine as busy as it can be. Its function is
 //
@@ -16,9 +19,9 @@ type Probe struct {
 // MultiplierProbe returns a loop of nothing but m's instructions, on sums that stay in registers.
 func (t Target) MultiplierProbe(m Multiplier) Probe {
 	const steps = 4096
-	g, chains := &gemm{Target: t, stepDepth: 1}, t.Registers*3/4
+	g, chains := t.unitFor(graph.F32), t.Registers*3/4
 	if m == BF16Dot {
-		g.stepDepth = 2
+		g = t.bf16
 	}
 	floats := roundUpTo((chains+2)*t.Lanes, 2*lineOfF32)
 	return newProbe("probe_multiplier", floats, 2*g.stepDepth*t.Lanes*chains*steps, func(f *codegen.Func, data value) {
@@ -29,7 +32,7 @@ func (t Target) MultiplierProbe(m Multiplier) Probe {
 		}
 		f.Loop(f.Int(0), f.Int(steps), 1, func(value) {
 			for _, sum := range sums {
-				if g.paired() {
+				if m == BF16Dot {
 					sum.Set(g.multiplyAdd(a, b, sum.Get()))
 				} else { // without a fused instruction, a·b would be hoisted out of the loop
 					sum.Set(sum.Get().MulAdd(a, b))

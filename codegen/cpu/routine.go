@@ -17,11 +17,19 @@ type Routine struct {
 }
 
 // Routines returns the code of k. The first is k's own, and is named k.Name(). Only products have more.
-func (t Target) Routines(k *kernel.Kernel) []Routine {
+func (t Target) Routines(k *kernel.Kernel) (all []Routine) {
 	if k.IsProduct() {
-		return t.newGEMM(k).routines(k)
+		all = t.newGEMM(k).routines(k)
+	} else {
+		all = []Routine{schedules[k.Kind].generate(t, k)}
 	}
-	return []Routine{schedules[k.Kind].generate(t, k)}
+	for i, r := range all {
+		all[i].body = func(f *codegen.Func) {
+			f.Module.Scale = t.scale
+			r.body(f)
+		}
+	}
+	return all
 }
 
 // IR returns a module of LLVM IR that exports r.
@@ -32,7 +40,6 @@ func (t Target) Generate(k *kernel.Kernel) string { return moduleOf(t.Routines(k
 
 func moduleOf(routines ...Routine) string {
 	m := codegen.NewModule()
-	m.Scale = scaleByPowerOfTwo
 	for i, r := range routines {
 		if !slices.ContainsFunc(routines[:i], func(earlier Routine) bool { return earlier.Symbol == r.Symbol }) {
 			m.Export(r.Symbol, r.params, r.body)

@@ -20,10 +20,15 @@ type Target struct {
 	Lanes         int    // f32 lanes in a vector register
 	Registers     int    // vector registers
 	MaskRegisters bool   // whether a masked operation costs no more than a plain one
-	BF16Dot       bool   // whether it has AVX-512's dot products of bf16 pairs, and rounding to bf16
 	F16C          bool   // whether it has x86's conversions between f16 and f32
 	L1, L2        int    // bytes of data cache that a core can count on
+
+	*extensions
+	bf16 *matrixUnit // or nil, if products widen bf16
 }
+
+// MultipliesBF16 reports whether the target has instructions for products of bf16.
+func (t Target) MultipliesBF16() bool { return t.bf16 != nil }
 
 // NewTarget returns the target for a processor with the given LLVM features, such as "+avx2,+fma".
 // It has the widest vectors, unless GOCOMPILE_VECTORS names narrower ones.
@@ -42,18 +47,21 @@ func Targets(features string) []Target {
 	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
 		targets = append(targets, Target{
 			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true,
-			BF16Dot: has("avx512bf16"), F16C: true, L1: 32 << 10, L2: 1 << 20,
+			F16C: true, L1: 32 << 10, L2: 1 << 20, extensions: avx512Extensions,
 		})
+		if has("avx512bf16") {
+			targets[0].bf16 = dotProducts
+		}
 	}
 	if has("avx512f") {
 		features += ",-avx512f" // and with it every feature that implies it
 	}
 	if has("avx2") && has("fma") {
 		targets = append(targets, Target{
-			Name: "avx2", Features: features, Lanes: 8, Registers: 16, F16C: has("f16c"), L1: 32 << 10, L2: 512 << 10,
+			Name: "avx2", Features: features, Lanes: 8, Registers: 16, F16C: has("f16c"), L1: 32 << 10, L2: 512 << 10, extensions: avx2Extensions,
 		})
 	}
-	narrow := Target{Name: "128", Features: features, Lanes: 4, Registers: 32, L1: 32 << 10, L2: 512 << 10}
+	narrow := Target{Name: "128", Features: features, Lanes: 4, Registers: 32, L1: 32 << 10, L2: 512 << 10, extensions: &extensions{}}
 	if has("sse2") {
 		narrow.Registers = 16
 	}

@@ -60,7 +60,7 @@ func CallOf(k *kernel.Kernel, block []int64) kernel.Call {
 func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
 	switch k.Kind {
 	case kernel.GEMM, kernel.GroupedGEMM:
-		if t.newGEMM(k).paired() {
+		if t.newGEMM(k).dtype == graph.BF16 {
 			return BF16Dot
 		}
 		return FMA

@@ -50,7 +50,7 @@ func TestMultiplierProbeKeepsItsInstructions(t *testing.T) {
 		if target.Lanes > 4 {
 			instructions[FMA] = "vfmadd"
 		}
-		if target.BF16Dot {
+		if target.bf16 == dotProducts {
 			instructions[BF16Dot] = "vdpbf16ps"
 		}
 		for m, name := range instructions {

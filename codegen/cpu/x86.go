@@ -2,9 +2,31 @@ package cpu
 
 import "github.com/gocompile/gocompile/codegen"
 
-// This file holds the x86 instructions that LLVM would not find from portable IR. Only AVX-512 has
-// vectors of 16 floats.
+// extensions are the instructions that LLVM would not find from portable IR. Those that a target lacks are nil.
+type extensions struct {
+	scale        func(x, n value) value       // x·2^floor(n); it may decline, with the zero value
+	aboveFloor   func(x value) value          // x - floor(x), and 0 for an infinity
+	permute      func(x, indices value) value // the floats that indices name, modulo the lanes there are
+	awaitStreams func(f *codegen.Func)        // orders stores that bypass the caches before all later ones
+}
+
 const avx512Lanes = 16
+
+var avx2Extensions = &extensions{permute: permuteBy("llvm.x86.avx2.permps"), awaitStreams: storeFence}
+
+var avx512Extensions = &extensions{
+	scale: func(x, n value) value {
+		if x.Lanes != avx512Lanes {
+			return value{}
+		}
+		return avx512("scalef", x, n)
+	},
+	aboveFloor: func(x value) value {
+		const roundDownQuietly = 9
+		return avx512("reduce", x, x.Func().Const(codegen.I32.Scalar(), roundDownQuietly))
+	},
+	permute: permuteBy("llvm.x86.avx512.permvar.sf.512"), awaitStreams: storeFence,
+}
 
 // avx512 calls an intrinsic on all lanes, in the current rounding mode.
 func avx512(name string, x, y value) value {
@@ -12,20 +34,6 @@ func avx512(name string, x, y value) value {
 	f := x.Func()
 	everyLane, rounding := f.Const(codegen.I16.Scalar(), -1), f.Const(codegen.I32.Scalar(), currentRounding)
 	return f.Intrinsic("llvm.x86.avx512.mask."+name+".ps.512", x.Type, x, y, x, everyLane, rounding)
-}
-
-// scaleByPowerOfTwo returns x·2^floor(n), or the zero value for vectors that have no such instruction.
-func scaleByPowerOfTwo(x, n value) value {
-	if x.Lanes != avx512Lanes {
-		return value{}
-	}
-	return avx512("scalef", x, n)
-}
-
-// aboveFloor returns x - floor(x) for 16 floats, and 0 for an infinity.
-func aboveFloor(x value) value {
-	const roundDownQuietly = 9
-	return avx512("reduce", x, x.Func().Const(codegen.I32.Scalar(), roundDownQuietly))
 }
 
 // convertF16 converts 8 or 16 lanes of f16 to f32 or back, on a processor with F16C. For other
@@ -47,24 +55,22 @@ func convertF16(x value) value {
 	return value{}
 }
 
-// permute returns those of 8 or 16 floats, of f32 or narrower, that indices name, modulo the lanes there are.
-func permute(x, indices value) value {
-	if x.Elem.IsNarrow() {
+// permuteBy returns the permutation that an intrinsic makes of f32, extended to narrower floats.
+func permuteBy(intrinsic string) func(x, indices value) value {
+	return func(x, indices value) value {
+		if !x.Elem.IsNarrow() {
+			return x.Func().Intrinsic(intrinsic, x.Type, x, indices)
+		}
 		bits := codegen.I16
 		if x.Elem.IsFloat8() {
 			bits = codegen.I8
 		}
 		padded := x.Bitcast(bits).Convert(codegen.I32).Bitcast(codegen.F32)
-		return permute(padded, indices).Bitcast(codegen.I32).Convert(bits).Bitcast(x.Elem)
+		return permuteBy(intrinsic)(padded, indices).Bitcast(codegen.I32).Convert(bits).Bitcast(x.Elem)
 	}
-	if x.Lanes == avx512Lanes {
-		return x.Func().Intrinsic("llvm.x86.avx512.permvar.sf.512", x.Type, x, indices)
-	}
-	return x.Func().Intrinsic("llvm.x86.avx2.permps", x.Type, x, indices)
 }
 
-// canStream reports whether the target has stores that bypass the caches, and awaitStreams.
-func (t Target) canStream() bool { return t.Lanes >= 8 }
+func storeFence(f *codegen.Func) { f.Intrinsic("llvm.x86.sse.sfence", codegen.Type{}) }
 
-// awaitStreams orders such stores before all later ones, by which another thread may learn of them.
-func awaitStreams(f *codegen.Func) { f.Intrinsic("llvm.x86.sse.sfence", codegen.Type{}) }
+// canStream reports whether the target has stores that bypass the caches.
+func (e *extensions) canStream() bool { return e.awaitStreams != nil }

@@ -56,7 +56,7 @@ func MeasurePeaks(wantBF16 bool) (Peaks, error) {
 		return Peaks{}, err
 	}
 	p.FMA, p.CoreShare = fma.bestRate, fma.running.Seconds()/fma.elapsed.Seconds()/float64(p.Threads)
-	if wantBF16 && j.target.BF16Dot {
+	if wantBF16 && j.target.MultipliesBF16() {
 		dot, err := multiplier(cpu.BF16Dot)
 		if err != nil {
 			return Peaks{}, err
