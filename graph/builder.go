@@ -182,16 +182,12 @@ func (b *Builder) Result(tuple *Node, i int) *Node {
 func (b *Builder) Inline(g *Graph, args []*Node) []*Node {
 	pos, region := b.Pos, b.Region
 	copies := make([]*Node, len(g.Nodes))
-	for id, live := range g.Live() {
-		n := g.Nodes[id]
-		if !live {
-			continue
-		}
+	for _, n := range g.LiveNodes() {
 		b.Pos, b.Region = cmp.Or(n.Pos, pos), cmp.Or(n.Region, region)
 		if n.Op == Input {
-			copies[id] = b.Reshape(args[n.Index], n.Shape...)
+			copies[n.ID] = b.Reshape(args[n.Index], n.Shape...)
 		} else {
-			copies[id] = b.Like(n, pick(copies, n.Args)...)
+			copies[n.ID] = b.Like(n, pick(copies, n.Args)...)
 		}
 	}
 	b.Pos, b.Region = pos, region

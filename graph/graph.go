@@ -166,14 +166,20 @@ func (n *Node) MustRun() bool {
 	return n.Op.IsEffect()
 }
 
+// Roots returns the outputs, and then the values that are written.
+func (g *Graph) Roots() []*Node {
+	roots := slices.Clone(g.Outputs)
+	for _, w := range g.Writes {
+		roots = append(roots, w.Value)
+	}
+	return roots
+}
+
 // Live reports, by ID, which nodes an output, a write or an effect depends on.
 func (g *Graph) Live() []bool {
 	live := make([]bool, len(g.Nodes))
-	for _, n := range g.Outputs {
+	for _, n := range g.Roots() {
 		live[n.ID] = true
-	}
-	for _, w := range g.Writes {
-		live[w.Value.ID] = true
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		if live[n.ID] = live[n.ID] || n.MustRun(); live[n.ID] {
@@ -185,21 +191,22 @@ func (g *Graph) Live() []bool {
 	return live
 }
 
+// LiveNodes returns the nodes that are live, in order.
+func (g *Graph) LiveNodes() []*Node {
+	live := g.Live()
+	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *Node) bool { return !live[n.ID] })
+}
+
 // Uses counts, by ID, the live operands, outputs and writes that each node is.
 func (g *Graph) Uses() []int {
 	uses := make([]int, len(g.Nodes))
-	for id, live := range g.Live() {
-		if live {
-			for _, arg := range g.Nodes[id].Args {
-				uses[arg.ID]++
-			}
+	for _, n := range g.LiveNodes() {
+		for _, arg := range n.Args {
+			uses[arg.ID]++
 		}
 	}
-	for _, n := range g.Outputs {
+	for _, n := range g.Roots() {
 		uses[n.ID]++
-	}
-	for _, w := range g.Writes {
-		uses[w.Value.ID]++
 	}
 	return uses
 }

@@ -14,13 +14,14 @@ type Rewriter struct {
 type Rule func(r *Rewriter, old *Node) *Node
 
 // Rewrite applies rule to each live node of g in order. It leaves g unchanged.
-func Rewrite(g *Graph, rule Rule) *Graph {
-	r := &Rewriter{rule: rule, done: make([]bool, len(g.Nodes)), copies: make([]*Node, len(g.Nodes))}
+func Rewrite(g *Graph, rule Rule) *Graph { return Reorder(g, g.LiveNodes(), rule) }
+
+// Reorder is [Rewrite] with the live nodes in a given order, in which one may recur or precede its operands.
+func Reorder(g *Graph, order []*Node, rule Rule) *Graph {
+	r := &Rewriter{rule: rule, done: make([]bool, len(g.Nodes)), copies: make([]*Node, len(g.Nodes)), results: map[*Node][]*Node{}}
 	r.Graph.Nodes = make([]*Node, 0, len(g.Nodes))
-	for id, live := range g.Live() {
-		if live {
-			r.New(g.Nodes[id])
-		}
+	for _, n := range order {
+		r.New(n)
 	}
 	out := &Graph{Nodes: r.Graph.Nodes, Outputs: pick(r.copies, g.Outputs)}
 	for _, w := range g.Writes {
@@ -66,10 +67,8 @@ func (r *Rewriter) Moved(old *Node) *Node {
 // Copy adds old to the new graph as it is.
 func (r *Rewriter) Copy(old *Node) *Node { return r.Like(old, r.Args(old)...) }
 
-// SetResults replaces the elements of the tuple old.
-func (r *Rewriter) SetResults(old *Node, results []*Node) {
-	if r.results == nil {
-		r.results = map[*Node][]*Node{}
-	}
+// SetResults replaces the elements of the tuple old. It returns nil, as a rule then must.
+func (r *Rewriter) SetResults(old *Node, results []*Node) *Node {
 	r.results[old] = results
+	return nil
 }

@@ -10,26 +10,23 @@ import "github.com/gocompile/gocompile/graph"
 //	%b = reduce_scatter %db      →     %sum = add %earlier %a
 //	%sum = add %earlier %a             %b = reduce_scatter %db
 func accumulateEarly(g *graph.Graph) *graph.Graph {
-	followers := map[int][]*graph.Node{}
-	next := map[*graph.Node]*graph.Node{}
+	followers := map[*graph.Node][]*graph.Node{}
+	beforeNext := map[*graph.Node]*graph.Node{} // by reduction: the node before the next one
 	var last *graph.Node
-	for id, live := range g.Live() {
-		switch n := g.Nodes[id]; {
-		case !live:
-		case n.Op == graph.ReduceScatter:
-			next[last], last = n, n
-		case n.Op == graph.Add:
+	nodes := g.LiveNodes()
+	for i, n := range nodes {
+		switch n.Op {
+		case graph.ReduceScatter:
+			beforeNext[last], last = nodes[i-1], n
+		case graph.Add:
 			term := n.Args[1]
 			for term.Op == graph.View || term.Op == graph.Result {
 				term = term.Args[0]
 			}
-			if later := next[term]; later != nil && n.Args[0].ID < term.ID {
-				followers[later.ID-1] = append(followers[later.ID-1], n)
+			if at := beforeNext[term]; at != nil && n.Args[0].ID < term.ID {
+				followers[at] = append(followers[at], n)
 			}
 		}
 	}
-	if len(followers) == 0 {
-		return g
-	}
-	return hoist(g, followers, nil)
+	return hoist(g, followers, (*graph.Rewriter).Copy)
 }

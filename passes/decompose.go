@@ -26,8 +26,7 @@ func expand(g *graph.Graph) *graph.Graph {
 		case old.Op.IsComposite():
 			return r.Expand(r.Moved(old))
 		case old.Op == graph.Unshard:
-			r.SetResults(old, r.Args(old))
-			return nil
+			return r.SetResults(old, r.Args(old))
 		case isIdentity(old):
 			return r.New(old.Args[0])
 		}

@@ -39,8 +39,7 @@ func removeDegenerate(g *graph.Graph) *graph.Graph {
 			for _, t := range old.Results() {
 				results = append(results, r.Const(t, 0))
 			}
-			r.SetResults(old, results)
-			return nil
+			return r.SetResults(old, results)
 		}
 		return r.Const(old.Type, 0) // a sum or product of nothing, or rows of an empty table
 	})

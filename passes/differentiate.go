@@ -8,20 +8,16 @@ import "github.com/gocompile/gocompile/graph"
 //	%2 = gradient %1 %seed %x       →     %2 = mul %seed %1
 //	%3 = result %2                        %3 = detach %2
 func differentiate(g *graph.Graph) *graph.Graph {
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op != graph.Gradient {
-			return r.Copy(old)
-		}
-		args := r.Args(old)
-		grads := r.Gradients(args[:1], args[1:2], args[2:])
+	return rewrite(g, rule{"(gradient x y)", func(m *match) *graph.Node {
+		variables := m.Args(m.old)[2:]
+		grads := m.Gradients([]*graph.Node{m.x}, []*graph.Node{m.y}, variables)
 		for i, grad := range grads {
 			if grad == nil {
-				grads[i] = r.Const(args[2+i].Type, 0)
+				grads[i] = m.Const(variables[i].Type, 0)
 			}
 		}
-		r.SetResults(old, detached(r, grads))
-		return nil
-	})
+		return m.SetResults(m.old, detached(m.Rewriter, grads))
+	}})
 }
 
 // detached keeps a later backward pass out of an earlier one: there are no gradients of gradients.

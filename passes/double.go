@@ -1,10 +1,6 @@
 package passes
 
-import (
-	"slices"
-
-	"github.com/gocompile/gocompile/graph"
-)
+import "github.com/gocompile/gocompile/graph"
 
 // spellOutDoubles turns each f64 product into a sum, which a loop kernel computes with no product
 // stored. That is far slower than a packed GEMM: f64 is there for checking results.
@@ -12,19 +8,12 @@ import (
 //	%2 = matmul f64[m,n] %a %b    →    %2 = mul f64[m,k,n] (view %a) (view %b)
 //	                                   %3 = sum %2 axes=[1]
 func spellOutDoubles(g *graph.Graph) *graph.Graph {
-	isDouble := func(n *graph.Node) bool { return n.Op == graph.MatMul && n.DType == graph.F64 }
-	if !slices.ContainsFunc(g.Nodes, isDouble) {
-		return g
-	}
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if !isDouble(old) {
-			return r.Copy(old)
-		}
-		rank := old.Rank()
-		batch, m, k, n := graph.Len(old.Shape[:rank-2]), old.Shape[rank-2], old.Args[0].Shape[rank-1], old.Shape[rank-1]
-		terms := []int{batch, m, k, n}
-		x := r.Broadcast(r.Reshape(r.New(old.Args[0]), batch, m, k, 1), terms)
-		y := r.Broadcast(r.Reshape(r.New(old.Args[1]), batch, 1, k, n), terms)
-		return r.Reshape(r.Reduce(graph.Sum, r.Mul(x, y), graph.Axis(2)), old.Shape...)
-	})
+	return rewrite(g, rule{"(matmul:f64 x y)", func(m *match) *graph.Node {
+		shape, rank := m.old.Shape, m.old.Rank()
+		batch, rows, depth, columns := graph.Len(shape[:rank-2]), shape[rank-2], m.x.Shape[rank-1], shape[rank-1]
+		terms := []int{batch, rows, depth, columns}
+		x := m.Broadcast(m.Reshape(m.x, batch, rows, depth, 1), terms)
+		y := m.Broadcast(m.Reshape(m.y, batch, 1, depth, columns), terms)
+		return m.Reshape(m.Reduce(graph.Sum, m.Mul(x, y), graph.Axis(2)), shape...)
+	}})
 }

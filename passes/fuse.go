@@ -128,7 +128,8 @@ func (f *fusion) merge(g, n *group) bool {
 		return false
 	}
 	g.space, g.Reduced, g.operands = space, reduced, ours
-	g.absorb(n, theirs)
+	g.credit(n.sources...)
+	g.absorb(n, theirs, nil)
 	return true
 }
 

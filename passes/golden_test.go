@@ -36,7 +36,7 @@ func TestGolden(t *testing.T) {
 						return g.String()
 					}
 					s := schedule{graph: g}
-					Options{}.run(table[firstScheduling:i+1], &s)
+					Options{Verify: true}.run(table[firstScheduling:i+1], &s)
 					return s.program().String()
 				})
 			})

@@ -125,18 +125,9 @@ func (g *group) store(to kernel.BufferID, l graph.Layout, v kernel.Value) {
 	g.operands = append(g.operands, operand{to, g.Body[v].DType, l, true})
 }
 
-// absorb adds the loop n's body and stores to g. The operands are n's, carried over to g's space.
-func (g *group) absorb(n *group, operands []operand) {
-	g.credit(n.sources...)
-	values := g.copyBody(n, operands, nil)
-	for _, store := range n.Stores {
-		o := operands[store.Operand]
-		g.store(o.buffer, o.layout, values[store.Value])
-	}
-}
-
-// copyBody adds the instructions of n that are wanted, or all, and returns their new values.
-func (g *group) copyBody(n *group, operands []operand, wanted []bool) []kernel.Value {
+// absorb adds the loop n's stores to g, with the instructions that are wanted, or with nil all. The operands
+// are n's, carried over to g's space.
+func (g *group) absorb(n *group, operands []operand, wanted []bool) {
 	values := make([]kernel.Value, len(n.Body))
 	for i, in := range n.Body {
 		switch {
@@ -151,7 +142,9 @@ func (g *group) copyBody(n *group, operands []operand, wanted []bool) []kernel.V
 			values[i] = g.instr(in)
 		}
 	}
-	return values
+	for _, store := range n.Stores {
+		g.store(operands[store.Operand].buffer, operands[store.Operand].layout, values[store.Value])
+	}
 }
 
 func (g *group) call() kernel.Call {

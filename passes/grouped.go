@@ -17,17 +17,14 @@ import (
 //	%y = join %counts %y0 %y1
 func groupPieces(g *graph.Graph) *graph.Graph {
 	owners := pieceOwners(g)
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op != graph.Join {
-			return r.Copy(old)
-		}
-		l := newLifting(r, owners, old)
-		joined := l.lift(old.Args[1:])
+	return rewrite(g, rule{"(join)", func(m *match) *graph.Node {
+		l := newLifting(m.Rewriter, owners, m.old)
+		joined := l.lift(m.old.Args[1:])
 		if joined.Op == graph.GroupedMatMul || joined.Op == graph.Float8MatMul {
 			return joined
 		}
-		return keepRows(r, l.inGroup, joined)
-	})
+		return keepRows(m.Rewriter, l.inGroup, joined)
+	}})
 }
 
 // lifting finds, for one value in each piece of a join, a single value that holds all their rows.

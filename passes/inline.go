@@ -8,11 +8,7 @@ import "github.com/gocompile/gocompile/graph"
 //	%1 = call %0 { output neg(input) }    →    %1 = neg %0
 //	%2 = result %1
 func inline(g *graph.Graph) *graph.Graph {
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op != graph.Call {
-			return r.Copy(old)
-		}
-		r.SetResults(old, detached(r, r.Inline(old.Sub, r.Args(old))))
-		return nil
-	})
+	return rewrite(g, rule{"(call)", func(m *match) *graph.Node {
+		return m.SetResults(m.old, detached(m.Rewriter, m.Inline(m.old.Sub, m.Args(m.old))))
+	}})
 }

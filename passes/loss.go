@@ -12,20 +12,17 @@ import (
 //	%4 = cross_entropy %3 %targets    →    %3 = linear_loss %x %w %targets
 func fuseLoss(g *graph.Graph) *graph.Graph {
 	uses := g.Uses()
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op != graph.CrossEntropy {
-			return r.Copy(old)
-		}
-		logits := old.Args[0]
+	return rewrite(g, rule{"(cross_entropy _ y)", func(m *match) *graph.Node {
+		old, logits := m.old, m.old.Args[0]
 		for uses[logits.ID] == 1 && (logits.IsReshape() || logits.Op == graph.Cast && graph.Wide(logits.Args[0].DType) == logits.DType) {
 			logits = logits.Args[0]
 		}
 		if logits.Op != graph.MatMul || uses[logits.ID] != 1 || !slices.Equal(logits.Shape, old.Args[0].Shape) || old.DType != graph.Wide(logits.DType) ||
 			logits.Region != old.Region {
-			return r.Copy(old)
+			return m.Copy(old)
 		}
-		return r.Emit(graph.Node{Op: graph.LinearLoss, Args: append(r.Args(logits), r.New(old.Args[1])), Attr: old.Attr})
-	})
+		return m.Emit(graph.Node{Op: graph.LinearLoss, Args: append(m.Args(logits), m.y), Attr: old.Attr})
+	}})
 }
 
 // minChunkRows keeps a chunk's products efficient. A chunk may also have as many rows as the
@@ -40,40 +37,28 @@ const minChunkRows = 256
 //	linear_loss_grad %x %w %t %g  →                    loss[c], d = cross-entropy of logits
 //	                                                   dx[c] = matmul d %wᵀ;  dw += matmul x[c]ᵀ d
 func chunkLoss(g *graph.Graph) *graph.Graph {
-	live := g.Live()
-	var backward []*graph.Node
-	for _, n := range g.Nodes {
-		if n.Op == graph.LinearLossGrad && live[n.ID] {
-			backward = append(backward, n)
-		}
-	}
+	backward := slices.DeleteFunc(g.LiveNodes(), func(n *graph.Node) bool { return n.Op != graph.LinearLossGrad })
 	done := map[*graph.Node]bool{}
-	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op != graph.LinearLoss && old.Op != graph.LinearLossGrad {
-			return r.Copy(old)
-		}
-		grad := old
-		if old.Op == graph.LinearLoss {
-			i := slices.IndexFunc(backward, func(n *graph.Node) bool {
-				return !done[n] && n.Index == old.Index && slices.Equal(n.Args[:3], old.Args) && knownBefore(n.Args[3], old, map[*graph.Node]bool{})
-			})
-			if i < 0 {
-				losses, _ := lossByChunks(r, r.Args(old), old.Index)
-				return losses
-			}
-			grad = backward[i]
-		}
-		if done[grad] {
-			return nil
-		}
+	both := func(m *match, grad *graph.Node) *graph.Node {
+		losses, grads := lossByChunks(m.Rewriter, m.Args(grad), grad.Index)
 		done[grad] = true
-		losses, grads := lossByChunks(r, r.Args(grad), grad.Index)
-		r.SetResults(grad, grads)
-		if old == grad {
-			return nil
-		}
+		m.SetResults(grad, grads)
 		return losses
-	})
+	}
+	return rewrite(g, rule{"(linear_loss)", func(m *match) *graph.Node {
+		for _, n := range backward {
+			if !done[n] && n.Index == m.old.Index && slices.Equal(n.Args[:3], m.old.Args) && knownBefore(n.Args[3], m.old, map[*graph.Node]bool{}) {
+				return both(m, n)
+			}
+		}
+		losses, _ := lossByChunks(m.Rewriter, m.Args(m.old), m.old.Index)
+		return losses
+	}}, rule{"(linear_loss_grad)", func(m *match) *graph.Node {
+		if !done[m.old] {
+			both(m, m.old)
+		}
+		return nil
+	}})
 }
 
 // knownBefore reports whether n can be computed ahead of loss, and of every loss after it.

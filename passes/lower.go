@@ -12,17 +12,17 @@ import (
 //	%2 = mul %x %1                         →       v2 = mul (load x [8,1]) (load w [0,1])
 //	%3 = sum %2 axes=[1]                           out [1,0] <- sum v2
 func lower(s *schedule) {
-	live := s.graph.Live()
+	nodes := s.graph.LiveNodes()
+	stored := materialized(s.graph, nodes)
 	l := &lowering{
 		schedule: s,
-		stored:   materialized(s.graph, live),
 		homes:    map[*graph.Node]kernel.BufferID{},
 		tuples:   map[*graph.Node][]kernel.BufferID{},
 		inputs:   map[int]kernel.BufferID{},
 		scalars:  s.newBuffer(kernel.Scalars, 0, graph.Type{}),
 	}
-	for id, n := range s.graph.Nodes {
-		if live[id] && l.stored[id] {
+	for _, n := range nodes {
+		if stored[n.ID] {
 			l.define(n)
 		}
 	}
@@ -42,7 +42,6 @@ func lower(s *schedule) {
 
 type lowering struct {
 	*schedule
-	stored  []bool
 	homes   map[*graph.Node]kernel.BufferID
 	tuples  map[*graph.Node][]kernel.BufferID
 	inputs  map[int]kernel.BufferID
@@ -81,25 +80,23 @@ func (l *lowering) define(n *graph.Node) {
 	switch {
 	case n.Op == graph.Input:
 		l.homes[n] = l.input(n.Index, n.Type)
-		return
 	case n.Op == graph.Result:
 		l.homes[n] = l.tuples[n.Args[0]][n.Index]
-		return
 	case isAttention(n):
 		l.attention(n)
-		return
 	case n.Op.IsCollective():
 		l.collective(n)
-		return
 	case n.Op == graph.Check:
 		g := newGroup(kernel.Loop, nil, n)
 		g.role, g.text = check, n.Text
 		g.fix(l.read(n.Args[0], graph.Layout{}), l.read(n.Args[1], graph.Layout{}))
 		l.add(g)
-		return
+	default:
+		l.compute(n, l.newBuffer(kernel.Arena, 0, n.Type))
 	}
+}
 
-	out := l.newBuffer(kernel.Arena, 0, n.Type)
+func (l *lowering) compute(n *graph.Node, out kernel.BufferID) {
 	switch {
 	case isInlinable(n):
 		l.add(l.fill(n, out, graph.RowMajor(n.Shape), n))

@@ -40,25 +40,20 @@ type expression struct {
 }
 
 // materialized reports, by ID, which values get a buffer.
-func materialized(g *graph.Graph, live []bool) []bool {
+func materialized(g *graph.Graph, live []*graph.Node) []bool {
 	// A stage is a stretch of the graph between two products.
-	stages := make([]int, len(g.Nodes))
-	for id, n := range g.Nodes {
-		if id > 0 {
-			stages[id] = stages[id-1]
+	stages, stage := make([]int, len(g.Nodes)), 0
+	for _, n := range live {
+		if n.Op.IsProduct() || isAttention(n) {
+			stage++
 		}
-		if live[id] && (n.Op.IsProduct() || isAttention(n)) {
-			stages[id]++
-		}
+		stages[n.ID] = stage
 	}
 	demands := demandsOf(g, live, stages)
 	stored := make([]bool, len(g.Nodes))
 	expressions := make([]expression, len(g.Nodes))
-	for id, n := range g.Nodes {
-		if !live[id] {
-			continue
-		}
-		e := expressionOf(n, expressions)
+	for _, n := range live {
+		id, e := n.ID, expressionOf(n, expressions)
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
 			n.Op.IsElementwise() && demands[id].factor && !converts(n, stored) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
@@ -108,20 +103,14 @@ func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
 	return postpones || e.cost > maxCost || d.uses > 1 && (len(e.streams) > 1 || e.cost > maxRepeatCost)
 }
 
-func demandsOf(g *graph.Graph, live []bool, stages []int) []demand {
+func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 	demands := make([]demand, len(g.Nodes))
-	for _, n := range g.Outputs {
+	for _, n := range g.Roots() {
 		demands[n.Unshaped().ID].memory = true
 	}
-	for _, w := range g.Writes {
-		demands[w.Value.Unshaped().ID].memory = true
-	}
-	for id, n := range slices.Backward(g.Nodes) {
-		if !live[id] {
-			continue
-		}
+	for _, n := range slices.Backward(live) {
 		for i, arg := range n.Args {
-			d, own := &demands[arg.ID], demands[id]
+			id, d, own := n.ID, &demands[arg.ID], demands[n.ID]
 			switch {
 			case n.Op == graph.View:
 				d.uses += own.uses

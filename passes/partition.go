@@ -131,8 +131,8 @@ func (d *Derivative) forwardValue(n *graph.Node) *graph.Node {
 
 func (d *Derivative) chooseStops(j *joint) {
 	needed := make([]bool, len(d.forward.Nodes))
-	for id, live := range j.Graph.Live() {
-		if n := j.Graph.Nodes[id]; live && d.forwardValue(n) == nil {
+	for _, n := range j.Graph.LiveNodes() {
+		if d.forwardValue(n) == nil {
 			for _, arg := range n.Args {
 				if arg = d.forwardValue(arg); arg != nil {
 					for arg.Op == graph.View || isIdentity(arg) {
@@ -205,8 +205,8 @@ func (d *Derivative) extract(j *joint, firstSeed int) *extraction {
 		}
 		return copies[n.ID]
 	}
-	for id, live := range j.Graph.Live() {
-		if n := j.Graph.Nodes[id]; live && d.forwardValue(n) == nil {
+	for _, n := range j.Graph.LiveNodes() {
+		if d.forwardValue(n) == nil {
 			copyOf(n)
 		}
 	}

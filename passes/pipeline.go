@@ -32,16 +32,13 @@ var collectives = graph.Ops(graph.Op.IsCollective)
 // preparing runs before the backward pass of a graph that outlives its call is derived.
 var preparing = []pass{
 	{name: "inline", when: []graph.Op{graph.Call}, rewrite: inline},
-	// Pieces are recognised as alike by their operands, which therefore must be shared first.
 	{name: "share-pieces", optional: true, when: []graph.Op{graph.Join}, rewrite: shareSubexpressions},
-	// These two match forward patterns, and leave operations whose own gradients are as fast.
 	{name: "grouped-gemm", optional: true, when: []graph.Op{graph.Join}, rewrite: groupPieces},
 	{name: "fuse-loss", optional: true, when: []graph.Op{graph.CrossEntropy}, rewrite: fuseLoss},
 	{name: "lower-pieces", when: []graph.Op{graph.Piece}, rewrite: lowerPieces},
 	{name: "widen", rewrite: widen},
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
-	// These two settle the order of the collectives, which the reference interpreter must share.
 	{name: "defer-checks", when: append([]graph.Op{graph.Vote}, collectives...), rewrite: deferChecks},
 	{name: "prefetch", when: []graph.Op{graph.AllGather}, rewrite: prefetch},
 }
@@ -51,10 +48,9 @@ var compiling = []pass{
 	{name: "expand", rewrite: expand},
 	{name: "widen-reductions", forGPU: true, when: collectives, rewrite: widenReductions},
 	{name: "widen-gradients", rewrite: widen},
-	{name: "doubles", rewrite: spellOutDoubles},
+	{name: "doubles", when: []graph.Op{graph.MatMul}, rewrite: spellOutDoubles},
 	{name: "degenerate", rewrite: removeDegenerate},
 	{name: "simplify", optional: true, rewrite: simplify},
-	// This is what lets a gradient rule reuse the statistics that its forward operation computed.
 	{name: "cse", optional: true, rewrite: shareSubexpressions},
 	{name: "dead-code", optional: true, rewrite: removeDead},
 	{name: "accumulate", optional: true, when: []graph.Op{graph.ReduceScatter}, rewrite: accumulateEarly},
@@ -63,17 +59,51 @@ var compiling = []pass{
 	{name: "tidy", schedule: tidy},
 	{name: "foreach", optional: true, schedule: foreach},
 	{name: "overlap", when: collectives, schedule: overlap},
-	// Only the final order of launches says whether a buffer's old contents are still needed.
 	{name: "in-place", schedule: writeInPlace},
 	{name: "offload", when: []graph.Op{graph.ReduceScatter, graph.AllReduce}, schedule: offload},
 	{name: "memory", schedule: planMemory},
+}
+
+// precedence says which pass must come before which, and why.
+var precedence = []struct{ first, then, why string }{
+	{"inline", "widen", "a call's body has arithmetic on halves"},
+	{"share-pieces", "grouped-gemm", "pieces are recognised as alike by their operands"},
+	{"grouped-gemm", "lower-pieces", "lowering pads the pieces, and hides the loop"},
+	{"lower-pieces", "differentiate", "ragged values have no gradient rule"},
+	{"fuse-loss", "widen", "casts would come between the projection and its loss"},
+	{"widen", "decompose", "a composite rounds once, and so does its gradient"},
+	{"decompose", "differentiate", "a composite with no rule is differentiated through its parts"},
+	{"differentiate", "defer-checks", "the checks wait for the backward pass's collectives too"},
+	{"defer-checks", "prefetch", "no gather may pass the vote"},
+	{"chunk-loss", "expand", "each chunk has a cross_entropy, which is a composite"},
+	{"expand", "widen-gradients", "expansions and gradient rules add arithmetic on halves"},
+	{"doubles", "degenerate", "a product may become a sum of one term, or of none"},
+	{"expand", "cse", "a gradient rule reuses the statistics that its operation's expansion computes"},
+	{"degenerate", "lower", "no kernel takes a size of 0"},
+	{"fuse", "tidy", "fusion leaves stores that nothing reads"},
+	{"tidy", "foreach", "loops over different shapes have one kernel only once they are coalesced"},
+	{"foreach", "overlap", "a wait stands before the first launch that needs it, so launches may no longer move"},
+	{"overlap", "in-place", "only the final order says whether a buffer's old contents are still needed"},
+	{"in-place", "offload", "buffers that share memory move to the host together"},
+	{"offload", "memory", "each arena is laid out on its own"},
+}
+
+func init() {
+	at := func(name string) int {
+		return slices.IndexFunc(slices.Concat(preparing, compiling), func(p pass) bool { return p.name == name })
+	}
+	for _, c := range precedence {
+		if at(c.first) < 0 || at(c.first) >= at(c.then) {
+			panic(fmt.Sprintf("gocompile: internal error: the pass %s must precede %s: %s", c.first, c.then, c.why))
+		}
+	}
 }
 
 // Options controls a run of the passes. The zero value runs all that the CPU needs.
 type Options struct {
 	Off    []string // optional passes to leave out
 	GPU    bool     // the program is for one
-	Verify bool     // check the graph after each pass, and panic if it is ill-formed
+	Verify bool     // check the graph or the schedule after each pass, and panic if it is ill-formed
 	// After, if set, is told of each pass that ran, how long it took, and the graph or program it left.
 	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
 	// Extra holds further optional passes over core operations, by name, which run before lower. It
@@ -137,8 +167,8 @@ func (o Options) run(table []pass, s *schedule) {
 		default:
 			o.After(p.name, took, nil, s.program())
 		}
-		if o.Verify && p.rewrite != nil {
-			if err := graph.Verify(s.graph); err != nil {
+		if o.Verify {
+			if err := s.verify(); err != nil {
 				panic(fmt.Sprintf("gocompile: internal error: after the pass %s: %v", p.name, err))
 			}
 		}

@@ -19,11 +19,10 @@ import (
 // From here on, a backward pass's gather stays. A later pass could drop its uses for a reason that is
 // one rank's alone, such as an empty batch.
 func prefetch(g *graph.Graph) *graph.Graph {
-	followers := map[int][]*graph.Node{}
+	followers := map[*graph.Node][]*graph.Node{}
 	var previous, gather *graph.Node
-	for id, live := range g.Live() {
-		n := g.Nodes[id]
-		if !live || !n.Op.IsCollective() {
+	for _, n := range g.LiveNodes() {
+		if !n.Op.IsCollective() {
 			continue
 		}
 		if n.Op == graph.AllGather {
@@ -31,7 +30,7 @@ func prefetch(g *graph.Graph) *graph.Graph {
 				previous = gather
 			}
 			if previous != nil && followsFrom(n.Args, previous) {
-				followers[previous.ID] = []*graph.Node{n}
+				followers[previous] = []*graph.Node{n}
 			}
 			gather = n
 		} else if n.Op != graph.ReduceScatter {
@@ -39,10 +38,12 @@ func prefetch(g *graph.Graph) *graph.Graph {
 		}
 		previous = n
 	}
-	return hoist(g, followers, func(n *graph.Node) {
+	return hoist(g, followers, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
+		n := r.Copy(old)
 		if n.Op == graph.AllGather && n.Region < 0 && n.Flags == graph.RegatherIfNeeded {
 			n.Flags = graph.RegatherAlways
 		}
+		return n
 	})
 }
 

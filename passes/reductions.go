@@ -36,7 +36,6 @@ func widenReductions(g *graph.Graph) *graph.Graph {
 			}
 			results[i] = r.Cast(results[i], part.DType)
 		}
-		r.SetResults(old, results)
-		return nil
+		return r.SetResults(old, results)
 	})
 }

@@ -49,12 +49,7 @@ func (s *schedule) accesses(visit func(at int, g *group, o *operand)) {
 
 // commits reports whether g computes a value that is written to an input.
 func (s *schedule) commits(g *group) bool {
-	for _, o := range g.operands {
-		if o.written && s.buffers[o.buffer].replaces != kernel.NoBuffer {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.operands, func(o operand) bool { return o.written && s.buffers[o.buffer].replaces != kernel.NoBuffer })
 }
 
 func (s *schedule) program() *kernel.Program {
@@ -104,11 +99,8 @@ type clock struct {
 }
 
 func newClock(s *schedule) *clock {
-	c := &clock{s: s, written: make([]int, len(s.buffers)), read: make([]int, len(s.buffers)), checked: -1}
-	for id := range s.buffers {
-		c.written[id], c.read[id] = -1, -1
-	}
-	return c
+	never := slices.Repeat([]int{-1}, len(s.buffers))
+	return &clock{s: s, written: never, read: slices.Clone(never), checked: -1}
 }
 
 // last returns the last launch that g must not run before. A write to an input waits for the checks

@@ -54,11 +54,7 @@ func (g *group) prune(needed []bool) {
 		}
 	}
 	g.Body, g.Stores, g.operands = nil, nil, slices.Clone(old.operands[:old.fixed])
-	values := g.copyBody(&old, old.operands, wanted)
-	for _, store := range old.Stores {
-		o := old.operands[store.Operand]
-		g.store(o.buffer, o.layout, values[store.Value])
-	}
+	g.absorb(&old, old.operands, wanted)
 }
 
 // coalesce orders a loop's kept and reduced dimensions by stride, and joins those that every operand

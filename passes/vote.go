@@ -1,6 +1,8 @@
 package passes
 
 import (
+	"cmp"
+
 	"github.com/gocompile/gocompile/graph"
 )
 
@@ -17,12 +19,10 @@ import (
 // The first vote comes as early as the checks and the collectives before it allow. What is written
 // ahead of it would have to wait in the arena.
 func deferChecks(g *graph.Graph) *graph.Graph {
-	live := g.Live()
 	var checks []*graph.Node
 	var vote, last *graph.Node
-	for id, n := range g.Nodes {
+	for _, n := range g.LiveNodes() {
 		switch {
-		case !live[id]:
 		case n.Op == graph.Check:
 			checks, last = append(checks, n), n
 		case vote != nil:
@@ -32,9 +32,6 @@ func deferChecks(g *graph.Graph) *graph.Graph {
 			vote = n
 		}
 	}
-	if last == nil {
-		last = vote
-	}
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) (kept *graph.Node) {
 		switch {
 		case old.Op == graph.Vote && old != vote:
@@ -43,7 +40,7 @@ func deferChecks(g *graph.Graph) *graph.Graph {
 			kept = r.Copy(old)
 		}
 		switch {
-		case old != last:
+		case old != cmp.Or(last, vote):
 		case vote != nil:
 			castVote(r, vote, checks)
 		default:

@@ -48,11 +48,7 @@ type machine struct {
 // run returns values by node ID. It keeps only those that g outputs or writes.
 func (m machine) run(g *graph.Graph, input func(*graph.Node) (value, error)) ([]value, error) {
 	values, uses := make([]value, len(g.Nodes)), g.Uses()
-	for id, live := range g.Live() {
-		if !live {
-			continue
-		}
-		n := g.Nodes[id]
+	for _, n := range g.LiveNodes() {
 		args := make([]value, len(n.Args))
 		for i, arg := range n.Args {
 			args[i] = values[arg.ID]
@@ -62,9 +58,9 @@ func (m machine) run(g *graph.Graph, input func(*graph.Node) (value, error)) ([]
 		}
 		var err error
 		if n.Op == graph.Input {
-			values[id], err = input(n)
+			values[n.ID], err = input(n)
 		} else {
-			values[id], err = m.evaluate(n, args)
+			values[n.ID], err = m.evaluate(n, args)
 		}
 		if err != nil {
 			return nil, err
