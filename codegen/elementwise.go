@@ -7,38 +7,27 @@ import (
 )
 
 var unaryOps = map[graph.Op]func(x Value) Value{
-	graph.Neg:     Value.Neg,
-	graph.Abs:     Value.Abs,
-	graph.Floor:   Value.Floor,
-	graph.Round:   Value.Round,
-	graph.Sqrt:    Value.Sqrt,
-	graph.Exp:     orLibm("exp", Exp, exp64),
-	graph.Expm1:   orLibm("expm1", Expm1, expMinusOne64),
-	graph.Erf:     orLibm("erf", Erf, erf64),
-	graph.Log:     orLibm("log", Log, log64),
-	graph.Log1p:   orLibm("log1p", Log1p, log1p64),
-	graph.Sin:     orLibm("sin", Sin, sin64),
-	graph.Cos:     orLibm("cos", Cos, cos64),
-	graph.Tanh:    orLibm("tanh", Tanh, tanh64),
-	graph.Sigmoid: Sigmoid,
+	graph.Neg:   Value.Neg,
+	graph.Abs:   Value.Abs,
+	graph.Floor: Value.Floor,
+	graph.Round: Value.Round,
+	graph.Sqrt:  Value.Sqrt,
 }
 
 var binaryOps = map[graph.Op]func(x, y Value) Value{
-	graph.Add:  Value.Add,
-	graph.Sub:  Value.Sub,
-	graph.Mul:  Value.Mul,
-	graph.Div:  divide,
-	graph.Pow:  power,
-	graph.Fmod: remainder,
-	graph.Max:  maximum,
-	graph.Min:  minimum,
-	graph.Eq:   Value.Eq,
-	graph.Lt:   Value.Lt,
-	graph.Le:   Value.Le,
-	graph.And:  Value.And,
-	graph.Or:   Value.Or,
-	graph.Xor:  Value.Xor,
-	graph.Shr:  shiftRight,
+	graph.Add: Value.Add,
+	graph.Sub: Value.Sub,
+	graph.Mul: Value.Mul,
+	graph.Div: divide,
+	graph.Max: maximum,
+	graph.Min: minimum,
+	graph.Eq:  Value.Eq,
+	graph.Lt:  Value.Lt,
+	graph.Le:  Value.Le,
+	graph.And: Value.And,
+	graph.Or:  Value.Or,
+	graph.Xor: Value.Xor,
+	graph.Shr: shiftRight,
 }
 
 // Apply emits an elementwise operation with the meaning that package graph gives it. Every lane gets
@@ -51,6 +40,10 @@ func Apply(op graph.Op, result Elem, args ...Value) Value {
 		return args[0].Select(args[1], args[2])
 	case args[0].Elem.IsNarrow():
 		panic("codegen: " + op.String() + " on narrow floats, which must be cast to f32 first")
+	case functionsOfOne[op] != nil:
+		return functionsOfOne[op](args[0])
+	case functionsOfTwo[op] != nil:
+		return functionsOfTwo[op](args[0], args[1])
 	case len(args) == 1:
 		return unaryOps[op](args[0])
 	}

@@ -3,11 +3,22 @@ package codegen
 import (
 	"math"
 	"math/big"
+
+	"github.com/gocompile/gocompile/graph"
 )
 
 // The elementary functions take and return f32 lanes. They have no branch, table or call, treat
 // denormals like any other number, and give what C does for zeros, infinities and NaN. Errors are
 // stated in units in the last place of the exact result.
+
+var functionsOfOne = map[graph.Op]func(x Value) Value{
+	graph.Exp: orLibm("exp", Exp, exp64), graph.Expm1: orLibm("expm1", Expm1, expMinusOne64),
+	graph.Log: orLibm("log", Log, log64), graph.Log1p: orLibm("log1p", Log1p, log1p64),
+	graph.Sin: orLibm("sin", Sin, sin64), graph.Cos: orLibm("cos", Cos, cos64),
+	graph.Erf: orLibm("erf", Erf, erf64), graph.Tanh: orLibm("tanh", Tanh, tanh64), graph.Sigmoid: Sigmoid,
+}
+
+var functionsOfTwo = map[graph.Op]func(x, y Value) Value{graph.Pow: power, graph.Fmod: remainder}
 
 // ln2High is ln 2 cut to 15 bits, so that its product with any f32 exponent is exact.
 const (
