@@ -18,7 +18,7 @@ var functionsOfOne = map[graph.Op]func(x Value) Value{
 	graph.Erf: orLibm("erf", Erf, erf64), graph.Tanh: orLibm("tanh", Tanh, tanh64), graph.Sigmoid: Sigmoid,
 }
 
-var functionsOfTwo = map[graph.Op]func(x, y Value) Value{graph.Pow: power, graph.Fmod: remainder}
+var functionsOfTwo = map[graph.Op]func(x, y Value) Value{graph.Pow: power, graph.Fmod: remainder, graph.Atan2: Atan2}
 
 // ln2High is ln 2 cut to 15 bits, so that its product with any f32 exponent is exact.
 const (
@@ -235,4 +235,25 @@ func finishPow(x, y, result Value) Value {
 	result = integral.And(half.Round().Ne(half)).Select(result.CopySign(x), result)
 	undefined := x.Lt(zero).And(x.Gt(x.Const(math.Inf(-1)))).And(integral.Not())
 	return undefined.Select(x.Const(math.NaN()), result)
+}
+
+// Atan2 returns the angle of the point (x, y), within 3 units. It takes f64 as well. Symmetry brings
+// the point to within π/8 of the first axis or of the diagonal.
+func Atan2(y, x Value) Value {
+	y, x = unify(y, x)
+	zero, one := x.Const(0), x.Const(1)
+	low, high := x.Abs().Min(y.Abs()), x.Abs().Max(y.Abs())
+	slope := low.Eq(zero).Select(zero, low.Eq(high).Select(one, low.Div(high)))
+	diagonal := slope.Gt(x.Const(math.Sqrt2 - 1))
+	t := diagonal.Select(slope.Plus(-1).Div(slope.Plus(1)), slope)
+
+	term := func(i int) float64 { return -alternating(i) / float64(2*i+3) } // of (atan(t) - t) / t³, in t²
+	series := Economize(5, 0, 3-2*math.Sqrt2, term)
+	if x.Elem == F64 {
+		series = taylor(20, term)
+	}
+	angle := series.At(t.Mul(t)).MulAdd(t.Mul(t).Mul(t), t).Add(diagonal.Select(x.Const(math.Pi/4), zero))
+	angle = y.Abs().Gt(x.Abs()).Select(x.Const(math.Pi/2).Sub(angle), angle)
+	angle = one.CopySign(x).Lt(zero).Select(x.Const(math.Pi).Sub(angle), angle)
+	return x.IsNaN().Or(y.IsNaN()).Select(x.Add(y), angle.CopySign(y))
 }

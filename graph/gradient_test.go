@@ -46,6 +46,9 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 			x := b.variable(5)
 			return b.Update(x, b.Apply(graph.Exp, b.Narrow(x, 0, 0, 3)), graph.RowMajor(x.Shape).Narrow(0, 2, 3))
 		},
+		"atan2": func(b *bench) *graph.Node {
+			return b.Apply(graph.Atan2, b.learn(b.floats(0.4, -2.3, 3.1, -1.9)), b.learn(b.floats(1.7, 0.9, -1.2, -0.8)))
+		},
 		"fmod": func(b *bench) *graph.Node {
 			return b.Apply(graph.Fmod, b.learn(b.floats(0.4, -2.3, 3.1, -1.9)), b.learn(b.floats(1.7, 0.9, -1.2, -0.8)))
 		},

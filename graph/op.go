@@ -104,6 +104,8 @@ const (
 	Piece
 	Trim
 	Join
+
+	Atan2 // (y, x): the angle of the point, with C's special cases
 	numOps
 )
 

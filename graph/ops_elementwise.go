@@ -130,6 +130,11 @@ func init() {
 	table[Fmod] = binary("fmod", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
 		return g, b.Mul(g, b.Apply(Round, b.Div(b.Sub(z, x), y)))
 	}).means(math.Mod, Iterative)
+	table[Atan2] = binary("atan2", floats, func(b *Builder, y, x, _, g *Node) (dy, dx *Node) {
+		square := b.Add(b.Mul(y, y), b.Mul(x, x))
+		inverse := b.Drop(b.Apply(Eq, square, b.Const(x.Type, 0)), b.Div(b.Const(x.Type, 1), square))
+		return b.Mul(b.Mul(g, x), inverse), b.Mul(b.Mul(g, b.Apply(Neg, y)), inverse)
+	}).means(func(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }, Polynomial) // Go's loses the sign if y/x underflows
 	table[Max] = binary("max", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, x, y, g) })
 	table[Min] = binary("min", Valid, func(b *Builder, x, y, _, g *Node) (dx, dy *Node) { return toLarger(b, y, x, g) })
 

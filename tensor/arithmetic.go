@@ -157,6 +157,9 @@ func (t *Tensor) Sin() *Tensor { return unary("Sin", floating, graph.Sin).of(t) 
 // Cos returns the cosines.
 func (t *Tensor) Cos() *Tensor { return unary("Cos", floating, graph.Cos).of(t) }
 
+// Atan2 returns the angle of the point (x, t), from -π to π, as floats. At the origin its gradient is zero.
+func (t *Tensor) Atan2(x *Tensor) *Tensor { return binary("Atan2", floating, graph.Atan2).of(t, x) }
+
 // Tanh returns the hyperbolic tangents.
 func (t *Tensor) Tanh() *Tensor { return unary("Tanh", floating, graph.Tanh).of(t) }
 

@@ -41,6 +41,7 @@ func TestFunctionsOfF64(t *testing.T) {
 		"sin": {unary((*tensor.Tensor).Sin), 2}, "cos": {unary((*tensor.Tensor).Cos), 2},
 		"tanh": {unary((*tensor.Tensor).Tanh), 3}, "erf": {unary((*tensor.Tensor).Erf), 2},
 		"sigmoid": {unary((*tensor.Tensor).Sigmoid), 3}, "pow": {(*tensor.Tensor).Pow, 1}, "fmod": {(*tensor.Tensor).Fmod, 0},
+		"atan2": {(*tensor.Tensor).Atan2, 0},
 	} {
 		body := func() tensors {
 			return tensors{function.apply(tensor.FromSlice(xs, len(xs)), tensor.FromSlice(ys, len(ys)))}

@@ -95,7 +95,7 @@ func TestOperationsAtTheirEdges(t *testing.T) {
 				results = append(results, x.TruncDiv(y.Or(tensor.ScalarFor(y, 1))))
 			}
 			if dtype == tensor.F32 {
-				results = append(results, x.Exp(), x.Expm1(), x.Log(), x.Log1p(), x.Tanh(), x.Erf(), x.Sin(), x.Sigmoid(), x.Pow(y))
+				results = append(results, x.Exp(), x.Expm1(), x.Log(), x.Log1p(), x.Tanh(), x.Erf(), x.Sin(), x.Sigmoid(), x.Pow(y), x.Atan2(y))
 			}
 			for to := tensor.Bool; graph.Valid(to); to++ {
 				results = append(results, x.To(to))
