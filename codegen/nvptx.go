@@ -49,6 +49,13 @@ func (x Value) In(space Space, e Elem) Value {
 	return Value{e.Pointer(), x.f, x.f.block.NewAddrSpaceCast(x.f.block.NewIntToPtr(x.ir, spaced), e.Pointer().llvm())}
 }
 
+// Address is the inverse of In.
+func (x Value) Address(space Space) Value {
+	spaced := types.NewPointer(elems[x.Elem.stored()].llvm)
+	spaced.AddrSpace = types.AddrSpace(space)
+	return Value{I64.Scalar(), x.f, x.f.block.NewPtrToInt(x.f.block.NewAddrSpaceCast(x.ir, spaced), types.I64)}
+}
+
 // SharedMemory returns the i32 address of the block's dynamic shared memory. It is declared as aligned
 // to 16 bytes only, since the driver promises no more.
 func (f *Func) SharedMemory() Value {

@@ -17,6 +17,7 @@ const (
 	fragmentIndices = 16
 	fragmentChunks  = 2
 	quarterIndices  = 8
+	fragmentSums    = 8 // in each lane, of the product of two
 )
 
 // side is the factor that a fragment is of, which fixes the order of its quarters.
@@ -27,7 +28,7 @@ const (
 	sideB             // the later depth comes first, since an instruction takes only 8 columns
 )
 
-// multiplyFragments adds a·b to eight sums, which lie as wgmma's do. F32 stands for tf32.
+// multiplyFragments adds a·b to the first fragmentSums sums, which lie as wgmma's do. F32 stands for tf32.
 func multiplyFragments(dtype graph.DType, sums []*codegen.Var, a, b []codegen.Value) {
 	text := fmt.Sprintf("mma.sync.aligned.m16n8k%d.row.col.f32.%s.%[2]s.f32 %s, %s, %s, %[3]s;",
 		fragmentChunks*chunkBytes/dtype.Size(), mmaType(dtype), registers(0, 4), registers(4, 4), registers(8, 2))

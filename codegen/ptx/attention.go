@@ -17,7 +17,7 @@ import (
 //	queries   P = exp(S - LSE)   dS = P·(dOut Vᵀ - delta)·slope   dQ = scale·dS K
 //	keys      the same, transposed                                dK = scale·dSᵀ Q,  dV = Pᵀ dOut
 //
-// Each has two generators: attention_mma.go on the tensor cores, and attention_plain.go in f32.
+// Each has three generators: attention_mma.go and attention_ampere.go on the tensor cores, and attention_plain.go in f32.
 
 // sweep is one of the three walks over the scores.
 type sweep struct {
@@ -82,7 +82,7 @@ func (b *binder) bindSweeps(c kernel.Call, sweeps ...*sweep) {
 	if c.Kernel.Kind == kernel.AttentionGrad {
 		a.gatherStatistics()
 	}
-	fast := suitsTensorCores(c.Kernel) && b.Generation == Hopper
+	fast := suitsTensorCores(c.Kernel)
 	if fast {
 		a.sweepOnTensorCores(sweeps)
 	}
@@ -176,18 +176,6 @@ func (a attender) number(dims []int) codegen.Value {
 // place returns the index, an i64, of a column in a matrix of the given pitch.
 func (attender) place(row, pitch, column codegen.Value) codegen.Value {
 	return row.Convert(codegen.I64).Mul(pitch.Convert(codegen.I64)).Add(column.Convert(codegen.I64))
-}
-
-// forMembers visits the heads of queries that a tile meets: its own, or all that share its keys.
-func (a attender) forMembers(s *sweep, visit func(a attender)) {
-	if s.own == kernel.QueryDim {
-		visit(a)
-		return
-	}
-	a.forRange(a.i32(0), a.size(kernel.GroupDim), 1, func(member codegen.Value) {
-		a.head[kernel.GroupDim] = member
-		visit(a)
-	})
 }
 
 func (a attender) lane() codegen.Value { return a.index().And(a.i32(warpSize - 1)) }

@@ -116,28 +116,6 @@ func (a attender) has(class codegen.Value, bit int) codegen.Value {
 	return class.And(a.i32(bit)).Ne(a.i32(0))
 }
 
-// forSteps visits in order the steps, of the given rows, in which a tile has any position. It passes each
-// one's first row, and its class against the share of the tile that the warp works on. The lanes look up
-// a step each.
-func (a attender) forSteps(s *sweep, tile, share stretch, rows int, visit func(a attender, first, class codegen.Value)) {
-	a.forMembers(s, func(a attender) {
-		a.forRange(a.i32(0), a.size(s.other), warpSize*rows, func(start codegen.Value) {
-			step := stretch{start.Add(a.lane().Times(rows)), rows}
-			classes := a.class(s, share, step)
-			pending := a.Var(a.ballot(a.has(a.class(s, tile, step), includesSome).And(step.first.Lt(a.size(s.other)))))
-			a.While(func() codegen.Value { return pending.Get().Ne(a.i32(0)) }, func() {
-				lowest := pending.Get().And(pending.Get().Neg())
-				pending.Set(pending.Get().Xor(lowest))
-				lane := compute(codegen.I32, "popc.b32 $0, $1;", lowest.Plus(-1))
-				class := a.Asm(codegen.Asm{
-					Text: "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", Results: []codegen.Elem{codegen.I32}, Args: []codegen.Value{classes, lane},
-				})[0]
-				visit(a, start.Add(lane.Times(rows)), class)
-			})
-		})
-	})
-}
-
 // orderWarps is the warps in a block of the grid that orders tiles.
 const orderWarps = 8
 

@@ -89,6 +89,10 @@ func (a *attentionBinder) sweepOnTensorCores(sweeps []*sweep) {
 	}
 	for _, s := range sweeps {
 		a.order(s, sweepTileRows)
+		if a.Generation == Ampere {
+			a.ampereSweep(s, arrays)
+			continue
+		}
 		g, table, aligned := s.shape(a.Kernel), a.table(), a.rows.aligned
 		putMaps := func(operands []int, rows int) {
 			for _, operand := range operands {
@@ -156,11 +160,8 @@ func (m mmaSweep) run() {
 	}, func() {
 		m.growRegisters(sweepConsumerRegisters)
 		c := sweepConsumer{m, warp.Div(m.i32(warpgroupSize / warpSize)).Plus(-1).Times(mmaRows)}
-		if m.heldFull().wait(m.i32(0)); m.sweep == forwardSweep {
-			c.attend()
-		} else {
-			c.differentiate()
-		}
+		m.heldFull().wait(m.i32(0))
+		c.compute(c)
 	})
 }
 

@@ -11,14 +11,29 @@ import (
 // This file holds what a consumer computes between its products. It rounds weights and their gradients
 // to halves, which is where its results depart from those of the plain sweeps.
 
+// tensorCores is what differs between the generations. The methods are described at those of [sweepConsumer].
+type tensorCores interface {
+	consume(visit func(s sweepStep))
+	project(s sweepStep) [][]codegen.Value
+	blend(s sweepStep, firstStream int, results [][]*codegen.Var, factors []codegen.Value)
+}
+
+func (c sweepConsumer) compute(on tensorCores) {
+	if c.sweep == forwardSweep {
+		c.attend(on)
+	} else {
+		c.differentiate(on)
+	}
+}
+
 // attend is the online softmax. A lane sums its own weights, and a quad adds those up at the end.
-func (c sweepConsumer) attend() {
+func (c sweepConsumer) attend(on tensorCores) {
 	scale, never := c.scale(), c.float(math.Inf(-1))
 	highest, total, out := c.Vars(2, never), c.Vars(2, c.float(0)), c.Vars(c.width/2, c.float(0))
 	// It passes over a NaN, which reaches the results through its weight.
 	higher := func(x, y codegen.Value) codegen.Value { return compute(codegen.F32, "max.f32 $0, $1, $2;", x, y) }
-	c.consume(func(s sweepStep) {
-		scores := c.update(s, c.project(s), func(p sumPosition, x []codegen.Value) { x[0] = c.score(p.body, x[0].Mul(scale)) })[0]
+	on.consume(func(s sweepStep) {
+		scores := c.update(s, on.project(s), func(p sumPosition, x []codegen.Value) { x[0] = c.score(p.body, x[0].Mul(scale)) })[0]
 		scores = c.mask(s, scores, func(i int, included func(int) codegen.Value) codegen.Value {
 			return included(i).Select(scores[i], never)
 		})
@@ -42,7 +57,7 @@ func (c sweepConsumer) attend() {
 		for i, sum := range out {
 			sum.Set(sum.Get().Mul(decay[c.rowOf(i)]))
 		}
-		c.blend(s, 1, [][]*codegen.Var{out}, c.pairs(c.half(), weights))
+		on.blend(s, 1, [][]*codegen.Var{out}, c.pairs(c.half(), weights))
 	})
 	for r := range highest {
 		factor, lse := c.normalise(highest[r].Get(), c.across(quadLanes, total[r].Get(), codegen.Value.Add))
@@ -52,7 +67,7 @@ func (c sweepConsumer) attend() {
 }
 
 // differentiate is either sweep of the backward pass. It turns q·k and dOut·v into dS and P.
-func (c sweepConsumer) differentiate() {
+func (c sweepConsumer) differentiate(on tensorCores) {
 	scale, results := c.scale(), [][]*codegen.Var{c.Vars(c.width/2, c.float(0))}
 	var statistics func(s sweepStep, p sumPosition) []codegen.Value
 	if c.sweep == querySweep {
@@ -61,8 +76,8 @@ func (c sweepConsumer) differentiate() {
 	} else {
 		results, statistics = append(results, c.Vars(c.width/2, c.float(0))), c.stagedStatistics
 	}
-	c.consume(func(s sweepStep) {
-		gradients := c.update(s, c.project(s), func(p sumPosition, x []codegen.Value) {
+	on.consume(func(s sweepStep) {
+		gradients := c.update(s, on.project(s), func(p sumPosition, x []codegen.Value) {
 			score, query := c.score(p.body, x[0].Mul(scale)), statistics(s, p)
 			weight := c.weight(score, query[0])
 			x[0], x[1] = c.scoreGradient(p.body, weight, x[1], query[1]), weight
@@ -76,7 +91,7 @@ func (c sweepConsumer) differentiate() {
 			sum, none := 2*(i%n), c.i32(0)
 			return pairs[i].And(included(sum).Select(c.i32(0xffff), none).Or(included(sum+1).Select(c.i32(^0xffff), none)))
 		})
-		c.blend(s, 0, results, factors)
+		on.blend(s, 0, results, factors)
 	})
 	for r := range 2 {
 		if c.sweep == querySweep {

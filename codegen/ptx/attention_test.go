@@ -67,12 +67,19 @@ var attentionTolerance = map[tensor.DType]float64{tensor.F32: 1e-5, tensor.F16: 
 
 func (c attentionCase) check(t *testing.T) {
 	t.Helper()
-	t.Run(c.String(), func(t *testing.T) {
-		symbols := agree(t, attentionTolerance[c.dtype], c.results)
-		if plain := c.dtype == tensor.F32 || c.width > 128; launchedAny(symbols, "attention_plain") != plain {
-			t.Errorf("the kernels are %v", symbols)
+	plain := c.dtype == tensor.F32 || c.width > 128
+	for _, sm := range []string{"90", "80"} {
+		if plain && sm == "80" {
+			continue
 		}
-	})
+		t.Run(c.String()+",sm"+sm, func(t *testing.T) {
+			t.Setenv("GOCOMPILE_SM", sm)
+			symbols := agree(t, attentionTolerance[c.dtype], c.results)
+			if launchedAny(symbols, "attention_plain") != plain || launchedAny(symbols, "attention_mma") != (sm == "80") {
+				t.Errorf("the kernels are %v", symbols)
+			}
+		})
+	}
 }
 
 func TestAttentionAtEachLength(t *testing.T) {

@@ -197,8 +197,8 @@ func (g ampereTile) multiply(sums []*codegen.Var, fragments []codegen.Value) {
 	all, rows := slices.Collect(slices.Chunk(fragments, 4)), g.height/fragmentIndices
 	for _, a := range all[:rows] {
 		for _, b := range all[rows:] {
-			multiplyFragments(g.panels[0].dtype, sums[:8], a, b)
-			sums = sums[8:]
+			multiplyFragments(g.panels[0].dtype, sums, a, b)
+			sums = sums[fragmentSums:]
 		}
 	}
 }
