@@ -9,31 +9,50 @@ import (
 // kept apart until the end, so that the pieces of a split come back as one concatenation rather than
 // as a sum of padded copies.
 type cotangent struct {
-	whole *Node
+	whole sum
 	parts []part
 }
 
 // part is the gradient of the elements that a layout with falling, positive strides picks.
 type part struct {
 	layout Layout
-	grad   *Node
+	grad   sum
 }
 
-func (c *cotangent) isEmpty() bool { return c.whole == nil && len(c.parts) == 0 }
+// sum adds up terms. Narrow floats are summed in f32 and round once, or a value with a few hundred uses
+// would stop gaining from them.
+type sum struct {
+	earlier, last *Node
+}
 
-func (c *cotangent) add(b *Builder, g *Node) {
-	if c.whole != nil {
-		g = b.Add(c.whole, g)
+func (s *sum) add(b *Builder, term *Node) {
+	if s.earlier != nil {
+		wide := Wide(term.DType)
+		s.last = b.Add(b.Cast(s.earlier, wide), b.Cast(s.last, wide))
 	}
-	c.whole = g
+	if s.earlier, s.last = s.last, term; !IsNarrow(term.DType) {
+		s.total(b) // at once, so that the terms need not be kept
+	}
 }
+
+// total returns nil if there are no terms.
+func (s *sum) total(b *Builder) *Node {
+	if s.earlier != nil {
+		s.earlier, s.last = nil, b.Cast(b.Add(s.earlier, b.Cast(s.last, s.earlier.DType)), s.last.DType)
+	}
+	return s.last
+}
+
+func (c *cotangent) isEmpty() bool { return c.whole.last == nil && len(c.parts) == 0 }
+
+func (c *cotangent) add(b *Builder, g *Node) { c.whole.add(b, g) }
 
 // addView takes in g, the gradient of a view of the value.
 func (c *cotangent) addView(b *Builder, view, g *Node) {
 	x, l := view.Args[0], view.Layout()
 	if l.Len() == 0 {
 		if c.isEmpty() {
-			c.whole = b.Const(x.Type, 0)
+			c.add(b, b.Const(x.Type, 0))
 		}
 		return
 	}
@@ -55,30 +74,36 @@ func (c *cotangent) addView(b *Builder, view, g *Node) {
 	}
 	for i, p := range c.parts {
 		if p.layout.Equal(l) {
-			c.parts[i].grad = b.Add(p.grad, g)
+			c.parts[i].grad.add(b, g)
 			return
 		}
 	}
-	c.parts = append(c.parts, part{l, g})
+	c.parts = append(c.parts, part{l, sum{last: g}})
 }
 
 // total returns the gradient of a value of type t, or nil if none reached it.
 func (c *cotangent) total(b *Builder, t Type) *Node {
 	if len(c.parts) == 0 {
-		return c.whole
+		return c.whole.total(b)
 	}
 	if joined := c.concatenate(b, t); joined != nil {
 		c.add(b, joined)
 	} else {
-		if c.whole == nil {
-			c.whole = b.Const(t, 0)
+		whole, wide := c.whole.total(b), t.DType
+		if len(c.parts) > 2 {
+			wide = Wide(wide)
 		}
+		if whole == nil {
+			whole = b.Const(t, 0)
+		}
+		whole = b.Cast(whole, wide)
 		for _, p := range c.parts {
-			c.whole = b.Update(c.whole, b.Add(b.View(c.whole, p.layout), p.grad), p.layout)
+			whole = b.Update(whole, b.Add(b.View(whole, p.layout), b.Cast(p.grad.total(b), wide)), p.layout)
 		}
+		c.whole = sum{last: b.Cast(whole, t.DType)}
 	}
 	c.parts = nil
-	return c.whole
+	return c.whole.total(b)
 }
 
 // concatenate joins the parts if they are separate bands of columns of the value, seen as one
@@ -103,7 +128,7 @@ func (c *cotangent) concatenate(b *Builder, t Type) *Node {
 	for _, p := range c.parts {
 		fillTo(p.layout.Offset)
 		width := p.layout.Len() / rows
-		bands = append(bands, b.Reshape(p.grad, rows, width))
+		bands = append(bands, b.Reshape(p.grad.total(b), rows, width))
 		end = p.layout.Offset + width
 	}
 	fillTo(t.Len() / rows)

@@ -50,7 +50,8 @@ func init() {
 	}
 
 	// score stands for scale·(q·k) while a function of it is traced. It has no value of its own.
-	table[Score] = definition{name: "score", infer: declared}
+	// Its Index is 1 if no gradient will flow to it.
+	table[Score] = definition{name: "score", takes: anIndex, infer: declared}
 
 	// flex_attention(q, k, v, scale, mask) is attention's output. With two more operands, a score and
 	// a value computed from it, that value takes the score's place in the softmax.

@@ -66,7 +66,7 @@ func (a attention) record(q, k, v *Tensor, dtype DType, scores []int) *trace.Ten
 	operands = append(operands, overScores("mask", seen, Bool, scores))
 	if a.score != nil {
 		r := trace.Begin(op)
-		score := r.Result(r.Emit(graph.Score, graph.Type{DType: wide, Shape: scores}, graph.Attr{}))
+		score := r.Result(r.Score(graph.Type{DType: wide, Shape: scores}))
 		changed := a.score((*Tensor)(score).Clone(), batch, head, query, key) // it may write to its copy
 		operands = append(operands, score, overScores("changed score", changed, wide, scores))
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 // RequireGrad makes t a leaf, in which [Tensor.Backward] collects a gradient, and returns t. It does
-// nothing if gradients flow through t already. If t is a part of another tensor, or is detached from
-// one, it gets a copy of its elements first and is a view no longer.
+// nothing if gradients flow through t already. If t is a part of another tensor, is detached from
+// one or is a view of a frozen leaf, it gets a copy of its elements first and is a view no longer.
 func (t *Tensor) RequireGrad() *Tensor {
 	floats("RequireGrad", t).RequireGrad()
 	return t
@@ -33,7 +33,8 @@ func (t *Tensor) SetGrad(grad *Tensor) { t.in("SetGrad").SetGrad((*trace.Tensor)
 func (t *Tensor) Detach() *Tensor { return (*Tensor)(t.in("Detach").Detach()) }
 
 // Backward adds the gradient of t, which has one element, to that of each leaf it was computed from.
-// It frees what was saved for the purpose, so no part of a computation can be differentiated twice.
+// It frees what was saved for the purpose, so a second pass through an operation that saved a tensor is
+// an error, compiled or not.
 func (t *Tensor) Backward() {
 	if t.in("Backward"); t.Len() != 1 {
 		trace.Failf("Backward: the tensor has the shape %v, not one element; Sum it, or use BackwardWith", t.Shape())

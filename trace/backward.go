@@ -13,129 +13,176 @@ import (
 // passes expand when a plan is made. From there gradients travel back along the tape, as a call of each
 // record's backward graph: inside a compiled call those too become part of its graph.
 func (t *Tensor) Backward(seed *Tensor) {
-	var pass backwardPass
-	var sinks []sink
-	var grads []*Tensor
 	if seed != nil {
 		seed.settle()
 	}
-	withGrad(true, func() { sinks, grads = t.differentiate(seed) })
-	withGrad(false, func() {
-		pass.send(sinks, grads)
-		for len(pass.waiting) > 0 {
-			next := pass.waiting[len(pass.waiting)-1]
-			pass.waiting = slices.Delete(pass.waiting, len(pass.waiting)-1, len(pass.waiting))
-			pass.send(next.record.backward(next.grads))
-		}
-	})
-}
-
-// differentiate returns the gradient of each variable of the recording that t depends on.
-func (t *Tensor) differentiate(seed *Tensor) ([]sink, []*Tensor) {
-	r := Begin("Backward", t)
-	y := r.Read(t)
-	args := []*graph.Node{y, nil}
-	if seed == nil {
-		args[1] = r.Const(y.Type, 1)
-	} else {
-		args[1] = r.Read(seed.Detach())
-	}
-	reached := make([]bool, y.ID+1)
-	reached[y.ID] = true
-	spreadGradient(r.nodes, reached)
+	var pass backwardPass
 	var sinks []sink
-	for id, n := range r.nodes[:len(reached)] {
-		if reached[id] && n.Op == graph.Variable {
-			args, sinks = append(args, n), append(sinks, r.sinks[n.Index])
-		}
-	}
-	return sinks, r.results(r.Apply(graph.Gradient, args...), len(sinks))
-}
-
-// results ends the operation, and returns a tensor for each element of a tuple.
-func (r *Recorder) results(tuple *graph.Node, count int) []*Tensor {
-	tensors := make([]*Tensor, count)
-	for i := range tensors {
-		n := r.numbered(graph.Result, graph.Type{}, i, tuple)
-		tensors[i] = r.tensor(n, n.Shape)
-	}
-	r.End()
-	return tensors
-}
-
-// backwardPass holds the records that gradients have reached, oldest first. The newest has all of its own.
-type backwardPass struct{ waiting []waitingRecord }
-
-type waitingRecord struct {
-	record *record
-	grads  []*Tensor // by output
-}
-
-func (p *backwardPass) send(sinks []sink, grads []*Tensor) {
-	for i, to := range sinks {
-		if grads[i] == nil || to.isNone() {
-			continue
-		}
-		if to.leaf != nil {
-			to.leaf.accumulate(grads[i])
-			continue
-		}
-		rec := to.edge.record
-		if rec.isReleased() {
-			Failf("Backward: an earlier Backward has been through this part of the graph and freed what it saved; " +
-				"compute it again, or Detach a value that is carried over")
-		}
-		at, found := slices.BinarySearchFunc(p.waiting, rec.sequence, func(w waitingRecord, sequence int64) int {
-			return cmp.Compare(w.record.sequence, sequence)
-		})
-		if !found {
-			p.waiting = slices.Insert(p.waiting, at, waitingRecord{rec, make([]*Tensor, len(rec.unspent))})
-		}
-		if sum := &p.waiting[at].grads[to.edge.output]; *sum == nil {
-			*sum = grads[i]
+	var grads []*Tensor
+	withGrad(true, func() {
+		r := Begin("Backward", t)
+		y := r.Read(t)
+		args := []*graph.Node{y, nil}
+		if seed == nil {
+			args[1] = r.Const(y.Type, 1)
 		} else {
-			addInto(*sum, grads[i])
+			args[1] = r.Read(seed.Detach())
+		}
+		history := r.historyOf(y)
+		args = append(args, r.variablesIn(history)...)
+		if sinks = r.sinksOf(args[2:]); r.revisits(history) || !pass.schedule(sinks) {
+			r.Failf(secondBackward)
+		}
+		r.spend(history)
+		grads = r.results(r.Apply(graph.Gradient, args...), len(sinks))
+	})
+	withGrad(false, func() { pass.run(sinks, grads) })
+}
+
+const secondBackward = "an earlier Backward has been through this part of the graph and freed what it saved; " +
+	"compute it again, or Detach a value that is carried over"
+
+// historyOf marks, by ID, the nodes that a gradient reaches from y.
+func (t *transcript) historyOf(y *graph.Node) []bool {
+	history := make([]bool, y.ID+1)
+	history[y.ID] = true
+	spreadGradient(t.nodes, history)
+	return history
+}
+
+// spreadGradient marks every node that a gradient reaches from those that are marked.
+func spreadGradient(nodes []*graph.Node, marks []bool) {
+	for id := len(marks) - 1; id >= 0; id-- {
+		if marks[id] {
+			for _, arg := range nodes[id].GradientArgs() {
+				marks[arg.ID] = true
+			}
 		}
 	}
 }
 
-func (rec *record) isReleased() bool {
-	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	return rec.released
+func (t *transcript) variablesIn(history []bool) (variables []*graph.Node) {
+	for id, n := range t.nodes[:len(history)] {
+		if history[id] && n.Op == graph.Variable {
+			variables = append(variables, n)
+		}
+	}
+	return variables
 }
 
-// backward returns the gradients of the record's variables, given those of its outputs, which it frees.
-func (rec *record) backward(grads []*Tensor) ([]sink, []*Tensor) {
-	if rec.derivative == nil {
-		results := rec.custom(grads)
-		rec.spend(present(grads))
-		return rec.sinks, results
+func (r *recording) sinksOf(variables []*graph.Node) []sink {
+	sinks := make([]sink, len(variables))
+	for i, v := range variables {
+		sinks[i] = r.sinks[v.Index]
 	}
-	b := rec.derivative.backwardFrom(grads)
-	r := begin("Backward", rec.function)
-	if r.single {
-		r.observer = rec.observer
+	return sinks
+}
+
+// backwardPass carries gradients along the tape. It is scheduled in full before it runs, so that it fails
+// before it has changed anything, and knows when a sum has all its terms.
+type backwardPass struct {
+	visits []visit // newest record first
+	sums   map[sink]gradientSum
+}
+
+// visit is a record that a backward pass goes through.
+type visit struct {
+	record  *record
+	present []bool // the outputs that get a gradient
+	sinks   []sink // of the gradients that it gives
+}
+
+// gradientSum is the gradient of one sink, as its terms arrive.
+type gradientSum struct {
+	sum     *Tensor
+	dtype   graph.DType // of the terms
+	awaited int
+}
+
+// add takes in a term that nothing else refers to, or nil. Halves are summed in f32 and round once, as
+// they do within a graph.
+func (s *gradientSum) add(term *Tensor) {
+	switch s.awaited--; {
+	case s.sum == nil && term != nil:
+		s.sum, s.dtype = term, term.DType()
+		return
+	case term == nil && (s.sum == nil || s.awaited > 0 || s.sum.DType() == s.dtype):
+		return
 	}
-	args := make([]*graph.Node, 0, len(rec.saved)+len(grads))
-	for i, saved := range rec.derivative.Saved {
-		args = append(args, r.readSaved(saved, rec.saved[i]))
+	r, before, wide := Begin("Backward"), s.sum, graph.Wide(s.dtype)
+	n := r.Cast(r.Read(before), wide)
+	if term != nil {
+		defer term.Free()
+		n = r.Apply(graph.Add, n, r.Cast(r.ReadReshaped(term, n.Shape...), wide))
 	}
-	for _, grad := range grads {
-		if grad != nil {
-			args = append(args, r.Read(grad))
+	if s.awaited == 0 {
+		n = r.Cast(n, s.dtype)
+	}
+	s.sum = r.Result(n)
+	before.Free()
+}
+
+// schedule finds the records that gradients reach from some sinks. It reports false if one is spent.
+func (p *backwardPass) schedule(sinks []sink) bool {
+	p.sums = make(map[sink]gradientSum, len(sinks))
+	var waiting []visit // oldest first, so that the last has all of its own gradients
+	for {
+		for _, to := range sinks {
+			p.sums[to] = gradientSum{awaited: p.sums[to].awaited + 1}
+			if to.edge.record != nil {
+				waiting = withEdge(waiting, to.edge)
+			}
+		}
+		if len(waiting) == 0 {
+			return true
+		}
+		next := waiting[len(waiting)-1]
+		if waiting = waiting[:len(waiting)-1]; next.record.isSpent(next.present) {
+			return false
+		}
+		next.sinks = next.record.sinksFrom(next.present)
+		p.visits, sinks = append(p.visits, next), next.sinks
+	}
+}
+
+func withEdge(waiting []visit, e edge) []visit {
+	at, found := slices.BinarySearchFunc(waiting, e.record.sequence, func(v visit, sequence int64) int {
+		return cmp.Compare(v.record.sequence, sequence)
+	})
+	if !found {
+		waiting = slices.Insert(waiting, at, visit{record: e.record})
+	}
+	v := &waiting[at]
+	v.present = append(v.present, make([]bool, max(0, e.output+1-len(v.present)))...)
+	v.present[e.output] = true
+	return waiting
+}
+
+// run takes the gradients of the sinks that the pass was scheduled from.
+func (p *backwardPass) run(sinks []sink, grads []*Tensor) {
+	p.send(sinks, grads)
+	for _, v := range p.visits {
+		seeds := make([]*Tensor, len(v.present))
+		for output := range seeds {
+			seeds[output] = p.sums[sink{edge: edge{v.record, output}}].sum
+		}
+		grads := make([]*Tensor, len(v.sinks))
+		if arrived := present(seeds); slices.Contains(arrived, true) { // a custom operation may have given none
+			grads = v.record.backward(v, seeds)
+			v.record.spend(arrived)
+		}
+		p.send(v.sinks, grads)
+	}
+}
+
+// send adds a term, or nil, to the sum of each sink. A leaf gets its sum whole, as it would from one graph.
+func (p *backwardPass) send(sinks []sink, terms []*Tensor) {
+	for i, to := range sinks {
+		s := p.sums[to]
+		s.add(terms[i])
+		if p.sums[to] = s; s.awaited == 0 && s.sum != nil && to.leaf != nil {
+			to.leaf.accumulate(s.sum)
+			delete(p.sums, to)
 		}
 	}
-	r.journal.spent = append(r.journal.spent, spentRecord{rec, b.reached})
-	results := r.results(r.Emit(graph.Call, graph.Type{}, graph.Attr{Index: b.id, Sub: b.graph}, args...), len(b.variables))
-	for _, grad := range grads {
-		if grad != nil {
-			grad.Free()
-		}
-	}
-	sinks := make([]sink, len(b.variables))
-	for i, variable := range b.variables {
-		sinks[i] = rec.sinks[variable]
-	}
-	return sinks, results
 }

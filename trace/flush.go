@@ -44,5 +44,6 @@ func (r *Recorder) clear(l *liveness) {
 	r.head.abandon() // while its inputs are still marked as read
 	r.release(l)
 	r.nodes, r.scalars, r.sinks, r.messages, r.uses = r.nodes[:0], r.scalars[:0], emptied(r.sinks), emptied(r.messages), emptied(r.uses)
+	r.spent = r.spent[:0]
 	r.runner.reset()
 }

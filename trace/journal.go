@@ -2,13 +2,15 @@ package trace
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 )
 
 // journal holds what a recording changes outside its storages, so that a failure can undo it.
 type journal struct {
 	gradients []savedGradient
-	spent     []spentRecord
+	spent     []*record // of the tape, which a backward pass has been through
+	undos     []func()
 	// If the recording has used the generator, it found it as before, and alone would leave it as after.
 	drew          bool
 	before, after randomState
@@ -22,10 +24,26 @@ type savedGradient struct {
 	old  *Tensor
 }
 
-// spentRecord is a record of the tape that a backward pass has been through.
-type spentRecord struct {
-	record  *record
-	reached []bool
+func (j *journal) onUndo(undo func()) { j.undos = append(j.undos, undo) }
+
+// Assign sets a Go variable that goes with some tensors' values, such as whether a layer's adapter has been
+// merged. A compiled call that fails restores it with them.
+func Assign[T any](variable *T, value T) {
+	if r := current().recorder; r != nil {
+		old := *variable
+		r.journal.onUndo(func() { *variable = old })
+	}
+	*variable = value
+}
+
+// assignOf is [Assign] for a property of a storage. One that the present recording has created keeps it: a
+// weight that is made when first needed is still a leaf after a failure.
+func assignOf[T any](s *storage, property *T, value T) {
+	if r := current().recorder; r != nil && r.created(s) {
+		*property = value
+	} else {
+		Assign(property, value)
+	}
 }
 
 // eagerOwner owns a leaf while eager code changes its gradient.
@@ -56,13 +74,16 @@ func (j *journal) keepGradients() {
 }
 
 func (j *journal) commit() {
-	for _, spent := range j.spent {
-		spent.record.spend(spent.reached)
+	for _, rec := range j.spent {
+		rec.release()
 	}
 	j.clear()
 }
 
 func (j *journal) undo() {
+	for _, undo := range slices.Backward(j.undos) {
+		undo()
+	}
 	for _, saved := range j.gradients {
 		saved.leaf.grad = saved.old
 	}
@@ -77,7 +98,7 @@ func (j *journal) clear() {
 	for _, saved := range j.gradients {
 		saved.leaf.owner.Store(nil)
 	}
-	*j = journal{gradients: emptied(j.gradients), spent: emptied(j.spent)}
+	*j = journal{gradients: emptied(j.gradients), spent: emptied(j.spent), undos: emptied(j.undos)}
 }
 
 // generator is the process's source of random numbers: each is a function of the seed, the number of

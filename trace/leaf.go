@@ -54,30 +54,47 @@ func (t *Tensor) RequiresGrad() bool {
 }
 
 // RequireGrad makes t a leaf, unless gradients flow through it already. A leaf is a whole storage, so
-// a tensor that is a part of one, or is detached from one, first gets a copy of its own.
+// a tensor that is a part of one, is detached from one or is a view of a frozen leaf first gets a copy of its own.
 func (t *Tensor) RequireGrad() {
 	if t.RequiresGrad() {
 		return
 	}
-	if !t.IsWhole() || t.detached {
+	if !t.IsWhole() || t.detached || t.storage.leaf != nil && t.ownLeaf() == nil {
 		r := Begin("RequireGrad", t)
-		*t = *r.Result(r.Read(t))
+		t.become(r.Result(r.Read(t)))
 	}
-	if t.storage.leaf == nil {
-		t.storage.own().leaf = &leaf{shape: t.layout.Shape}
+	s := t.storage
+	if s.leaf == nil {
+		assignOf(s, &s.own().leaf, &leaf{shape: t.layout.Shape})
 	}
-	t.storage.leaf.frozen = false
+	assignOf(s, &s.leaf.frozen, false)
 	if r := current().recorder; r != nil {
-		if s := r.find(t.storage); s != nil && s.rebased {
-			s.rebased, s.storage.edge = false, edge{}
+		if slot := r.find(s); slot != nil {
+			if slot.variable = nil; slot.rebased {
+				slot.rebased = false
+				assignOf(s, &s.edge, edge{})
+			}
 		}
 	}
+}
+
+// become makes t stand for another tensor, until a failure takes that one's value away. If the recording
+// has created t, it is left with no value: it was never meant as a view, and must not pass for one.
+func (t *Tensor) become(other *Tensor) {
+	if r, old, now := current().recorder, *t, *other; r != nil && !r.created(t.storage) && t.view.creator != r.ownOrigin() {
+		r.journal.onUndo(func() {
+			if t.storage == now.storage { // a sharded weight has been put back already
+				*t = old
+			}
+		})
+	}
+	*t = *other
 }
 
 // Freeze stops a leaf from collecting gradients.
 func (t *Tensor) Freeze() {
 	if l := t.ownLeaf(); l != nil {
-		l.frozen = true
+		assignOf(t.storage, &l.frozen, true)
 	} else if t.RequiresGrad() {
 		Failf("Freeze: the tensor is not a leaf; use Detach")
 	}

@@ -139,6 +139,7 @@ func (r *Recorder) Write(t *Tensor, n *graph.Node) {
 	if !taping && r.carries(s.value) {
 		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
 	}
+	r.entries[n.ID].traits |= fromTensor
 	s.value, s.written, s.rebased = n, true, s.rebased || taping
 	t.storage.own().writes.Add(1)
 	r.End()

@@ -137,8 +137,7 @@ func (t *Tensor) isRagged() bool {
 	if r == nil || !t.isPadded() || t.piece.rows == 0 {
 		return false
 	}
-	s := r.find(t.storage)
-	return t.piece.direct || s != nil && s.padded
+	return t.piece.direct || t.storage.padded && r.made(t.storage)
 }
 
 // settle gives a padded tensor its real number of rows.
@@ -148,6 +147,8 @@ func (t *Tensor) settle() {
 	}
 }
 
+// unpad cuts a computed piece's storage to its real rows too, even if that has been stored with the
+// others, so that the piece is all of it as in eager mode.
 func (t *Tensor) unpad() {
 	p, l := *t.piece, t.strided()
 	size, start := p.size(), p.start()
@@ -155,13 +156,23 @@ func (t *Tensor) unpad() {
 		if t.isRagged() {
 			r := begin("Split", nil)
 			s := r.find(t.storage)
-			s.value, s.padded = r.Emit(graph.Trim, graph.Type{}, graph.Attr{Index: size, Offset: start}, s.value), false
-			s.storage.length = s.value.Len()
+			s.value = r.Emit(graph.Trim, graph.Type{}, graph.Attr{Index: size, Offset: start}, s.value)
+		}
+		if s := t.storage; s.padded {
+			s.length, s.padded = s.length/p.rows*size, false
 		}
 		start = 0
 	}
 	p.padded = false
-	t.view = &view{t.View(l.Narrow(0, start, size)).layout, t.detached, &p}
+	t.view = &view{t.View(l.Narrow(0, start, size)).layout, t.detached, &p, t.view.creator}
+}
+
+// padded returns the gradient of an output that was stored with more elements than it has now.
+func (r *Recorder) padded(grad *graph.Node, stored int) *graph.Node {
+	if grad.Len() == stored {
+		return grad
+	}
+	return r.Apply(graph.Concat, r.Reshape(grad, grad.Len()), r.Const(graph.Type{DType: grad.DType, Shape: []int{stored - grad.Len()}}, 0))
 }
 
 // Rows lets an operation that treats rows apart work on one group of a split as on any other tensor.
@@ -218,9 +229,7 @@ func (g Rows) Open(t *Tensor) *Tensor {
 
 // Close marks the operation's result as the same group.
 func (g Rows) Close(t *Tensor) *Tensor {
-	if t.view = (&view{t.layout, t.detached, g.piece}); g.piece.padded {
-		current().recorder.find(t.storage).padded = true
-	}
+	t.view, t.storage.padded = &view{layout: t.layout, detached: t.detached, piece: g.piece}, g.piece.padded
 	return t
 }
 

@@ -128,7 +128,7 @@ func (p *planner) newPlan() *plan {
 	}
 	g = passes.Prepare(g, config.Passes)
 	checkRegathers(g)
-	g = made.partition(g)
+	g = made.partition(g, p.needsOf(made))
 
 	mode := runtime.Native
 	if p.described {
@@ -154,10 +154,22 @@ func (p *planner) newPlan() *plan {
 	return made
 }
 
+// needsOf returns what the backward pass of each of a new plan's outputs needs.
+func (p *planner) needsOf(made *plan) needs {
+	var outputs []*graph.Node
+	for i, to := range made.results {
+		if to.history == live {
+			outputs = append(outputs, make([]*graph.Node, to.output+1-len(outputs))...)
+			outputs[to.output] = p.slots[p.results[i].slot].value
+		}
+	}
+	return p.needs(outputs)
+}
+
 // graph returns a copy of what the recording must compute, and sets the new plan's results.
 func (p *planner) graph(made *plan) *graph.Graph {
 	g := &graph.Graph{Nodes: p.nodes}
-	spent := consumedNodes(p.nodes)
+	spent := p.consumed()
 	for _, res := range p.results {
 		s, to := &p.slots[res.slot], destination{output: -1}
 		if res.inPlace {
@@ -190,36 +202,4 @@ func (p *planner) graph(made *plan) *graph.Graph {
 		}
 		return w.Copy(old)
 	})
-}
-
-// partition adds to g what a later backward pass needs, if there can be one.
-func (p *plan) partition(g *graph.Graph) *graph.Graph {
-	differentiable := make([]bool, len(g.Outputs))
-	for _, to := range p.results {
-		if to.history == live {
-			differentiable[to.output] = true
-		}
-	}
-	if !slices.Contains(differentiable, true) {
-		return g
-	}
-	g, derived := passes.Partition(g, differentiable)
-	p.derivative = newDerivative(derived, g, differentiable)
-
-	// An input that is saved keeps its buffer, and its new value gets another.
-	writes := g.Writes
-	g.Writes = nil
-	for i, to := range p.results {
-		if to.output >= 0 {
-			continue
-		}
-		w := writes[0]
-		writes = writes[1:]
-		if slices.ContainsFunc(derived.Saved, func(s passes.Saved) bool { return s.From == passes.FromInput && s.Index == w.Input }) {
-			p.results[i].output, g.Outputs = len(g.Outputs), append(slices.Clip(g.Outputs), w.Value)
-		} else {
-			g.Writes = append(g.Writes, w)
-		}
-	}
-	return g
 }

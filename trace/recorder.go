@@ -30,6 +30,7 @@ type recording struct {
 	slotTable
 	scalars  []graph.Bits
 	sinks    []sink   // by the Index of each variable
+	spent    []int32  // the nodes whose saved values a Backward has used
 	messages []string // of the user's checks
 	uses     useLog   // empty unless there is an observer to explain a new plan to
 }
@@ -135,6 +136,11 @@ func (r *Recorder) Const(t graph.Type, value float64) *graph.Node {
 	return r.Emit(graph.Const, t, graph.Attr{Value: graph.FloatBits(t.DType, value)})
 }
 
+// Score records the stand-in for an attention's scores. Its Index is 1 if no gradient will flow to it.
+func (r *Recorder) Score(t graph.Type) *graph.Node {
+	return r.numbered(graph.Score, t, flag(r.mode.noGrad))
+}
+
 // Cast records x as another dtype.
 func (r *Recorder) Cast(x *graph.Node, to graph.DType) *graph.Node {
 	if x.DType == to {
@@ -169,6 +175,17 @@ func (r *Recorder) ResultAs(n *graph.Node, shape []int) *Tensor {
 	return t
 }
 
+// results ends the operation, and returns a tensor for each element of a tuple.
+func (r *Recorder) results(tuple *graph.Node, count int) []*Tensor {
+	tensors := make([]*Tensor, count)
+	for i := range tensors {
+		n := r.numbered(graph.Result, graph.Type{}, i, tuple)
+		tensors[i] = r.tensor(n, n.Shape)
+	}
+	r.End()
+	return tensors
+}
+
 // tensor returns a pending tensor that holds n.
 func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 	// Each storage needs a node of its own: guards name it so, and a liveness has one entry a node.
@@ -176,6 +193,7 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
 	e := &r.entries[n.ID]
+	e.traits |= fromTensor
 	if e.view == nil || !sameShape(e.view.layout.Shape, shape) {
 		e.view = &view{layout: graph.Layout{Shape: shape}}
 	}

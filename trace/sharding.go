@@ -104,7 +104,7 @@ func (t *Tensor) Replace(with *Tensor) {
 	now := with.asLeaf()
 	now.frozen, now.encoding = was.frozen, was.encoding
 	with.SetSharding(was.sharding)
-	*t = *with
+	t.become(with)
 }
 
 // OwnRows returns a copy of this rank's part of the whole tensor t.
@@ -150,7 +150,10 @@ type Encoding interface {
 }
 
 // SetEncoding says how the weight t is gathered, if it is ever sharded. Nil is the usual way.
-func (t *Tensor) SetEncoding(e Encoding) { t.asLeaf().encoding = e }
+func (t *Tensor) SetEncoding(e Encoding) {
+	l := t.asLeaf()
+	assignOf(t.storage, &l.encoding, e)
+}
 
 // Encoding returns what [Tensor.SetEncoding] set.
 func (t *Tensor) Encoding() Encoding {

@@ -25,7 +25,6 @@ type slot struct {
 	keep    bool // it is known to outlive the recording
 	written bool
 	rebased bool // a write has replaced the history that the storage came with
-	padded  bool // its value is ragged
 }
 
 // find returns the slot of a storage that the recording has used, or nil.
@@ -51,6 +50,11 @@ func (t *slotTable) find(s *storage) *slot {
 }
 
 func (t *slotTable) made(s *storage) bool { return s.origin == t.origin && s.origin != nil }
+
+// created is made, but also for storages whose elements came from the host.
+func (t *slotTable) created(s *storage) bool {
+	return t.made(s) || s.creator == t.origin && s.creator != nil
+}
 
 // newSlot adds a slot for a storage and its first value.
 func (t *slotTable) newSlot(s *storage, value *graph.Node) *slot {

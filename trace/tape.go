@@ -1,10 +1,10 @@
 package trace
 
 import (
+	"math/big"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/passes"
@@ -20,10 +20,11 @@ type record struct {
 	sinks      []sink // by the Index of each variable
 	// custom, if set, stands in for the derivative. It returns a gradient, or nil, for each sink.
 	custom func(grads []*Tensor) []*Tensor
+	needs  needs
 
 	mu       sync.Mutex
 	saved    []savedValue
-	unspent  []bool // the outputs that no backward pass has reached yet
+	spent    *big.Int // of its needs
 	released bool
 }
 
@@ -34,14 +35,14 @@ type savedValue struct {
 }
 
 // consumedRecord stands for every graph whose backward pass ran within its own compiled call.
-var consumedRecord = &record{released: true}
+var consumedRecord = &record{}
 
 var records atomic.Int64
 
 func (r *runner) newRecord(p *plan) *record {
 	rec := &record{
 		sequence: records.Add(1), function: r.function, observer: r.observer, derivative: p.derivative,
-		sinks: slices.Clone(r.sinks), unspent: slices.Clone(p.derivative.differentiable),
+		sinks: slices.Clone(r.sinks), needs: p.derivative.needs,
 		saved: make([]savedValue, len(p.derivative.Saved)),
 	}
 	for i, saved := range p.derivative.Saved {
@@ -61,25 +62,108 @@ func (r *runner) newRecord(p *plan) *record {
 	return rec
 }
 
-// spend notes that a backward pass has reached some outputs. Once all have been, the saved memory is free.
-func (rec *record) spend(reached []bool) {
+// isSpent reports whether an earlier backward pass has taken what one from these outputs needs.
+func (rec *record) isSpent(present []bool) bool {
+	if rec == consumedRecord {
+		return true
+	}
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	for i := range rec.unspent {
-		rec.unspent[i] = rec.unspent[i] && !reached[i]
+	if intersect(rec.spent, rec.needs.of(present)) {
+		return true
 	}
-	if slices.Contains(rec.unspent, true) || rec.released {
+	if !rec.released || rec.derivative == nil {
+		return false
+	}
+	for i, reads := range rec.derivative.backwardFrom(present).reads {
+		if reads && rec.saved[i].Buffer != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// spend notes a backward pass from some outputs. A recording that fails takes that back.
+func (rec *record) spend(present []bool) {
+	rec.mu.Lock()
+	taken := rec.needs.of(present)
+	rec.spent = union(rec.spent, taken)
+	rec.mu.Unlock()
+	switch r := current().recorder; {
+	case taken == nil:
+	case r == nil:
+		rec.release()
+	default:
+		r.journal.spent = append(r.journal.spent, rec)
+		r.journal.onUndo(func() {
+			rec.mu.Lock()
+			defer rec.mu.Unlock()
+			rec.spent = new(big.Int).AndNot(rec.spent, taken)
+		})
+	}
+}
+
+// release frees the saved memory, if all that needs it is spent.
+func (rec *record) release() {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if rec.released || rec.spent.Cmp(rec.needs.all) != 0 {
 		return
 	}
-	if rec.custom != nil {
-		rec.custom, rec.released = nil, true
-	}
+	rec.custom, rec.released = nil, true
 	for _, saved := range rec.saved {
 		if saved.Buffer != nil {
 			saved.Buffer.Release()
-			rec.released = true
 		}
 	}
+}
+
+// sinksFrom returns those that get a gradient from the outputs that are present.
+func (rec *record) sinksFrom(present []bool) []sink {
+	if rec.derivative == nil {
+		return rec.sinks
+	}
+	variables := rec.derivative.backwardFrom(present).variables
+	sinks := make([]sink, len(variables))
+	for i, variable := range variables {
+		sinks[i] = rec.sinks[variable]
+	}
+	return sinks
+}
+
+// backward returns a gradient or nil for each sink of a visit, given those of its outputs, which it frees.
+func (rec *record) backward(v visit, seeds []*Tensor) []*Tensor {
+	if rec.derivative == nil {
+		return rec.custom(append(seeds, make([]*Tensor, len(rec.needs.byOutput)-len(seeds))...))
+	}
+	b := rec.derivative.backwardFrom(present(seeds))
+	r := begin("Backward", rec.function)
+	if r.single {
+		r.observer = rec.observer
+	}
+	args := make([]*graph.Node, 0, len(rec.saved)+len(seeds))
+	for i, saved := range rec.derivative.Saved {
+		if b.reads[i] {
+			args = append(args, r.readSaved(saved, rec.saved[i]))
+		} else {
+			args = append(args, r.Const(saved.Type, 0))
+		}
+	}
+	for output, seed := range seeds {
+		if seed != nil {
+			defer seed.Free()
+			args = append(args, r.padded(r.Read(seed), rec.derivative.outputs[output].Len()))
+		}
+	}
+	results := r.results(r.Emit(graph.Call, graph.Type{}, graph.Attr{Index: b.id, Sub: b.graph}, args...), len(b.variables))
+	if len(results) == len(v.sinks) {
+		return results
+	}
+	grads, all := make([]*Tensor, len(v.sinks)), rec.derivative.backwardFrom(v.present).variables
+	for i, variable := range b.variables {
+		grads[slices.Index(all, variable)] = results[i]
+	}
+	return grads
 }
 
 // readSaved returns the node for a saved value.
@@ -99,58 +183,6 @@ func (r *Recorder) readSaved(saved passes.Saved, value savedValue) *graph.Node {
 	return r.Read(t)
 }
 
-// derivative holds a plan's backward graphs, one for each set of outputs that have gradients.
-type derivative struct {
-	Saved          []passes.Saved
-	differentiable []bool
-
-	mu        sync.Mutex
-	derive    *passes.Derivative
-	forward   *graph.Graph
-	backwards map[string]*backward
-}
-
-type backward struct {
-	id        int // stands for the graph in a plan's key
-	graph     *graph.Graph
-	variables []int  // the Index of the variable that each output is the gradient of
-	reached   []bool // the forward outputs that it passes through
-}
-
-var backwards atomic.Int64
-
-func newDerivative(derive *passes.Derivative, forward *graph.Graph, differentiable []bool) *derivative {
-	return &derivative{Saved: derive.Saved, differentiable: differentiable, derive: derive, forward: forward, backwards: map[string]*backward{}}
-}
-
-// backwardFrom returns the backward graph for the outputs whose gradients are not nil.
-func (d *derivative) backwardFrom(grads []*Tensor) *backward {
-	key := make([]byte, len(grads))
-	for i, grad := range grads {
-		key[i] = byte(flag(grad != nil))
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if b := d.backwards[string(key)]; b != nil {
-		return b
-	}
-	defer runtime.CountCompileTime(time.Now())
-	marks := make([]bool, len(d.forward.Nodes))
-	for i, grad := range grads {
-		if grad != nil {
-			marks[d.forward.Outputs[i].ID] = true
-		}
-	}
-	b := &backward{id: int(backwards.Add(1))}
-	b.graph, b.variables = d.derive.Backward(present(grads))
-	spreadGradient(d.forward.Nodes, marks)
-	for _, out := range d.forward.Outputs[:len(grads)] {
-		b.reached = append(b.reached, marks[out.ID])
-	}
-	d.backwards[string(key)] = b
-	return b
-}
-
 func present(grads []*Tensor) []bool {
 	has := make([]bool, len(grads))
 	for i, grad := range grads {
@@ -159,43 +191,10 @@ func present(grads []*Tensor) []bool {
 	return has
 }
 
-// spreadGradient marks every node that a gradient reaches from those that are marked.
-func spreadGradient(nodes []*graph.Node, marks []bool) {
-	for id := len(marks) - 1; id >= 0; id-- {
-		if marks[id] {
-			for _, arg := range nodes[id].GradientArgs() {
-				marks[arg.ID] = true
-			}
-		}
-	}
-}
-
-// consumedNodes marks the nodes whose history includes one that a backward pass of the same
-// recording has been through. Nothing is saved for them, as if their records had been released.
-func consumedNodes(nodes []*graph.Node) []bool {
-	spent := make([]bool, len(nodes))
-	for _, n := range nodes {
-		if n.Op == graph.Gradient {
-			spent[n.Args[0].ID] = true
-		}
-	}
-	spreadGradient(nodes, spent)
-	hasHistory := make([]bool, len(nodes))
-	for id, n := range nodes {
-		inherited := false
-		for _, arg := range n.GradientArgs() {
-			hasHistory[id] = hasHistory[id] || hasHistory[arg.ID] || arg.Op == graph.Variable
-			inherited = inherited || spent[arg.ID]
-		}
-		spent[id] = inherited || spent[id] && hasHistory[id]
-	}
-	return spent
-}
-
 // Connect puts an eager operation with a gradient of its own on the tape. Its inputs and outputs must be
 // whole storages that nothing else refers to, and so must the gradients that backward returns.
 func Connect(inputs, outputs []*Tensor, backward func(grads []*Tensor) []*Tensor) {
-	rec := &record{sequence: records.Add(1), custom: backward, unspent: make([]bool, len(outputs))}
+	rec := &record{sequence: records.Add(1), custom: backward, needs: needs{byOutput: make([]*big.Int, len(outputs))}}
 	for _, in := range inputs {
 		rec.sinks = append(rec.sinks, in.storage.sink())
 	}
@@ -204,7 +203,8 @@ func Connect(inputs, outputs []*Tensor, backward func(grads []*Tensor) []*Tensor
 	}
 	for i, out := range outputs {
 		if out.DType().IsFloat() {
-			out.storage.own().edge, rec.unspent[i] = edge{rec, i}, true
+			out.storage.own().edge = edge{rec, i}
+			rec.needs.byOutput[i], rec.needs.all = bit(i), union(rec.needs.all, bit(i))
 		}
 	}
 }

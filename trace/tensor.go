@@ -28,8 +28,9 @@ type Tensor struct {
 type view struct {
 	// layout has nil Strides if the tensor is the whole storage, in order.
 	layout   graph.Layout
-	detached bool   // no gradient flows through this view
-	piece    *piece // set if its rows are one group of a split
+	detached bool    // no gradient flows through this view
+	piece    *piece  // set if its rows are one group of a split
+	creator  *origin // of the recording in which it was taken of another tensor, or nil
 }
 
 // storage is a run of elements that tensors share. A write in place gives it a new value, and if the
@@ -37,6 +38,7 @@ type view struct {
 type storage struct {
 	dtype  graph.DType
 	state  state
+	padded bool  // it is a ragged value: its real rows, and then others
 	slot   int32 // in the recording that made it, or -1 until that uses it
 	length int
 	origin *origin // nil unless a recording made it
@@ -45,8 +47,9 @@ type storage struct {
 
 // contents is what only a storage that outlives its recording needs.
 type contents struct {
-	buffer atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
-	fill   graph.Bits
+	buffer  atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
+	fill    graph.Bits
+	creator *origin // of the recording in which the host gave it its elements, or nil
 	// offloaded holds for each buffer that the storage will have.
 	offloaded atomic.Bool
 
@@ -93,11 +96,23 @@ func newTensor(dtype graph.DType, shape []int, state state) *Tensor {
 	}{}
 	all.storage = storage{dtype: dtype, state: state, length: graph.Len(shape), contents: &all.contents}
 	all.tensor = Tensor{&all.storage, &view{layout: graph.Layout{Shape: shape}}}
+	all.contents.creator = creator()
 	return &all.tensor
 }
 
 // seenAs returns the tensor that sees t's storage through v.
-func (t *Tensor) seenAs(v view) *Tensor { return &Tensor{t.storage, &v} }
+func (t *Tensor) seenAs(v view) *Tensor {
+	v.creator = creator()
+	return &Tensor{t.storage, &v}
+}
+
+// creator returns the origin of the goroutine's recording, or nil.
+func creator() *origin {
+	if r := current().recorder; r != nil {
+		return r.ownOrigin()
+	}
+	return nil
+}
 
 // CheckShape panics unless a tensor can have the given dtype and shape. It returns a copy of the shape.
 func CheckShape(op string, dtype graph.DType, shape []int) []int {
@@ -199,7 +214,7 @@ func (t *Tensor) View(l graph.Layout) *Tensor {
 
 // Detach returns a view of t through which no gradient flows.
 func (t *Tensor) Detach() *Tensor {
-	return t.seenAs(view{t.layout, true, t.piece})
+	return t.seenAs(view{layout: t.layout, detached: true, piece: t.piece})
 }
 
 // Free returns the storage's memory to the pool at once. Inside a compiled call, whose plan decides

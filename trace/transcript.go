@@ -44,8 +44,11 @@ type entry struct {
 type trait uint8
 
 const (
-	tracked  trait = 1 << iota // a gradient can flow from it to a variable
-	symbolic                   // it depends on an attention's score, and has no value of its own
+	tracked    trait = 1 << iota // a gradient can flow from it to a variable
+	symbolic                     // it depends on an attention's score, and has no value of its own
+	sloped                       // a gradient can flow from it to an attention's score
+	fromTensor                   // it depends on a tensor's value, and not only on numbers of its own operation
+	saver                        // its gradient needs a value of the forward pass; this is not inherited
 )
 
 // startAt makes the next recording one from a root, or with nil ends the last.
@@ -127,18 +130,25 @@ const OnlyStored = "not defined on %s, which is only stored and converted; use T
 
 func (t *transcript) traitsOf(n *graph.Node) (traits trait) {
 	for _, arg := range n.Args {
-		traits |= t.entries[arg.ID].traits & symbolic
+		traits |= t.entries[arg.ID].traits & (symbolic | fromTensor)
 	}
 	for _, arg := range n.GradientArgs() {
-		traits |= t.entries[arg.ID].traits & tracked
+		traits |= t.entries[arg.ID].traits & (tracked | sloped)
 	}
 	switch n.Op {
 	case graph.Variable:
 		traits |= tracked
+	case graph.Input:
+		traits |= fromTensor
 	case graph.Score:
-		traits |= symbolic
+		if traits |= symbolic; n.Index == 0 {
+			traits |= sloped
+		}
 	case graph.FlexAttention:
-		traits &^= symbolic
+		traits &^= symbolic | sloped
+	}
+	if traits&tracked != 0 && t.saves(n) {
+		traits |= saver
 	}
 	return traits
 }
@@ -154,6 +164,4 @@ func (t *transcript) spare() *graph.Node {
 func (t *transcript) has(n *graph.Node, tr trait) bool { return t.entries[n.ID].traits&tr != 0 }
 
 // carries reports whether a gradient can flow through n: to a variable, or to an attention's score.
-func (t *transcript) carries(n *graph.Node) bool {
-	return t.has(n, tracked) || t.has(n, symbolic) && n.DType.IsFloat()
-}
+func (t *transcript) carries(n *graph.Node) bool { return t.has(n, tracked|sloped) }

@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile"
@@ -88,15 +89,151 @@ func TestSecondBackwardIsAnError(t *testing.T) {
 	})
 }
 
-// Within one graph nothing has been freed, so the second pass is right where eager mode refuses.
-func TestSecondBackwardInOneGraphAccumulates(t *testing.T) {
-	w := vector(1, 2).RequireGrad()
-	gocompile.Compile(func() {
-		y := w.Square().Sum()
-		y.Backward()
-		y.Backward()
-	})()
-	wantValues(t, w.Grad(), 4, 8)
+// Each program is cut in two at every point, and either part compiled or not.
+func TestSecondBackwardIsRefusedAlikeInEveryMode(t *testing.T) {
+	type value = *tensor.Tensor
+	for name, c := range map[string]struct {
+		shared func(w value) value
+		want   []float64 // or nil for a refusal of the second
+	}{
+		"square":          {func(w value) value { return w.Square() }, nil},
+		"times a tensor":  {func(w value) value { return w.Mul(tensor.Rand(2)) }, nil},
+		"below a sum":     {func(w value) value { return w.Exp().AddScalar(1) }, nil},
+		"nothing saved":   {func(w value) value { return w.Scale(2).To(tensor.BF16).Neg() }, []float64{-10, -10}},
+		"just the leaf":   {func(w value) value { return w }, []float64{5, 5}},
+		"a kept fraction": {func(w value) value { return w.Dropout(0) }, []float64{5, 5}},
+	} {
+		for cut := range 4 {
+			for compiled := range 4 {
+				w := vector(1, 2).RequireGrad()
+				var a, b value
+				var second *tensor.Error
+				steps := []func(){
+					func() { h := c.shared(w); a, b = h.Mul(vector(2, 2)).Sum(), h.Mul(vector(3, 3)).Sum() },
+					func() { a.Backward() },
+					func() { second = failureOf(func() { b.Backward() }) },
+				}
+				for i, part := range [][]func(){steps[:cut], steps[cut:]} {
+					jit(&trial{compiled: compiled>>i&1 == 1}, func() {
+						for _, step := range part {
+							step()
+						}
+					})()
+				}
+				if refused := second != nil && strings.Contains(second.Message, "an earlier Backward"); refused != (c.want == nil) {
+					t.Errorf("%s, cut at %d, compiled %02b: the second Backward gave the error %v", name, cut, compiled, second)
+				} else if !refused {
+					wantValues(t, w.Grad(), c.want...)
+				}
+			}
+		}
+	}
+}
+
+func TestRefusedBackwardAddsNothing(t *testing.T) {
+	inBothModes(t, func(t *testing.T, r *trial) {
+		w, other := vector(1, 2).RequireGrad(), vector(3).RequireGrad()
+		h := w.Exp().Sum()
+		h.Backward()
+		jit(r, func() { wantFailure(t, "an earlier Backward", h.Add(other.Sum()).Backward) })()
+		if other.Grad() != nil {
+			t.Errorf("the gradient %v arrived", other.Grad())
+		}
+	})
+}
+
+func TestGradientOfManyUsesRoundsOnce(t *testing.T) {
+	type value = *tensor.Tensor
+	for name, use := range map[string]func(w value, i int) value{
+		"a leaf":            func(w value, _ int) value { return w },
+		"one view":          func(w value, _ int) value { return w.Narrow(0, 0, 1) },
+		"overlapping views": func(w value, i int) value { return w.Narrow(0, 0, 1+i) },
+	} {
+		for _, computed := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				inBothModes(t, func(t *testing.T, r *trial) {
+					w := tensor.Ones(tensor.BF16, 320).RequireGrad()
+					w.SetGrad(tensor.Full(tensor.BF16, 256, 320))
+					jit(r, func() {
+						x, terms := w, make([]value, 300)
+						if computed {
+							x = w.Clone()
+						}
+						for i := range terms {
+							terms[i] = use(x, i).To(tensor.F32).Narrow(0, 0, 1)
+						}
+						tensor.Cat(0, terms...).Sum().Backward()
+					})()
+					wantValues(t, w.Grad().Narrow(0, 0, 1), 556)
+				})
+			})
+		}
+	}
+}
+
+func TestTensorThatBecomesALeafLeavesItsParent(t *testing.T) {
+	inBothModes(t, func(t *testing.T, r *trial) {
+		parent := vector(1, 2).RequireGrad()
+		x := parent.Scale(3)
+		jit(r, func() {
+			x.Sum()
+			x.CopyFrom(x.Detach()).RequireGrad()
+			x.Square().Sum().Backward()
+		})()
+		if wantValues(t, x.Grad(), 6, 12); parent.Grad() != nil {
+			t.Errorf("the old parent got %v", parent.Grad())
+		}
+	})
+}
+
+func TestViewOfAFrozenLeafBecomesALeafOfItsOwn(t *testing.T) {
+	frozen := vector(1, 2).RequireGrad().Freeze()
+	view := frozen.Reshape(2, 1).RequireGrad()
+	view.Square().Sum().Backward()
+	if wantValues(t, view.Grad(), 2, 4); frozen.RequiresGrad() {
+		t.Error("the frozen leaf was thawed")
+	}
+}
+
+func TestPieceIsWholeAfterABreak(t *testing.T) {
+	inBothModes(t, func(t *testing.T, r *trial) {
+		w := vector(1, 2, 3).RequireGrad()
+		var leaf *tensor.Tensor
+		computed := jit(r, func() *tensor.Tensor {
+			counts := tensor.FromSlice([]int{1, 2})
+			leaf = vector(1, 2, 3).Reshape(3, 1).SplitBy(counts)[1].Neg()
+			column, computed := leaf.Select(1, 0), w.SplitBy(counts)[1].Square()
+			leaf.RequireGrad()
+			column.Square().Sum().Add(leaf.Sum()).Backward()
+			return computed
+		})()
+		computed.Sum().Backward()
+		wantValues(t, leaf.Grad(), -3, -5)
+		wantValues(t, w.Grad(), 0, 4, 6)
+	})
+}
+
+func TestScoreChangeUnderNoGrad(t *testing.T) {
+	type value = *tensor.Tensor
+	for name, change := range map[string]func(s, gain value) value{
+		"elementwise": func(s, gain value) value { return s.Mul(gain).Tanh() },
+		"in place":    func(s, gain value) value { return s.MulInPlace(gain) },
+		"by rows":     func(s, _ value) value { return s.Sub(s.Mean(-1, tensor.KeepDims)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, r *trial) {
+				q, gain := wave(1, 1, 2, 3, 4).RequireGrad(), vector(2).RequireGrad()
+				attend := func() value {
+					return tensor.Attention(q, q, q, tensor.WithScore(func(s, _, _, _, _ value) value { return change(s, gain) }))
+				}
+				var y value
+				jit(r, func() { tensor.NoGrad(func() { y = attend() }) })()
+				if wantValues(t, y, floatsOf(attend())...); y.RequiresGrad() {
+					t.Error("the result needs a gradient")
+				}
+			})
+		})
+	}
 }
 
 func TestNoGrad(t *testing.T) {

@@ -160,3 +160,39 @@ func TestGoexitUndoesTheCall(t *testing.T) {
 	wg.Wait()
 	wantValues(t, w.ScaleInPlace(2), 2)
 }
+
+// failAfter runs fn in a compiled step that then fails a check.
+func failAfter(t *testing.T, fn func()) {
+	t.Helper()
+	wantFailure(t, "too late", gocompile.Compile(func() {
+		fn()
+		gocompile.Check(tensor.Scalar(false), "too late")
+	}))
+}
+
+func TestFailedStepLeavesLeavesAsTheyWere(t *testing.T) {
+	whole, plain, trained, parent := vector(1, 2, 3, 4), vector(5), vector(6).RequireGrad(), vector(7).RequireGrad()
+	view, detached, computed, frozen := whole.Narrow(0, 1, 2), whole.Detach(), parent.Scale(2), vector(8).RequireGrad().Freeze()
+	var lazy, lazyCopy *tensor.Tensor
+	failAfter(t, func() {
+		computed.CopyFrom(computed.Detach())
+		for _, x := range []*tensor.Tensor{view, detached, plain, computed, frozen} {
+			x.RequireGrad().Sum().Backward()
+		}
+		trained.Freeze()
+		lazy, lazyCopy = vector(9).RequireGrad(), whole.Detach().RequireGrad()
+	})
+	whole.ScaleInPlace(2)
+	wantValues(t, view, 4, 6)
+	wantValues(t, detached, 2, 4, 6, 8)
+	for i, x := range []*tensor.Tensor{view, detached, plain, frozen} {
+		if x.RequiresGrad() || x.Grad() != nil {
+			t.Errorf("tensor %d is still a leaf", i)
+		}
+	}
+	computed.Mul(trained).Mul(lazy).Sum().Backward()
+	wantValues(t, parent.Grad(), 108)
+	wantValues(t, trained.Grad(), 126)
+	wantValues(t, lazy.Grad(), 84)
+	wantFailure(t, "a compiled call that failed", func() { lazyCopy.Sum() })
+}
