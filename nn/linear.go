@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // Linear is the affine map x·Weightᵀ + Bias.
@@ -20,7 +21,7 @@ type Product func(x, weight *tensor.Tensor) *tensor.Tensor
 
 // SetProduct makes the layer compute x·Weightᵀ with p, or in the usual way if p is nil.
 func (l *Linear) SetProduct(p Product) {
-	if l.product = nil; p != nil {
+	if trace.Assign(&l.product, nil); p != nil {
 		l.product = &p
 	}
 }
@@ -72,7 +73,7 @@ func (l *Linear) AddLoRA(c LoRAConfig) {
 	if l.Bias != nil {
 		l.Bias.Freeze()
 	}
-	l.Adapter = NewLoRA(l.Weight, c)
+	trace.Assign(&l.Adapter, NewLoRA(l.Weight, c))
 }
 
 // MergeLoRA folds the adapter, if there is one, into the weight, which stays frozen
@@ -80,6 +81,6 @@ func (l *Linear) AddLoRA(c LoRAConfig) {
 func (l *Linear) MergeLoRA() {
 	if l.Adapter != nil {
 		tensor.NoGrad(func() { l.Weight.AddInPlace(l.Adapter.Delta()) })
-		l.Adapter = nil
+		trace.Assign(&l.Adapter, nil)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // A Module is a layer or a model. It has only to name its members, and the functions
@@ -120,7 +121,7 @@ type Mode struct{ evaluating bool }
 // Training reports whether the layer is training.
 func (m *Mode) Training() bool { return !m.evaluating }
 
-func (m *Mode) setTraining(on bool) { m.evaluating = !on }
+func (m *Mode) setTraining(on bool) { trace.Assign(&m.evaluating, !on) }
 
 // SetTraining switches m and every layer in it to training, or else to evaluation.
 // It does not turn gradients off: [tensor.NoGrad] does.

@@ -121,9 +121,7 @@ func (t *Tensor) OwnRows(s *Sharding) *Tensor {
 // Whole returns the tensor that t is a shard of, which all ranks must ask for together, or else t.
 // No gradient flows through it.
 func (t *Tensor) Whole() *Tensor {
-	attached := *t
-	attached.detached = false
-	s := attached.Sharding()
+	s := t.seenAs(view{layout: t.layout, piece: t.piece}).Sharding() // even if t is detached
 	if s == nil || s.Replicated {
 		return t.Detach()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 const (
@@ -55,7 +56,7 @@ func (c *Cache) Extend(ids ...int) (logits *tensor.Tensor, err error) {
 		if logits, err = c.step(tensor.FromSlice(piece, 1, len(piece)), tensor.FromSlice(positions, 1, len(piece))); err != nil {
 			return nil, err
 		}
-		c.length += len(piece)
+		trace.Assign(&c.length, c.length+len(piece))
 	}
 	return logits, nil
 }
@@ -85,10 +86,10 @@ func (c *Cache) reserve(length int) {
 		return
 	}
 	for c.capacity < length {
-		c.capacity = max(firstCapacity, 2*c.capacity)
+		trace.Assign(&c.capacity, max(firstCapacity, 2*c.capacity))
 	}
 	for i, old := range c.layers {
-		c.layers[i] = layerCache{c.grown(old.keys), c.grown(old.values)}
+		trace.Assign(&c.layers[i], layerCache{c.grown(old.keys), c.grown(old.values)})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // mixture is Llama 4's expert layer: every token goes through a shared expert, and
@@ -99,7 +100,7 @@ func (l *expertLinear) Members() nn.Group {
 
 func (l *expertLinear) StackedWeight() *tensor.Tensor { return l.weight }
 
-func (l *expertLinear) SetProducts(products []nn.Product) { l.products = products }
+func (l *expertLinear) SetProducts(products []nn.Product) { trace.Assign(&l.products, products) }
 
 // delta returns the change that merging the adapter makes to the weight.
 func (l *expertLinear) delta() *tensor.Tensor { return l.adapter.Delta().Transpose(1, 2) }
@@ -110,12 +111,12 @@ func (l *expertLinear) AddLoRA(c nn.LoRAConfig) {
 	if l.weight.Freeze().IsShapeOnly() {
 		like = tensor.ShapeOnly
 	}
-	l.adapter = nn.NewLoRA(like(l.weight.DType(), tensorfile.ShapeOf(l.weight)...).Transpose(1, 2), c)
+	trace.Assign(&l.adapter, nn.NewLoRA(like(l.weight.DType(), tensorfile.ShapeOf(l.weight)...).Transpose(1, 2), c))
 }
 
 func (l *expertLinear) MergeLoRA() {
 	if l.adapter != nil {
 		tensor.NoGrad(func() { l.weight.AddInPlace(l.delta()) })
-		l.adapter = nil
+		trace.Assign(&l.adapter, nil)
 	}
 }

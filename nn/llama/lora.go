@@ -9,6 +9,7 @@ import (
 
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // allLinear is PEFT's target for every linear layer but the output projection.
@@ -50,8 +51,7 @@ func (m *Model) AddLoRA(c nn.LoRAConfig, targets ...string) error {
 	for _, layer := range layers {
 		layer.AddLoRA(c)
 	}
-	m.lora, m.params = c, nn.Parameters(m)
-	m.reshard()
+	m.adapted(c)
 	return nil
 }
 
@@ -63,7 +63,13 @@ func (m *Model) MergeLoRA() {
 	for _, name := range slices.Sorted(maps.Keys(layers)) { // in the same order on all ranks
 		layers[name].MergeLoRA()
 	}
-	m.lora, m.params = nn.LoRAConfig{}, nn.Parameters(m)
+	m.adapted(nn.LoRAConfig{})
+}
+
+// adapted notes that the layers now have such adapters, or with the zero value none.
+func (m *Model) adapted(c nn.LoRAConfig) {
+	trace.Assign(&m.lora, c)
+	trace.Assign(&m.params, nn.Parameters(m))
 	m.reshard()
 }
 

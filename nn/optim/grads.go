@@ -121,9 +121,9 @@ type averages []*tensor.Tensor
 func (a averages) of(i int, p *tensor.Tensor) *tensor.Tensor {
 	switch {
 	case a[i] == nil && p.IsShapeOnly():
-		a[i] = tensorfile.ShardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...))
+		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...)))
 	case a[i] == nil:
-		a[i] = tensorfile.ShardedLike(p, tensor.Zeros(stateType(p), p.Shape()...))
+		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.Zeros(stateType(p), p.Shape()...)))
 	case a[i].DType() != stateType(p):
 		trace.Failf("Step: parameter %d is now %s, but its state is %s; make a new optimizer", i, p.DType(), a[i].DType())
 	}

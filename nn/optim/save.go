@@ -9,6 +9,7 @@ import (
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // formatVersion is that of the files that Save writes. Raise it with any change that an
@@ -60,7 +61,7 @@ func (o *AdamW) Load(path string) error {
 		return err
 	}
 	for i, skipped := range o.steps.skipped.Ints() {
-		o.steps.lagging[i] = skipped > 0
+		trace.Assign(&o.steps.lagging[i], skipped > 0)
 	}
 	return nil
 }
@@ -118,10 +119,12 @@ func (s state) load(path string) error {
 	}
 
 	for name, value := range settings {
-		*s.settings[name] = value
+		trace.Assign(s.settings[name], value)
 	}
 	for _, all := range s.averages {
-		clear(all)
+		for i := range all {
+			trace.Assign(&all[i], nil)
+		}
 	}
 	for i, place := range places {
 		place(values[i])

@@ -1,14 +1,16 @@
 package optim
 
-import "github.com/gocompile/gocompile/tensor"
+import (
+	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
+)
 
 // stepCounts knows how many updates each parameter has had. Most parameters are
 // updated at every step and share one count, so that they can share one kernel.
 type stepCounts struct {
 	taken   *tensor.Tensor // rank 0: the optimizer's steps
 	skipped *tensor.Tensor // [parameters]: the steps at which each had no gradient
-	// lagging is false where skipped is known to be 0. A failed step may leave it
-	// true too soon, which costs time and changes no result.
+	// lagging is false where skipped is known to be 0.
 	lagging []bool
 }
 
@@ -30,7 +32,9 @@ func (s *stepCounts) advance(params []*tensor.Tensor) {
 			if missed == nil {
 				missed = make([]int64, len(params))
 			}
-			missed[i], s.lagging[i] = 1, true
+			if missed[i] = 1; !s.lagging[i] {
+				trace.Assign(&s.lagging[i], true)
+			}
 		}
 	}
 	if missed != nil {
