@@ -25,3 +25,9 @@ func ExampleTensor_Backward() {
 	fmt.Println(tensor.ToSlice[float32](w.Grad()))
 	// Output: [2 4 6]
 }
+
+func ExampleTensor_Format() {
+	loss, counts := tensor.Scalar(2.71828), tensor.FromSlice([]int{3, 14})
+	fmt.Printf("%.3f | %v | %3d | %.1e | %t | %q\n", loss, loss, counts, counts, counts.Gt(tensor.Scalar(5)), counts)
+	// Output: 2.718 | f32[] 2.71828 | [  3  14] | [3.0e+00 1.4e+01] | [false true] | "i64[2] [3 14]"
+}

@@ -3,6 +3,7 @@ package tensor
 import (
 	byteorder "encoding/binary"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 
@@ -81,39 +82,77 @@ func (t *Tensor) String() string {
 		return "<nil>"
 	}
 	x := t.in("String")
-	var s strings.Builder
-	fmt.Fprintf(&s, "%s%v", x.DType(), x.Shape())
+	kind := fmt.Sprintf("%s%v", x.DType(), x.Shape())
 	if x.IsShapeOnly() || t.Len() == 0 {
-		return s.String()
+		return kind
 	}
-	s.WriteByte(' ')
-	x.Host(forString, func(bytes []byte) { format(&s, bytes, x.DType(), x.Shape(), t.Len() > printLimit) })
-	return s.String()
+	return kind + " " + t.text(func(v graph.Bits) string {
+		if x.DType() == Bool {
+			return fmt.Sprint(v != 0)
+		}
+		return v.Format(x.DType())
+	})
+}
+
+// Format lets package fmt print a tensor. The verbs for numbers, such as %.3f, %g and %5d, and %t apply to each
+// element, as they would to a slice's, and give the elements alone. %#v gives only the dtype and the shape, and so
+// is no break. The others apply to [Tensor.String].
+func (t *Tensor) Format(state fmt.State, verb rune) {
+	format := fmt.FormatString(state, verb)
+	switch {
+	case t != nil && verb == 'v' && state.Flag('#'):
+		fmt.Fprintf(state, "tensor.Tensor(%s%v)", t.DType(), t.Shape())
+	case !strings.ContainsRune("eEfFgGdbot", verb):
+		fmt.Fprintf(state, format, t.String())
+	case t == nil || t.IsShapeOnly() || t.Len() == 0:
+		_, _ = io.WriteString(state, t.String())
+	default:
+		_, _ = io.WriteString(state, t.text(elementFormat(t.DType(), format, verb)))
+	}
+}
+
+func elementFormat(dtype DType, format string, verb rune) func(graph.Bits) string {
+	return func(v graph.Bits) string {
+		switch {
+		case dtype == Bool && verb == 't':
+			return fmt.Sprintf(format, v != 0)
+		case dtype == F64:
+			return fmt.Sprintf(format, v.Float(dtype))
+		case dtype.IsFloat():
+			return fmt.Sprintf(format, float32(v.Float(dtype)))
+		case strings.ContainsRune("eEfFgG", verb):
+			return fmt.Sprintf(format, float64(v.Int(dtype)))
+		}
+		return fmt.Sprintf(format, v.Int(dtype))
+	}
 }
 
 // LogValue makes every handler of package slog show t as [Tensor.String] does.
 func (t *Tensor) LogValue() slog.Value { return slog.StringValue(t.String()) }
 
-func format(s *strings.Builder, bytes []byte, dtype DType, shape []int, brief bool) {
-	if len(shape) == 0 {
-		if v := bitsAt(bytes, dtype, 0); dtype == Bool {
-			fmt.Fprint(s, v != 0)
-		} else {
-			s.WriteString(v.Format(dtype))
+// text returns t's elements, of which it has some, in nested brackets.
+func (t *Tensor) text(element func(graph.Bits) string) string {
+	var s strings.Builder
+	var write func(bytes []byte, shape []int)
+	write = func(bytes []byte, shape []int) {
+		if len(shape) == 0 {
+			s.WriteString(element(bitsAt(bytes, t.DType(), 0)))
+			return
 		}
-		return
+		s.WriteByte('[')
+		size := len(bytes) / shape[0]
+		for i := 0; i < shape[0]; i++ {
+			if i > 0 {
+				s.WriteByte(' ')
+			}
+			if i == printEdge && shape[0] > 2*printEdge && t.Len() > printLimit {
+				s.WriteString("... ")
+				i = shape[0] - printEdge
+			}
+			write(bytes[i*size:][:size], shape[1:])
+		}
+		s.WriteByte(']')
 	}
-	s.WriteByte('[')
-	size := len(bytes) / shape[0]
-	for i := 0; i < shape[0]; i++ {
-		if i > 0 {
-			s.WriteByte(' ')
-		}
-		if brief && i == printEdge && shape[0] > 2*printEdge {
-			s.WriteString("... ")
-			i = shape[0] - printEdge
-		}
-		format(s, bytes[i*size:][:size], dtype, shape[1:], brief)
-	}
-	s.WriteByte(']')
+	t.in("String").Host(forString, func(bytes []byte) { write(bytes, t.Shape()) })
+	return s.String()
 }

@@ -39,7 +39,7 @@ const (
 )
 
 // Error is a misuse of tensors, or a failed check of their values. Its fields are the Message, and
-// the File and Line in the user's source where the operation was called.
+// the File and Line in the user's source where the operation was called. Its text adds the calls that led there.
 type Error = trace.Error
 
 // in returns t as an operand of the named operation.

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	goruntime "runtime"
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
@@ -18,12 +17,6 @@ type Break struct {
 	// Cost is the time until recording resumed, less that for compiling and for the graph's kernels,
 	// which would have run anyway.
 	Cost time.Duration
-}
-
-// Frame is a call on the user's stack.
-type Frame struct {
-	Function string
-	graph.Pos
 }
 
 // maxOrdinal is how many of a call's breaks each learn their own liveness. Later ones at the same
@@ -110,12 +103,10 @@ func Disable(cause Cause, body func()) {
 // interrupt runs what has been recorded, then calls host, and resumes recording from a new root.
 func (r *Recorder) interrupt(cause Cause, host func()) {
 	began := time.Now()
-	stack := callers(64)
+	stack := callers()
+	inside, _ := cutAtCall(stack)
 	var hash uint64
-	for _, pc := range stack {
-		if pc == enclosing {
-			break
-		}
+	for _, pc := range inside {
 		hash = mix(hash ^ uint64(pc))
 	}
 	r.breaks++
@@ -128,12 +119,8 @@ func (r *Recorder) interrupt(cause Cause, host func()) {
 	r.head.start(r.transcript)
 
 	if r.observer != nil {
-		b := Break{Cause: cause, Cost: time.Since(began) - r.discounted}
-		userFrames(stack, func(frame goruntime.Frame) bool {
-			b.Stack = append(b.Stack, Frame{frame.Function, graph.Pos{File: frame.File, Line: frame.Line}})
-			return true
-		})
-		r.observer.Broke(b)
+		cost := time.Since(began) - r.discounted
+		r.observer.Broke(Break{cause, userFrames(stack, maxDepth), cost})
 	}
 }
 
@@ -152,15 +139,3 @@ func (r *Recorder) flushAtBreak(cause Cause, at site) {
 	}
 	r.flush(at)
 }
-
-// enclose calls a recording's body. Its frame, enclosing, is where the part of a stack that tells
-// breaks apart ends, so that a function replays the same recordings whoever calls it.
-//
-//go:noinline
-func enclose(body func()) { body() }
-
-var enclosing = func() uintptr {
-	var pc [1]uintptr
-	enclose(func() { goruntime.Callers(2, pc[:]) })
-	return pc[0]
-}()

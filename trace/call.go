@@ -20,6 +20,8 @@ type call struct {
 	breaks      int
 	interrupted bool          // it is in the middle of a break
 	discounted  time.Duration // the time of that break which it did not cause
+	watched     []watched     // of the breaks that have put off learning for the first time
+	learnedLate bool
 	newKernels  int
 	fellBack    bool
 }
@@ -60,8 +62,9 @@ func (c *call) discount(began time.Time) { c.discounted += time.Since(began) }
 
 // finish counts the call, and reports it.
 func (c *call) finish() {
+	c.collectWatched()
 	f := c.function
-	recompiled := !f.implicit && f.called.Swap(true) && c.newKernels > 0
+	recompiled := !f.implicit && f.called.Swap(true) && c.newKernels > 0 && !c.learnedLate
 	if recompiled {
 		f.recompiles.Add(1)
 	}

@@ -1,6 +1,10 @@
 package trace
 
-import "github.com/gocompile/gocompile/graph"
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/graph"
+)
 
 // This file holds what a user's step can do with a value other than compute with it, without a break.
 
@@ -34,9 +38,17 @@ func (t *Tensor) Check(message string) {
 	r.End()
 }
 
-func (r *recording) messageOf(failure *graph.Failure) string {
+// errorOf returns a run's failure, with the calls that led to its operation.
+func (r *recording) errorOf(failure *graph.Failure) *Error {
+	message := failure.Error()
 	if failure.Text == userCheck {
-		return "Check: " + r.messages[failure.Culprit]
+		message = "Check: " + r.messages[failure.Culprit]
 	}
-	return failure.Error()
+	for _, e := range r.entries {
+		if e.step.pos == failure.Pos && e.step.stack != nil {
+			_, outside := cutAtCall(callers())
+			return errorIn(message, slices.Concat(e.step.stack, outside))
+		}
+	}
+	return errorAt(message, failure.Pos)
 }

@@ -31,6 +31,13 @@ func (s *storage) owner() *slotTable {
 	return s.origin.owner.Load()
 }
 
+// noteUse notes that a storage is used after the recording that made it, if one did.
+func (s *storage) noteUse() {
+	if o := s.origin; o != nil && o.liveness != nil && s.slot >= 0 && o.liveness.slots[s.slot].Load() == unknown {
+		o.liveness.keep(int(s.slot))
+	}
+}
+
 // explainLoss says why a storage has no value though its recording has ended.
 func (o *origin) explainLoss(s *storage) string {
 	if o.liveness == nil {
@@ -42,7 +49,11 @@ func (o *origin) explainLoss(s *storage) string {
 }
 
 // liveness knows which of a recording's storages escape it, each by its slot.
-type liveness struct{ slots []atomic.Uint32 }
+type liveness struct {
+	slots []atomic.Uint32
+	// overstored counts the bytes that recordings have stored in case they escape, rather than find out.
+	overstored atomic.Int64
+}
 
 const (
 	unknown uint32 = iota
@@ -55,16 +66,20 @@ func (l *liveness) keep(slot int) { l.slots[slot].Store(escapes) }
 // markEscapes marks each storage that must be stored. Beside those that are known to, these are
 // the ones that were reachable the first time that a recording ended like this one.
 func (p *planner) markEscapes(l *liveness) {
+	asked := false
 	for i := range p.slots {
-		if s := &p.slots[i]; s.made && !s.keep {
-			if l.slots[i].Load() == unknown {
-				defer p.discount(time.Now())
-				p.learn(l)
-				p.markEscapes(l)
-				return
-			}
-			s.keep = l.slots[i].Load() == escapes && s.storage != nil && !p.has(s.value, symbolic)
+		s := &p.slots[i]
+		if !s.made || s.keep {
+			continue
 		}
+		if !asked && l.slots[i].Load() == unknown {
+			if asked = true; !p.postpone(l) {
+				began := time.Now()
+				p.learn(l)
+				p.discount(began)
+			}
+		}
+		s.keep = l.slots[i].Load() != dead && s.storage != nil && !p.has(s.value, symbolic)
 	}
 }
 

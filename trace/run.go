@@ -46,7 +46,7 @@ func (r *runner) run(p *plan, head *runtime.HeadStart) {
 	}
 	err := p.Run(&r.Operands, r.scalars)
 	if failure := (*graph.Failure)(nil); err != nil && errors.As(err, &failure) {
-		panic(errorAt(r.messageOf(failure), failure.Pos))
+		panic(r.errorOf(failure))
 	} else if err != nil {
 		Failf("%v", err)
 	}

@@ -70,6 +70,7 @@ func (s *storage) markRead() bool {
 			return false
 		}
 		if s.users.CompareAndSwap(users, users+1) {
+			s.noteUse()
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/gocompile/gocompile/graph"
@@ -22,7 +23,8 @@ type tree struct {
 // step is one operation of some recordings.
 type step struct {
 	guards.Structure
-	pos *graph.Pos
+	pos   *graph.Pos
+	stack []uintptr // within the call, if the operation can fail when it runs
 	// The steps that can come next are a list, from next through each one's other.
 	next  atomic.Pointer[step]
 	other *step
@@ -64,7 +66,11 @@ func (s *step) follow(n *graph.Node, f *Function) *step {
 	}
 	next := &step{Structure: guards.StructureOf(n)}
 	if f != eager {
-		next.pos = callerPos()
+		stack := callers()
+		if next.pos = posOf(stack); n.Op.IsEffect() {
+			inside, _ := cutAtCall(stack)
+			next.stack = slices.Clone(inside)
+		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

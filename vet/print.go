@@ -62,21 +62,21 @@ func (w *walker) print(function string, args []values) {
 		if list.kind != composite || len(list.object.items) < 2 && list.typ.Concrete {
 			// A slice that was built up has no known order.
 			verb := verbs[0]
-			if len(verbs) != 1 || verb == "" || callsString(verb) {
+			if len(verbs) != 1 || verb == "" || readsTensor(verb) {
 				w.format(values{list}.load(elements), 0)
 			}
 			continue
 		}
 		for i, operand := range list.object.items {
-			if verb := verbs[i]; verb == "" || callsString(verb) {
+			if verb := verbs[i]; verb == "" || readsTensor(verb) {
 				w.format(operand, 0)
 			}
 		}
 	}
 }
 
-// callsString reports whether fmt calls a String method for any of these verbs.
-func callsString(verbs string) bool { return strings.ContainsAny(verbs, "vsqxX") }
+// readsTensor reports whether any of these verbs prints a tensor's elements.
+func readsTensor(verbs string) bool { return strings.Trim(verbs, "Tp#") != "" }
 
 // verbsByOperand returns the verbs that a format applies to each operand. %#v counts as '#'.
 func verbsByOperand(format string) map[int]string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"log"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -146,5 +147,23 @@ func wantBreaks(t *testing.T, report *gocompile.Report, file string, count int) 
 	}
 	for line, pattern := range patterns {
 		t.Errorf("%s:%d: no break matches %q", file, line, pattern)
+	}
+}
+
+func TestBreaksInLoggersAreAtTheUsersLines(t *testing.T) {
+	var report gocompile.Report
+	logger := log.New(new(strings.Builder), "", 0)
+	gocompile.Compile(func(x *tensor.Tensor) {
+		logger.Printf("%v", x.Sum())
+		logger.Printf("%.3f", x.Max())
+		logger.Println(x.Min())
+		logger.Print(x.Neg())
+	}, gocompile.Into(&report))(vector(1, 2))
+	breaks := report.Breaks()
+	wantCount(t, "places", len(breaks), 4)
+	for i, b := range breaks {
+		if !strings.HasSuffix(b.File, "breaks_test.go") || b.Line != breaks[0].Line+i {
+			t.Errorf("break %d is at %s:%d", i, b.File, b.Line)
+		}
 	}
 }

@@ -3,11 +3,15 @@ package behaviour
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	goruntime "runtime"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -195,4 +199,61 @@ func TestFailedStepLeavesLeavesAsTheyWere(t *testing.T) {
 	wantValues(t, trained.Grad(), 126)
 	wantValues(t, lazy.Grad(), 84)
 	wantFailure(t, "a compiled call that failed", func() { lazyCopy.Sum() })
+}
+
+func TestErrorInAHelperNamesItsCallers(t *testing.T) {
+	here := func() string {
+		_, file, line, _ := goruntime.Caller(1)
+		return fmt.Sprintf("\n\tcalled from %s:%d", file, line+1)
+	}
+	pick := func(x *tensor.Tensor, index ...int) {
+		x.IndexSelect(0, tensor.FromSlice(index, len(index), 1).Squeeze(len(index)%2))
+	}
+	for name, index := range map[string][]int{"a misuse": {0, 0}, "a failed run": {7}} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, r *trial) {
+				var inner, outer string
+				step := jit(r, func(x *tensor.Tensor) {
+					pick(x, 1)
+					inner = here()
+					pick(x, index...)
+				})
+				failure := wantFailure(t, "IndexSelect", func() {
+					outer = here()
+					step(vector(1, 2))
+				})
+				if text := failure.Error(); !strings.Contains(text, failure.Message+inner+outer) {
+					t.Errorf("got %q, want the callers %q", text, inner+outer)
+				}
+			})
+		})
+	}
+}
+
+func TestFailedStepKeepsLayersAndOptimizersAsTheyWere(t *testing.T) {
+	adapted, plain, dropout := nn.NewLinear(2, 2), nn.NewLinear(2, 2), nn.NewDropout(0.5)
+	adapted.AddLoRA(nn.LoRAConfig{Rank: 1, Alpha: 1})
+	for _, p := range nn.Parameters(adapted) {
+		tensor.NoGrad(func() { p.Fill(1) })
+	}
+	l, dir := newLearner(), t.TempDir()
+	saved := func() string {
+		path := filepath.Join(dir, "optimizer.safetensors")
+		if err := l.opt.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		bytes, _ := os.ReadFile(path)
+		return string(bytes)
+	}
+	before := saved()
+	failAfter(t, func() {
+		adapted.MergeLoRA()
+		plain.AddLoRA(nn.LoRAConfig{Rank: 1, Alpha: 1})
+		nn.SetTraining(dropout, false)
+		l.step(rowsOf(0))
+	})
+	wantValues(t, adapted.Forward(vector(1, 1)), 5, 5)
+	if plain.Adapter != nil || !plain.Weight.RequiresGrad() || !dropout.Training() || saved() != before {
+		t.Errorf("adapter %v, trained %v, training %v, same optimizer %v", plain.Adapter, plain.Weight.RequiresGrad(), dropout.Training(), saved() == before)
+	}
 }

@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	goruntime "runtime"
+	"runtime/metrics"
 	"testing"
 	"weak"
 
@@ -110,4 +111,46 @@ func TestEagerGarbageIsReclaimed(t *testing.T) {
 	if peak, made := gocompile.ReadStats().PeakBytes, 2*4*elements*rounds; peak > made/8 {
 		t.Errorf("%d bytes were held at once, of the %d made", peak, made)
 	}
+}
+
+func TestBreaksDoNotEachScanALargeHeap(t *testing.T) {
+	if !inFreshProcess(t) {
+		return
+	}
+	heap := make([]*int, 5<<20)
+	collections := func() int {
+		sample := []metrics.Sample{{Name: "/gc/cycles/forced:gc-cycles"}}
+		metrics.Read(sample)
+		return int(sample[0].Value.Uint64())
+	}
+	var report gocompile.Report
+	var snapshot *tensor.Tensor
+	step := gocompile.Compile(func(x *tensor.Tensor, rare bool) (logged float64) {
+		for i := range 20 {
+			var held *tensor.Tensor
+			if h, k := x.Neg(), x.Scale(2); rare && i == 3 {
+				snapshot, held = h, k
+			}
+			if x = x.AddScalar(1); x.Max().Item() > 0 && held != nil {
+				logged = held.Max().Item()
+			}
+		}
+		return logged
+	}, gocompile.Into(&report))
+
+	x, before := tensor.Zeros(tensor.F32, 1<<14), collections()
+	step(x, true)
+	if n := collections() - before; n > 3 {
+		t.Errorf("the first call forced %d collections", n)
+	}
+	for range 200 { // by when every break has learned
+		step(x, false)
+	}
+	before = collections()
+	if logged := step(x, true); logged != 6 || snapshot.Max().Item() != -3 {
+		t.Errorf("logged %v and kept %v, want 6 and -3", logged, snapshot.Max())
+	}
+	wantCount(t, "later collections", collections()-before, 0)
+	wantCount(t, "recompiles", report.Recompiles(), 0)
+	goruntime.KeepAlive(heap)
 }
