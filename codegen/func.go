@@ -34,6 +34,8 @@ type Module struct {
 	ConvertFloat8 func(x Value, to Elem) Value
 	// NarrowBF16, if the target sets it, rounds any number of lanes of f32 to bf16.
 	NarrowBF16 func(x Value) Value
+	// Reciprocal, if the target sets it, returns 1/x within a unit in the last place, for lanes of normal f32.
+	Reciprocal func(x Value) Value
 	// Freestanding code has no C library to call. Its target must have a fused multiply-add.
 	Freestanding bool
 

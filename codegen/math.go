@@ -103,7 +103,16 @@ func Exp2(x Value) Value {
 // Sigmoid returns 1 / (1 + e^-x), within 3 units. It takes f64 as well.
 func Sigmoid(x Value) Value {
 	small := orLibm("exp", Exp, exp64)(x.Abs().Neg())
-	return x.Lt(x.Const(0)).Select(small, x.Const(1)).Div(small.Plus(1))
+	n, d := x.Lt(x.Const(0)).Select(small, x.Const(1)), small.Plus(1)
+	guess := x.f.Module.Reciprocal
+	if guess == nil || x.Elem != F32 {
+		return n.Div(d)
+	}
+	// Newton's steps round as a division does, but for its checks of range: n is tiny only where d is 1.
+	r := guess(d)
+	r = r.MulAdd(d.Neg().MulAdd(r, x.Const(1)), r)
+	q := n.Mul(r)
+	return d.Neg().MulAdd(q, n).MulAdd(r, q)
 }
 
 // smallExpm1 returns e^r - 1 for the r that reduceByLn2 gives.

@@ -1,6 +1,7 @@
 package ptx_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"os/exec"
@@ -133,8 +134,9 @@ func assemble(t testing.TB, codes []ptx.Code) {
 			t.Errorf("ptxas on %s: %v\n%s", source.Symbol, err, out)
 		}
 		// With fewer, the consumers would wait for ever for registers that the block does not have.
-		if strings.Contains(source.PTX, "setmaxnreg") && !strings.Contains(string(out), "Used 168 registers") {
-			t.Errorf("%s deals out 168 registers a thread, but starts with others:\n%s", source.Symbol, out)
+		share := 64 << 10 / codes[i].Threads &^ 7
+		if strings.Contains(source.PTX, "setmaxnreg") && !strings.Contains(string(out), fmt.Sprintf("Used %d registers", share)) {
+			t.Errorf("%s deals out %d registers a thread, but starts with others:\n%s", source.Symbol, share, out)
 		}
 	}
 }

@@ -23,7 +23,8 @@ const (
 	widestHead     = 128 // with more, the keys' sweep has no registers for its sums
 	halvesDepth    = mmaDepthBytes / 2
 
-	// The registers of each thread, once they have been dealt out again.
+	// The registers of each thread at first, and once they have been dealt out again.
+	sweepStartRegisters    = 168
 	sweepProducerRegisters = 40
 	sweepConsumerRegisters = 232
 )
@@ -155,10 +156,10 @@ func (m mmaSweep) run() {
 	m.sync()
 	warp := m.warp()
 	m.IfElse(warp.Lt(m.i32(warpgroupSize/warpSize)), func() {
-		m.shrinkRegisters(sweepProducerRegisters)
+		m.setRegisters(sweepStartRegisters, sweepProducerRegisters)
 		m.If(warp.Eq(m.i32(0)), m.produce)
 	}, func() {
-		m.growRegisters(sweepConsumerRegisters)
+		m.setRegisters(sweepStartRegisters, sweepConsumerRegisters)
 		c := sweepConsumer{m, warp.Div(m.i32(warpgroupSize / warpSize)).Plus(-1).Times(mmaRows)}
 		m.heldFull().wait(m.i32(0))
 		c.compute(c)

@@ -127,7 +127,7 @@ func (a attender) loadRun(at codegen.Value, count int) []codegen.Value {
 }
 
 // storeRun is the inverse of loadRun, with store's factor.
-func (a attender) storeRun(at codegen.Value, run []codegen.Value, factor codegen.Value) {
+func (t *thread) storeRun(at codegen.Value, run []codegen.Value, factor codegen.Value) {
 	run = slices.Clone(run)
 	for i, x := range run {
 		if factor.Valid() {
@@ -138,11 +138,11 @@ func (a attender) storeRun(at codegen.Value, run []codegen.Value, factor codegen
 		at.StoreAligned(codegen.Join(run).Convert(at.Elem))
 		return
 	}
-	at.PointerTo(codegen.I32).StoreAligned(codegen.Join(a.pairs(at.Elem, run)))
+	at.PointerTo(codegen.I32).StoreAligned(codegen.Join(t.pairs(at.Elem, run)))
 }
 
 // pairs rounds f32 to halves, two to an i32.
-func (attender) pairs(half codegen.Elem, values []codegen.Value) []codegen.Value {
+func (*thread) pairs(half codegen.Elem, values []codegen.Value) []codegen.Value {
 	text := map[codegen.Elem]string{codegen.BF16: "cvt.rn.bf16x2.f32 $0, $1, $2;", codegen.F16: "cvt.rn.f16x2.f32 $0, $1, $2;"}[half]
 	words := make([]codegen.Value, len(values)/2)
 	for i := range words {

@@ -18,6 +18,9 @@ func newModule(g Generation) *codegen.Module {
 			return codegen.Lanewise(func(x codegen.Value) codegen.Value { return convertFloat8(x, to) }, x)
 		}
 	}
+	m.Reciprocal = func(x codegen.Value) codegen.Value {
+		return codegen.Lanewise(func(x codegen.Value) codegen.Value { return compute(codegen.F32, "rcp.approx.ftz.f32 $0, $1;", x) }, x)
+	}
 	return m
 }
 

@@ -10,7 +10,8 @@ import (
 // A GEMM, plain or grouped, runs on the tensor cores (gemm_pipeline.go, gemm_ampere.go) or else by FMA (gemm_plain.go).
 // Each multiplies two loads, so a factor that is anything else, or lies where TMA cannot take it, is first
 // written to the workspace (gemm_stage.go). The kernels share their order of tiles (gemm_tiles.go) and
-// their epilogue (gemm_epilogue.go). Each sum runs over K in order, whatever the tile and the grid.
+// their epilogue (gemm_epilogue.go). Each sum runs over K in order, whatever the tile and the grid, unless it is split
+// (gemm_split.go).
 
 // product is a GEMM's kernel.
 type product struct{ kernel.Product }
@@ -49,10 +50,17 @@ func (b *binder) gemm(original kernel.Call) {
 		for i, x := range p.Factors {
 			loads[i] = b.forTMA(c, x, types[i])
 		}
-		if b.Generation == Ampere {
-			b.ampereGEMM(withFactors(c, loads), original)
+		multiply := func(c kernel.Call) {
+			if b.Generation == Ampere {
+				b.ampereGEMM(c, original)
+			} else {
+				b.pipelinedGEMM(c, original)
+			}
+		}
+		if depth := partDepth(c); depth < c.Dims[p.K] {
+			b.splitGEMM(c, loads, depth, multiply)
 		} else {
-			b.pipelinedGEMM(withFactors(c, loads), original)
+			multiply(withFactors(c, loads))
 		}
 		return
 	}
@@ -82,10 +90,13 @@ func (t Target) tensorCoreTypes(p product) (types [2]graph.DType, ok bool) {
 	return [2]graph.DType{graph.F32, graph.F32}, t.TF32
 }
 
+// maxBatchDims is how many dimensions a tensor map has beside a matrix's.
+const maxBatchDims = 3
+
 // fitsTMA reports whether c's indices and tiles can be counted in i32, and a tensor map has enough
 // dimensions for each factor.
 func fitsTMA(c kernel.Call) bool {
-	const maxCount, maxBatchDims = 1 << 30, 3
+	const maxCount = 1 << 30
 	p := productOf(c.Kernel)
 	varies := c.Kernel.Varies()
 	return slices.Max(c.Dims) <= maxCount && mostTiles(c, stripColumns) <= maxCount &&

@@ -1,8 +1,6 @@
 package ptx
 
 import (
-	"slices"
-
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -132,27 +130,33 @@ func (t *thread) extent(p product, at tile, columns int) (height, width codegen.
 func (t *thread) finish(p product, e epilogue, at tile, columns int, warp, strips codegen.Value, deposit func(i int, to strip)) {
 	at, sums := at.ofWarp(warp), strip{strips.Add(warp.Times(stripBytes))}
 	height, width := t.extent(p, at, columns)
-	half, place := t.index().Shr(t.i32(4)).And(t.i32(1)), t.index().And(t.i32(halfWarp-1))
 	t.If(height.Gt(t.i32(0)), func() {
 		t.forRange(t.i32(0), width, stripColumns, func(left codegen.Value) {
 			for i := range columns / stripColumns {
 				t.If(left.Eq(t.i32(i*stripColumns)), func() { deposit(i, sums) })
 			}
 			t.syncWarp()
-			t.forRange(place.Times(e.lanes), width.Sub(left).Min(t.i32(stripColumns)), halfWarp*e.lanes, func(column codegen.Value) {
-				t.forRange(half, height, 2*e.rows, func(row codegen.Value) {
-					top := t.corner(p, at).at(p.N, left.Add(column)).fork(patch{{p.N, e.lanes}})
-					p.finishRows(e, top, row, height, func(row codegen.Value) codegen.Value { return sums.at(row, column).LoadAligned(e.lanes) })
-				})
-			})
+			t.finishStrip(p, e, at, left, height, width, p.Sum, sums.at)
 			t.syncWarp()
+		})
+	})
+}
+
+// finishStrip applies the epilogue to the strip that starts at a column of a warp's rows. The pointers that
+// place returns lead to one instruction's values there.
+func (t *thread) finishStrip(p product, e epilogue, at tile, left, height, width codegen.Value, given kernel.Value, place func(row, column codegen.Value) codegen.Value) {
+	half, lane := t.index().Shr(t.i32(4)).And(t.i32(1)), t.index().And(t.i32(halfWarp-1))
+	t.forRange(lane.Times(e.lanes), width.Sub(left).Min(t.i32(stripColumns)), halfWarp*e.lanes, func(column codegen.Value) {
+		t.forRange(half, height, 2*e.rows, func(row codegen.Value) {
+			top := t.corner(p, at).at(p.N, left.Add(column)).fork(patch{{p.N, e.lanes}})
+			p.finishRows(e, top, row, height, given, func(row codegen.Value) codegen.Value { return place(row, column).LoadAligned(e.lanes) })
 		})
 	})
 }
 
 // finishRows performs the stores of every other row below top, from first on. All loads come before all stores,
 // so a row past the end can do the first one over again. With no branch between them, the rows' latencies overlap.
-func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sums func(row codegen.Value) codegen.Value) {
+func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, given kernel.Value, sums func(row codegen.Value) codegen.Value) {
 	fetch := func(s *site, byRow bool) {
 		for _, v := range p.loads() {
 			if e.rows > 1 && s.varies[v].Has(p.M) == byRow {
@@ -172,30 +176,10 @@ func (p product) finishRows(e epilogue, top *site, first, end codegen.Value, sum
 	for i, s := range patches {
 		vector := sums(rows[i])
 		for lane := range e.lanes {
-			s.supply(p.Sum, lane, vector.Lane(lane))
+			s.supply(given, lane, vector.Lane(lane))
 		}
 		s.perform(p.Stores)
 	}
-}
-
-// prefetchRow asks L2 for what the epilogue will load in one of a warp's rows of a tile, if it has that row.
-func (t *thread) prefetchRow(p product, at tile, columns int, warp, row codegen.Value) {
-	streams := slices.DeleteFunc(p.loads(), func(v kernel.Value) bool {
-		steps := p.Operands[p.Body[v].Operand].Steps
-		return steps[p.M] == kernel.Zero || steps[p.N] != kernel.Unit
-	})
-	if len(streams) == 0 {
-		return
-	}
-	at = at.ofWarp(warp)
-	t.If(row.Lt(at.rowEnd.Sub(at.row).Min(t.i32(warpRows))), func() {
-		_, width := t.extent(p, at, columns)
-		column := t.index().And(t.i32(warpSize - 1)).Times(columns / warpSize).Min(width.Plus(-1))
-		here := t.corner(p, at).at(p.M, row).at(p.N, column)
-		for _, v := range streams {
-			do(t.Func, "prefetch.global.L2 [$0];", here.address(p.Body[v].Operand, 0))
-		}
-	})
 }
 
 // syncWarp waits for the warp's other lanes, and orders their accesses to shared memory.

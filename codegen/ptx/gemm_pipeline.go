@@ -1,52 +1,108 @@
 package ptx
 
 import (
+	"slices"
+
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// The pipelined kernel keeps one block on each multiprocessor. One thread of its first warpgroup, the producer,
-// has TMA fill a ring of stages, each with one step of K of both factors. The two other warpgroups, the
-// consumers, each multiply 64 of the tile's rows with wgmma. The ring runs on from tile to tile, so the next
-// tile's factors arrive during an epilogue. Shared memory holds
+// The pipelined kernel keeps one block on each multiprocessor, whose warps have three roles.
 //
-//	stages | strips | a barrier for each stage that it is full | and one that it is empty
+//   - One thread, the producer, claims tiles, and has TMA fill a ring of stages, each with one step of K of both
+//     factors. The ring runs on from tile to tile.
+//   - Two warpgroups, the consumers, each multiply 64 of a tile's rows with wgmma. They hand their sums over in
+//     shared memory, and go straight on to the next tile.
+//   - The other warps, the finishers, apply the epilogue meanwhile.
+//
+// Shared memory holds
+//
+//	stages | sums | the queue of tiles | the barriers of the sums | those of the stages
 
 const (
-	ringBytes       = 192 << 10
-	maxStages       = ringBytes / ((tileRows + stripColumns) * lineBytes)
-	pipelineThreads = warpgroupSize + tileThreads
-	pipelineBytes   = tileAlignment + ringBytes + tileWarps*stripBytes + 2*8*maxStages
+	pipelineBytes = 227 << 10
+	maxStages     = 8
 
-	// The block starts with 168 registers a thread, and shares them out again.
-	producerRegisters, consumerRegisters = 40, 232
-	// loopRegisters is what a consumer needs beside its sums and its epilogue.
-	loopRegisters = 32
+	// A row of sums takes at most sumsRowBytes. Its padding, in elements, spreads eight rows over the banks.
+	sumsRowBytes, sumsPadding = 512, 8
+
+	// What a consumer needs beside its sums, and a finisher beside its epilogue.
+	loopRegisters, walkRegisters = 32, 24
 )
+
+// crew is how a block's warps and registers are shared out. The consumers are its last warps.
+type crew struct {
+	helpers int // warps: the producer's, and the finishers
+	// The registers of a thread at first, and then in each role.
+	start, consumer, helper int
+}
+
+// crewFor returns that of tiles of some columns. The assembler takes the widest wgmma only in a block that starts
+// with enough registers for it, which leaves room for one warpgroup of helpers.
+func (p product) crewFor(columns int) crew {
+	const registerFile = 64 << 10
+	groups := 1 + flag(columns < 4*stripColumns)
+	c := crew{helpers: groups * warpgroupSize / warpSize, consumer: columns/2*(1+flag(p.promotes())) + loopRegisters}
+	c.start = registerFile / c.threads() &^ 7
+	c.helper = (c.start*(groups+2) - 2*c.consumer) / groups &^ 7
+	return c
+}
+
+func (c crew) threads() int   { return tileThreads + c.helpers*warpSize }
+func (c crew) finishers() int { return c.helpers - 1 }
+
+// hidesEpilogue reports whether c's sums are long enough for three finishers to keep up with.
+func hidesEpilogue(c kernel.Call) bool {
+	const leastDepth, depthPerInstruction = 768, 48
+	p := productOf(c.Kernel)
+	depth := c.Dims[p.K]
+	if p.raggedDepth() {
+		depth /= c.Dims[0]
+	}
+	return depth >= leastDepth+depthPerInstruction*instructions(c.Kernel)
+}
 
 // pipelinedGEMM launches c, whose factors are loads that suit TMA, as a part of the original call.
 func (b *binder) pipelinedGEMM(c, original kernel.Call) {
-	p, widest := productOf(c.Kernel), 4*stripColumns
-	if p.promotes() {
-		widest /= 2
+	p := productOf(c.Kernel)
+	widest := sumsRowBytes / p.Body[p.handedOver()].DType.Size()
+	if p.promotes() || !hidesEpilogue(c) {
+		widest = 2 * stripColumns
 	}
 	var v gemmVariant
 	for columns, fits := b.tileWidth(c, widest), false; columns >= stripColumns && !fits; columns /= 2 {
 		v.columns = columns
-		v.epilogue, fits = planEpilogue(c, consumerRegisters-loopRegisters-columns/2)
+		v.epilogue, fits = planEpilogue(c, p.crewFor(columns).helper-walkRegisters)
 	}
 	var table Table
 	table.putCall(c)
 	for _, x := range p.panels(v.columns) {
 		table.putMap(locationOf(c, x.operand), x.tensorMap(c))
 	}
+	table.putCounters()
 	b.launch(Code{
 		Symbol:      symbol(p.Kind.String()+"_wgmma", c.Kernel, v),
-		Threads:     pipelineThreads,
+		Threads:     p.crewFor(v.columns).threads(),
 		SharedBytes: pipelineBytes,
 		body:        func(t *thread) { t.pipelinedGEMM(p, v) },
 	}, min(mostTiles(c, v.columns), b.Multiprocessors), table, original)
+}
+
+// handedOver returns the value that consumers hand to finishers: the sum, or the half that it is rounded to
+// if the epilogue uses nothing else of it.
+func (p product) handedOver() kernel.Value {
+	var users []kernel.Value
+	for v, in := range p.Body {
+		if slices.Contains(in.Args, p.Sum) {
+			users = append(users, kernel.Value(v))
+		}
+	}
+	stored := slices.ContainsFunc(p.Stores, func(s kernel.Store) bool { return s.Value == p.Sum })
+	if len(users) == 1 && !stored && p.Body[users[0]].Op == graph.Cast && graph.IsHalf(p.Body[users[0]].DType) {
+		return users[0]
+	}
+	return p.Sum
 }
 
 // promotes reports whether each step's sums are added up outside the tensor cores, which keep too few bits of
@@ -58,41 +114,53 @@ type pipeline struct {
 	*thread
 	product
 	gemmVariant
-	a, b         panel
-	stages       int
-	ring, strips codegen.Value
-	full, empty  mbarrier
-	stage, phase *codegen.Var // where this thread is in the ring, and the parity of its lap
+	crew
+	a, b     panel
+	sumType  codegen.Elem  // in shared memory
+	sums     codegen.Value // their address
+	queue    tileQueue
+	stages   ring
+	handover ring // of one buffer, the sums
 }
 
 func (t *thread) pipelinedGEMM(p product, v gemmVariant) {
 	panels := p.panels(v.columns)
-	g := &pipeline{thread: t, product: p, gemmVariant: v, a: panels[0], b: panels[1], ring: t.tiles()}
-	g.stages, g.strips = ringBytes/g.stageBytes(), g.ring.Plus(ringBytes)
-	g.full = mbarrier{g.strips.Plus(tileWarps * stripBytes)}
-	g.empty = g.full.at(t.i32(g.stages))
-	g.stage, g.phase = t.Var(t.i32(0)), t.Var(t.i32(0))
+	g := &pipeline{thread: t, product: p, gemmVariant: v, crew: p.crewFor(v.columns), a: panels[0], b: panels[1]}
+	g.sumType = codegen.ElemOf(p.Body[p.handedOver()].DType)
+	sumsBytes := tileRows * g.sumsPitch()
+	stages := min(maxStages, (pipelineBytes-tileAlignment-sumsBytes-queueBytes-(1+maxStages)*ringBarrierBytes)/g.stageBytes())
+	g.sums = t.tiles().Plus(stages * g.stageBytes())
+	g.queue = t.tileQueue(g.sums.Plus(sumsBytes), p.M)
+	barriers := g.sums.Plus(sumsBytes + queueBytes)
+	g.handover, g.stages = t.ring(barriers, 1), t.ring(barriers.Plus(ringBarrierBytes), stages)
 
 	leads := t.index().Eq(t.i32(0))
 	t.If(leads, func() {
-		for i := range g.stages {
-			g.full.at(t.i32(i)).init(1)
-			g.empty.at(t.i32(i)).init(tileWarps)
-		}
+		g.queue.init(1, tileWarps+g.finishers())
+		g.stages.init(1, tileWarps)
+		g.handover.init(tileWarps, g.finishers())
 		t.publish()
 	})
 	t.sync()
-	warp := uniform(t.index().Shr(t.i32(5))).Plus(-warpgroupSize / warpSize)
-	t.IfElse(warp.Lt(t.i32(0)), func() {
-		t.shrinkRegisters(producerRegisters)
-		t.If(leads, g.produce)
+	warp := uniform(t.index().Shr(t.i32(5)))
+	t.IfElse(warp.Lt(t.i32(g.helpers)), func() {
+		t.setRegisters(g.start, g.helper)
+		t.IfElse(warp.Eq(t.i32(0)), func() { t.If(leads, g.produce) }, func() {
+			g.queue.forEach(func(at tile) { g.finish(at, warp.Plus(-1)) })
+		})
 	}, func() {
-		t.growRegisters(consumerRegisters)
-		t.forTiles(p, v.columns, codegen.I32, func(at tile) { g.consume(at, warp) })
+		t.setRegisters(g.start, g.consumer)
+		g.queue.forEach(func(at tile) { g.consume(at, warp.Plus(-g.helpers)) })
 	})
 }
 
 func (g *pipeline) stageBytes() int { return g.a.bytes() + g.b.bytes() }
+func (g *pipeline) sumsPitch() int  { return (g.columns + sumsPadding) * g.sumType.Size() }
+
+// sumAt returns a pointer to a place in the tile's sums.
+func (g *pipeline) sumAt(row, column codegen.Value) codegen.Value {
+	return g.sums.Add(row.Times(g.sumsPitch())).Add(column.Times(g.sumType.Size())).In(codegen.Shared, g.sumType)
+}
 
 // forSteps takes a stage of the ring for each of a tile's steps of K. If there are any, it then calls drain.
 func (g *pipeline) forSteps(at tile, step func(depth, a, b codegen.Value), drain func()) {
@@ -102,11 +170,9 @@ func (g *pipeline) forSteps(at tile, step func(depth, a, b codegen.Value), drain
 			depth.Set(at.depth.And(g.i32(-Alignment)))
 		}
 		g.Do(func() codegen.Value {
-			a := g.ring.Add(g.stage.Get().Times(g.stageBytes()))
+			a := g.tiles().Add(g.stages.slot.Get().Times(g.stageBytes()))
 			step(depth.Get(), a, a.Plus(g.a.bytes()))
-			wraps := g.stage.Get().Eq(g.i32(g.stages - 1))
-			g.stage.Set(wraps.Select(g.i32(0), g.stage.Get().Plus(1)))
-			g.phase.Set(g.phase.Get().Xor(wraps.Convert(codegen.I32)))
+			g.stages.advance()
 			depth.Set(depth.Get().Plus(g.a.lineElements()))
 			return depth.Get().Lt(at.depthEnd)
 		})
@@ -120,18 +186,20 @@ func (g *pipeline) produce() {
 	mapOfA, mapOfB := args.tensorMap(), args.tensorMap()
 	mapOfA.acquire()
 	mapOfB.acquire()
-	g.forTiles(g.product, g.columns, codegen.I32, func(at tile) {
+	g.claimTiles(g.product, g.columns, args.counters(), func(at tile) {
+		g.queue.push(at)
 		g.forSteps(at, func(depth, a, b codegen.Value) {
-			full := g.full.at(g.stage.Get())
-			g.empty.at(g.stage.Get()).wait(g.phase.Get().Xor(g.i32(1)))
+			full := g.stages.full.at(g.stages.slot.Get())
+			g.stages.awaitEmpty()
 			full.expect(g.stageBytes())
 			g.a.load(mapOfA, a, full, at.batch, at.row, depth)
 			g.b.load(mapOfB, b, full, at.batch, at.column, depth)
 		}, func() {})
 	})
+	g.queue.close()
 }
 
-// consume computes a warp's rows of a tile.
+// consume computes a warp's rows of a tile, and hands them over.
 func (g *pipeline) consume(at tile, warp codegen.Value) {
 	sums := g.Vars(g.columns/2, g.Const(codegen.F32.Scalar(), 0))
 	multiply := g.accumulate
@@ -143,19 +211,36 @@ func (g *pipeline) consume(at tile, warp codegen.Value) {
 		g.forSteps(at, func(depth, a, b codegen.Value) {
 			g.receive(at, depth, a, b)
 			g.syncWarp() // a lane that fell a lap behind would miss its phase
-			g.release(g.stage.Get())
+			g.release(g.stages.slot.Get())
 		}, func() {})
 	})
 
 	lane := g.index().And(g.i32(warpSize - 1))
-	row, column := lane.Shr(g.i32(2)), lane.And(g.i32(3)).Times(2)
-	g.finish(g.product, g.epilogue, at, g.columns, warp, g.strips, func(i int, to strip) {
-		own := sums[i*stripColumns/2:][:stripColumns/2]
-		for j := 0; j < len(own); j += 2 {
-			pair := own[j].Get().Splat(2).Shuffle(own[j+1].Get(), 2, func(lane int) int { return 2 * lane })
-			to.at(row.Plus(8*(j/2%2)), column.Plus(8*(j/4))).StoreAligned(pair)
-		}
+	first := g.sumAt(warp.Times(warpRows).Add(lane.Shr(g.i32(2))), lane.And(g.i32(3)).Times(2))
+	g.handover.awaitEmpty()
+	for j := 0; j < len(sums); j += 2 {
+		g.storeRun(first.Skip(j/2%2*8*(g.columns+sumsPadding)+j/4*8), valuesOf(sums[j:j+2]), codegen.Value{})
+	}
+	g.syncWarp()
+	g.signal(g.handover.full)
+	g.handover.advance()
+}
+
+// finish applies the epilogue to a finisher's share of a tile. They take its strips in turn.
+func (g *pipeline) finish(at tile, finisher codegen.Value) {
+	g.handover.awaitFull()
+	strips := g.columns / stripColumns
+	g.forRange(finisher, g.i32(tileWarps*strips), g.finishers(), func(number codegen.Value) {
+		warp, strip := number.DivMod(g.i32(strips))
+		at, left := at.ofWarp(warp), strip.Times(stripColumns)
+		height, width := g.extent(g.product, at, g.columns)
+		g.finishStrip(g.product, g.epilogue, at, left, height, width, g.handedOver(), func(row, column codegen.Value) codegen.Value {
+			return g.sumAt(warp.Times(warpRows).Add(row), left.Add(column))
+		})
 	})
+	g.syncWarp()
+	g.signal(g.handover.empty)
+	g.handover.advance()
 }
 
 // groupRow returns the first of a tile's rows that a warp's warpgroup multiplies.
@@ -168,10 +253,9 @@ func (g *pipeline) accumulate(at tile, warp codegen.Value, sums []*codegen.Var) 
 	g.forSteps(at, func(depth, a, b codegen.Value) {
 		g.receive(at, depth, a, b)
 		assign(sums, g.startStep(valuesOf(sums), warp, a, b, true))
-		g.prefetch(at, warp, depth)
 		g.awaitProducts(1, nil)
 		g.If(held.Get().Ge(g.i32(0)), func() { g.release(held.Get()) })
-		held.Set(g.stage.Get())
+		held.Set(g.stages.slot.Get())
 	}, func() {
 		assign(sums, g.awaitProducts(0, valuesOf(sums)))
 		g.release(held.Get())
@@ -184,9 +268,8 @@ func (g *pipeline) promote(at tile, warp codegen.Value, sums []*codegen.Var) {
 	g.forSteps(at, func(depth, a, b codegen.Value) {
 		g.receive(at, depth, a, b)
 		started := g.startStep(valuesOf(parts), warp, a, b, false)
-		g.prefetch(at, warp, depth)
 		assign(parts, g.awaitProducts(0, started))
-		g.release(g.stage.Get())
+		g.release(g.stages.slot.Get())
 		for i, sum := range sums {
 			sum.Set(sum.Get().Add(parts[i].Get()))
 		}
@@ -205,23 +288,16 @@ func (g *pipeline) startStep(sums []codegen.Value, warp, a, b codegen.Value, add
 	return sums
 }
 
-// prefetch asks for one row of the epilogue's loads in each of a tile's last steps. The tensor cores are idle
-// during an epilogue, and all blocks reach theirs together, so it must not wait for memory.
-func (g *pipeline) prefetch(at tile, warp, depth codegen.Value) {
-	stepsLeft := at.depthEnd.Sub(depth).Plus(-1).Div(g.i32(g.a.lineElements()))
-	g.prefetchRow(g.product, at, g.columns, warp, stepsLeft)
-}
-
 // receive waits for the stage to be full. Then the consumers together clear what it holds of other groups.
 func (g *pipeline) receive(at tile, depth, a, b codegen.Value) {
 	const consumersBarrier = 1
-	g.full.at(g.stage.Get()).wait(g.phase.Get())
+	g.stages.awaitFull()
 	if !g.raggedDepth() {
 		return
 	}
 	begin, end := at.depth.Sub(depth), at.depthEnd.Sub(depth).Min(g.i32(g.a.lineElements()))
 	g.If(begin.Gt(g.i32(0)).Or(end.Lt(g.i32(g.a.lineElements()))), func() {
-		consumer := g.index().Plus(-warpgroupSize)
+		consumer := g.index().Plus(-g.helpers * warpSize)
 		g.a.clip(g.thread, a, consumer, begin.Max(g.i32(0)), end)
 		g.b.clip(g.thread, b, consumer, begin.Max(g.i32(0)), end)
 		g.publish()
@@ -230,9 +306,7 @@ func (g *pipeline) receive(at tile, depth, a, b codegen.Value) {
 }
 
 // release tells the producer that this warp has done with a stage.
-func (g *pipeline) release(stage codegen.Value) {
-	g.If(g.index().And(g.i32(warpSize-1)).Eq(g.i32(0)), g.empty.at(stage).arrive)
-}
+func (g *pipeline) release(stage codegen.Value) { g.signal(g.stages.empty.at(stage)) }
 
 func valuesOf(vars []*codegen.Var) []codegen.Value {
 	values := make([]codegen.Value, len(vars))

@@ -71,10 +71,7 @@ func (d *derivation) call() kernel.Call { return kernel.NewCall(&d.k, d.pick(d.f
 
 // deriveProduct returns the GEMM c, or its transpose, with the factors that the function adds.
 func deriveProduct(c kernel.Call, transposed bool, factor func(d *derivation, i int) kernel.Value) kernel.Call {
-	p, dims := productOf(c.Kernel), make([]int, len(c.Dims))
-	for i := range dims {
-		dims[i] = i
-	}
+	p, dims := productOf(c.Kernel), inOrder(len(c.Dims))
 	if transposed {
 		dims[p.M], dims[p.N] = p.N, p.M
 	}
@@ -82,11 +79,25 @@ func deriveProduct(c kernel.Call, transposed bool, factor func(d *derivation, i 
 	if d.k.Ragged = p.Ragged; p.grouped() {
 		d.copyOperand(0)
 	}
-	d.copies[p.Sum] = d.apply(graph.MatMul, graph.F32, factor(d, 0), factor(d, 1))
+	d.copyEpilogue(d.apply(graph.MatMul, graph.F32, factor(d, 0), factor(d, 1)))
+	return d.call()
+}
+
+// copyEpilogue adds the old product's stores, with a new value as its sum.
+func (d *derivation) copyEpilogue(sum kernel.Value) {
+	p := productOf(d.from.Kernel)
+	d.copies[p.Sum] = sum
 	for _, s := range p.Stores {
 		d.k.Stores = append(d.k.Stores, kernel.Store{Value: d.copy(s.Value), Operand: d.copyOperand(s.Operand)})
 	}
-	return d.call()
+}
+
+func inOrder(count int) []int {
+	dims := make([]int, count)
+	for i := range dims {
+		dims[i] = i
+	}
+	return dims
 }
 
 // alongRows returns c, transposed if more of the bytes that it stores are then contiguous along rows.

@@ -79,6 +79,38 @@ func TestGEMMBatches(t *testing.T) {
 	wantGrids(t, verify(s, twoSMs), 0, "gemm_fma")
 }
 
+// Only a deep product has the widest tiles, and only with a half as its result.
+func TestDeepGEMMHandsOverWideTiles(t *testing.T) {
+	for _, layouts := range [][2]string{{"mk", "nk"}, {"km", "kn"}} {
+		s := kerneltest.NewGEMM(t, 130, 260, 1100).Padded()
+		s.StoreAs(s.Cast(graph.BF16, s.Multiply(s.BF16(layouts[0]), s.BF16(layouts[1]))), "mn")
+		if b := verify(s, oneSM); b.Grids[0].Code.Threads != 384 {
+			t.Errorf("%v: a block has %d threads, want the 384 that go with 256 columns", layouts, b.Grids[0].Code.Threads)
+		}
+	}
+}
+
+func TestLongSumsWithSmallResultsAreSplit(t *testing.T) {
+	for _, test := range []struct {
+		dtype  graph.DType
+		a, b   string
+		target ptx.Target
+		dims   []int
+		grids  int
+	}{
+		{graph.BF16, "km", "kn", twoSMs, []int{16, 8, 2048}, 2},
+		{graph.BF16, "bmk", "nk", ampere, []int{2, 5, 8, 2100}, 3},
+		{graph.E4M3, "mk", "nk", twoSMs, []int{3, 4, 3100}, 3},
+	} {
+		s := kerneltest.NewGEMM(t, test.dims...).Padded()
+		sum, old := s.Multiply(s.Factor(test.dtype, test.a), s.Factor(test.dtype, test.b)), s.IntegersOf(graph.F32, "bmn")
+		s.StoreOver(old, s.Op(graph.Add, old, s.Op(graph.Mul, sum, s.IntegersOf(graph.F32, "n"))))
+		if b := verify(s, test.target); len(b.Grids) != test.grids {
+			t.Errorf("sizes %v take %d grids, want %d", test.dims, len(b.Grids), test.grids)
+		}
+	}
+}
+
 func TestGEMMWithProloguesAndSeveralStores(t *testing.T) {
 	for dtype, layout := range map[graph.DType]string{graph.BF16: "NK", graph.F32: "nk"} {
 		s := kerneltest.NewGEMM(t, 37, 136, 20).Padded()

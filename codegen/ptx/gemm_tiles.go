@@ -59,11 +59,19 @@ func (t Target) tileWidth(c kernel.Call, widest int) int {
 
 // forTiles visits this block's share of the tiles, which are dealt out in turn, with numbers of the given type.
 func (t *thread) forTiles(p product, columns int, index codegen.Elem, visit func(tile)) {
+	t.walkTiles(p, columns, index, func(at tile) codegen.Value {
+		visit(at)
+		return t.blocks().Convert(index)
+	})
+}
+
+// walkTiles visits the tile that has the block's number, and then moves on by as many tiles as visit returns.
+func (t *thread) walkTiles(p product, columns int, index codegen.Elem, visit func(tile) codegen.Value) {
 	dims, body := t.args().call(p.Kernel)
 	for d := range dims {
 		dims[d] = dims[d].Convert(index)
 	}
-	zero, block, blocks := dims[0].Const(0), t.block().Convert(index), t.blocks().Convert(index)
+	zero, next := dims[0].Const(0), t.Var(t.block().Convert(index))
 	whole := tile{row: zero, rowEnd: dims[p.M], depth: zero, depthEnd: dims[p.K]}
 	across := dims[p.N].CeilDiv(columns)
 	count := func(matrix tile) codegen.Value { return matrix.rowEnd.Sub(matrix.row).CeilDiv(tileRows).Mul(across) }
@@ -81,25 +89,24 @@ func (t *thread) forTiles(p product, columns int, index codegen.Elem, visit func
 		for _, size := range dims[:p.M] {
 			total = total.Mul(size)
 		}
-		t.ForBy(block, total, blocks, func(number codegen.Value) {
-			matrix, rest := whole, zero
+		t.While(func() codegen.Value { return next.Get().Lt(total) }, func() {
+			matrix, rest, number := whole, zero, next.Get()
 			if matrix.batch = make([]codegen.Value, p.M); p.M > 0 {
 				rest, number = number.DivMod(each)
 			}
 			for d, size := range slices.Backward(dims[:p.M]) {
 				rest, matrix.batch[d] = rest.DivMod(size)
 			}
-			visit(nth(matrix, number))
+			next.Set(next.Get().Add(visit(nth(matrix, number))))
 		})
 		return
 	}
 
-	next := t.Var(block) // counted from the group's first tile
+	// Here next is counted from the group's first tile.
 	t.forGroups(p, whole, dims[0], body.Operands[0], func(group tile) {
 		tiles := count(group)
 		t.While(func() codegen.Value { return next.Get().Lt(tiles) }, func() {
-			visit(nth(group, next.Get()))
-			next.Set(next.Get().Add(blocks))
+			next.Set(next.Get().Add(visit(nth(group, next.Get()))))
 		})
 		next.Set(next.Get().Sub(tiles))
 	})

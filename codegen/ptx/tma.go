@@ -56,9 +56,13 @@ func (t *thread) publish() { do(t.Func, "fence.proxy.async.shared::cta;") }
 // tensorMap is the address of one, in a table.
 type tensorMap struct{ address codegen.Value }
 
-// acquire must precede a thread's use of the map, since the host rewrites tables between launches.
+// acquire must precede a thread's use of the map, since the host rewrites tables between launches. The empty
+// group makes ptxas wait for the fence, which it otherwise may not (triton-lang/triton#7293).
 func (m tensorMap) acquire() {
-	do(m.address.Func(), "fence.proxy.tensormap::generic.acquire.sys [$0], 128;", m.address)
+	f := m.address.Func()
+	do(f, "fence.proxy.tensormap::generic.acquire.sys [$0], 128;", m.address)
+	do(f, "cp.async.bulk.commit_group;")
+	do(f, "cp.async.bulk.wait_group.read 0;")
 }
 
 // load starts to copy the box at the coordinates, innermost first, and counts its bytes on a barrier.

@@ -97,11 +97,10 @@ func (t *thread) awaitProducts(pending int, sums []codegen.Value) []codegen.Valu
 	return t.Asm(codegen.Asm{Text: fmt.Sprintf("wgmma.wait_group.sync.aligned %d;", pending), Updates: sums})
 }
 
-// shrinkRegisters and growRegisters move registers from a producer warpgroup to the consumers.
-func (t *thread) shrinkRegisters(to int) {
-	do(t.Func, fmt.Sprintf("setmaxnreg.dec.sync.aligned.u32 %d;", to))
-}
-
-func (t *thread) growRegisters(to int) {
-	do(t.Func, fmt.Sprintf("setmaxnreg.inc.sync.aligned.u32 %d;", to))
+// setRegisters changes how many registers each of the warpgroup's threads has. To grow, it waits until another
+// warpgroup has shrunk.
+func (t *thread) setRegisters(from, to int) {
+	if to != from {
+		do(t.Func, fmt.Sprintf("setmaxnreg.%s.sync.aligned.u32 %d;", map[bool]string{true: "inc", false: "dec"}[to > from], to))
+	}
 }
