@@ -14,6 +14,8 @@ const (
 	// A kernel with more streams than these outruns the prefetchers and the registers.
 	maxOperands       = 24
 	maxScalarOperands = 1024
+	// LLVM's time grows with the square of a kernel's instructions.
+	maxInstructions = 2048
 	// A row longer than longRow is worth sharing among threads, if there are fewer than fewRows.
 	// A kernel that makes a second pass over its rows cannot do that.
 	longRow, fewRows = 1 << 15, 16
@@ -144,6 +146,8 @@ func (f *fusion) compatible(g, n *group) bool {
 		return false
 	case len(g.operands)+len(n.operands) > limit && f.distinct(g, n) > limit:
 		return false
+	case g.instructions()+n.instructions() > maxInstructions:
+		return false
 	case n.region != g.region && (n.region < 0 || n.region == 0 && g.region > 0 && !f.consumes(n, g)):
 		return false // a recomputed value would be kept from the forward pass after all
 	case f.commits(g) || f.commits(n):
@@ -159,6 +163,15 @@ func (f *fusion) compatible(g, n *group) bool {
 	secondPass := graph.Len(n.space) == graph.Len(g.space) &&
 		slices.ContainsFunc(n.operands, func(o operand) bool { return !o.written && g.writes(o.buffer) && o.layout.Broadcasts() != 0 })
 	return !secondPass || graph.Len(g.rows()) >= fewRows || graph.Len(g.row()) <= longRow
+}
+
+// instructions estimates the length of g's code.
+func (g *group) instructions() (count int) {
+	lengths := [...]int{graph.Simple: 1, graph.Division: 1, graph.Polynomial: 16, graph.Extended: 48, graph.Iterative: 48}
+	for _, in := range g.Body {
+		count += lengths[in.Op.Cost()]
+	}
+	return count
 }
 
 // distinct counts the buffers that g and n stream through between them.

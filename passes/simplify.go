@@ -2,7 +2,8 @@ package passes
 
 import "github.com/gocompile/gocompile/graph"
 
-// simplify applies local rewrites. None assumes that a value is finite, so x*0 and x-x stay.
+// simplify applies local rewrites. None assumes that a value is finite, so x*0 and x-x stay, and none
+// changes the order of a sum.
 //
 //	%2 = matmul %a %b                     %2 = view %b strides=[1,n]
 //	%3 = view %2 strides=[1,n]      →     %3 = view %a strides=[1,k]
@@ -46,12 +47,39 @@ func transposedUses(g *graph.Graph) []int {
 	return counts
 }
 
-// scatterOnto adds an embedding's gradient, which is one side of a sum, straight onto the other.
+// scatterOnto adds an embedding's gradient, which is one side of a sum, onto the other with no table of
+// zeros between. The rows for one place are summed first, as they were: added one by one to a large
+// total, each could be rounded away.
 func (s simplifier) scatterOnto(side int) func(*match) *graph.Node {
 	return func(m *match) *graph.Node {
-		if scatter := m.old.Args[side]; scatter.Op != graph.ScatterAdd || s.uses[scatter.ID] > 1 {
+		if scatter := m.old.Args[side]; scatter.Op != graph.ScatterAdd || s.uses[scatter.ID] > 1 || m.x.Shape[0] < 2*m.y.Len() {
 			return m.Copy(m.old)
 		}
-		return m.Apply(graph.ScatterAdd, m.x, m.y, m.z)
+		places, sums := sumsByRow(m.Rewriter, m.x.Shape[0], m.y, m.z)
+		return m.Apply(graph.ScatterAdd, m.x, places, sums)
 	}
+}
+
+// sumsByRow adds up, in order, the rows that index sends to each of size places. It returns as many sums as
+// there are rows, and the place of each. Those that are left over are zeros, for place 0.
+func sumsByRow(r *graph.Rewriter, size int, index, rows *graph.Node) (places, sums *graph.Node) {
+	n := index.Len()
+	ones := r.Const(graph.Type{DType: graph.I64, Shape: []int{n}}, 1)
+	hits := tally(r, size, index, ones)
+	used := r.Apply(graph.Lt, r.Const(hits.Type, 0), hits)
+	rank := ranksAmong(r, used)
+	sums = r.Apply(graph.ScatterAdd, r.Const(rows.Type, 0), takeRows(r, rank, index), rows)
+	return tally(r, n, rank, r.Keep(used, rowIndices(r, used))), sums
+}
+
+// tally returns a vector of the given size, with the sum of the values that index sends to each place.
+func tally(r *graph.Rewriter, size int, index, values *graph.Node) *graph.Node {
+	zeros := r.Const(graph.Type{DType: values.DType, Shape: []int{size, 1}}, 0)
+	return r.Reshape(r.Apply(graph.ScatterAdd, zeros, index, r.Reshape(values, values.Len(), 1)), size)
+}
+
+// ranksAmong numbers the true elements of mask from 0, in a vector.
+func ranksAmong(r *graph.Rewriter, mask *graph.Node) *graph.Node {
+	sums := r.Reshape(r.Apply(graph.CumSum, r.Cast(r.Reshape(mask, 1, mask.Len()), graph.I64)), mask.Len())
+	return r.Sub(sums, r.Const(sums.Type, 1))
 }

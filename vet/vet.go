@@ -15,7 +15,10 @@ var Analyzer = &analysis.Analyzer{
 
 A break is the host needing a value that the compiled call has yet to compute:
 Item, Ints, ToSlice, formatting a tensor, or the row count of a piece of SplitBy.
-A //gocompile:allow comment marks a deliberate one.`,
+A //gocompile:allow comment marks a deliberate one.
+
+It also reports a call of Var or Std that seems to give a dimension where the
+correction belongs.`,
 	FactTypes: []analysis.Fact{new(outlines)},
 	Run:       run,
 }
@@ -37,6 +40,7 @@ func run(pass *analysis.Pass) (any, error) {
 	if !usesTensors {
 		return nil, nil
 	}
+	checkCorrections(pass)
 	own := lower(pass)
 	all := &outlines{append(imported, own)}
 	p := link(all.Packages)

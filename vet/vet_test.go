@@ -48,7 +48,7 @@ func TestAnalyzer(t *testing.T) {
 		t.Errorf("the chain is %q, want %q", chain, want)
 	}
 	slices.Sort(categories)
-	if got := slices.Compact(categories); !slices.Equal(got, []string{"format", "read", "rows", "size"}) {
+	if got := slices.Compact(categories); !slices.Equal(got, []string{"correction", "format", "read", "rows", "size"}) {
 		t.Errorf("the categories are %q", got)
 	}
 }

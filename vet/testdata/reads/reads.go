@@ -120,3 +120,16 @@ var _ = gocompile.Compile(func(x, given *tensor.Tensor) {
 	x.ArgSort(0).NumClasses(0)     // want `NumClasses needs .*a fixed number`
 	x.Square().MaskedSelect(given) // the call did not compute this mask
 })
+
+func spreads(x *tensor.Tensor) {
+	const sample = 1
+	x.Std(-1)                 // want `the first argument of Std is the correction`
+	x.Var(1)                  // want `the first argument of Var is the correction`
+	x.Var(0, tensor.KeepDims) // want `the first argument of Var is the correction`
+	x.Std(-1, 1)              // want `the first argument of Std is the correction`
+	x.Std(1, -1)
+	x.Var(0, 1, tensor.KeepDims)
+	x.Var(1.0)
+	x.Var(sample)
+	x.Var(1) //gocompile:allow
+}
