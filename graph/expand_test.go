@@ -47,6 +47,9 @@ func TestExpansionsMatchDefinitions(t *testing.T) {
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(0, 3), b.ints()) })
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(1, 1), b.ints(0)) })
 	check(func(b *bench) *graph.Node { return b.float8MatMul(graph.Rowwise, b.noise(2, 3), b.noise(3, 4)) })
+	for made := range 3 {
+		check(func(b *bench) *graph.Node { return b.convolution(made, b.noise) })
+	}
 
 	for _, op := range graph.Ops(nil) {
 		if op.IsComposite() && op.HasGradient() && !covered[op] {

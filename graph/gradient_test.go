@@ -57,6 +57,9 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 		"scatter_add": func(b *bench) *graph.Node {
 			return b.Apply(graph.ScatterAdd, b.variable(3, 2), b.ints(2, 0, 2, 9), b.variable(4, 2))
 		},
+		"conv":            func(b *bench) *graph.Node { return b.convolution(graph.ConvY, b.variable) },
+		"conv_transposed": func(b *bench) *graph.Node { return b.convolution(graph.ConvX, b.variable) },
+		"conv_filters":    func(b *bench) *graph.Node { return b.convolution(graph.ConvW, b.variable) },
 		"matmul":          func(b *bench) *graph.Node { return b.Apply(graph.MatMul, b.variable(2, 3, 4), b.variable(2, 4, 2)) },
 		"matmul of lines": func(b *bench) *graph.Node { return b.Apply(graph.MatMul, b.variable(1, 3), b.variable(3, 1)) },
 		"matmul of none":  func(b *bench) *graph.Node { return b.Apply(graph.MatMul, b.variable(0, 3), b.variable(3, 2)) },

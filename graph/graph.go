@@ -43,8 +43,8 @@ type Node struct {
 type Attr struct {
 	Index   int
 	Axes    Axes
-	Strides []int
-	Offset  int // in elements or rows
+	Strides []int // of a layout, or the words of a [Window]
+	Offset  int   // in elements or rows
 	Value   Bits
 	Text    string
 	Sub     *Graph

@@ -73,6 +73,18 @@ func (b *bench) crossEntropy(logits, targets *graph.Node) *graph.Node {
 	return b.Emit(graph.Node{Op: graph.CrossEntropy, Args: []*graph.Node{logits, targets}, Attr: graph.Attr{Index: -100}})
 }
 
+// convolution makes one factor from the others. Its window hangs over the near ends and one far end, and stops short
+// of the other.
+func (b *bench) convolution(made int, operand func(shape ...int) *graph.Node) *graph.Node {
+	shapes := [][]int{graph.ConvY: {2, 2, 1, 3, 2}, graph.ConvX: {2, 2, 2, 4, 5}, graph.ConvW: {2, 1, 2, 6}}
+	n := graph.Node{Op: graph.Conv + graph.Op(made), Type: graph.Type{Shape: shapes[made]}}
+	n.Attr = graph.Window(graph.Sweep{Taps: 3, Stride: 2, Dilation: 1, Padding: 1}, graph.Sweep{Taps: 2, Stride: 1, Dilation: 3, Padding: 1})
+	for _, shape := range slices.Delete(shapes, made, made+1) {
+		n.Args = append(n.Args, operand(shape...))
+	}
+	return b.Emit(n)
+}
+
 // run returns the elements of each node, which must be f32. The interpreter verifies the graph.
 func (b *bench) run(nodes ...*graph.Node) [][]float64 {
 	b.t.Helper()

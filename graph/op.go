@@ -106,6 +106,10 @@ const (
 	Join
 
 	Atan2 // (y, x): the angle of the point, with C's special cases
+
+	Conv // the convolutions: see ops_conv.go
+	ConvTransposed
+	ConvFilters
 	numOps
 )
 
@@ -117,6 +121,7 @@ const (
 	reducing
 	multiplying
 	communicating
+	convolving
 )
 
 // Cost classes the code for one element of a pointwise operation. Each target has a price for each class.
@@ -195,6 +200,9 @@ func (op Op) IsReduction() bool { return table[op].class == reducing }
 
 // IsProduct reports whether op is a core matrix product, grouped or not.
 func (op Op) IsProduct() bool { return table[op].class == multiplying }
+
+// IsConvolution reports whether op makes one of a convolution's three factors.
+func (op Op) IsConvolution() bool { return table[op].class == convolving }
 
 // IsCollective reports whether all ranks perform op together.
 func (op Op) IsCollective() bool { return table[op].class == communicating }

@@ -15,15 +15,15 @@ func decompose(g *graph.Graph) *graph.Graph {
 	})
 }
 
-// expand leaves core operations alone. It decomposes the remaining composites, and drops the nodes
-// that only directed differentiation.
+// expand leaves core operations and convolutions alone. It decomposes the remaining composites, and drops
+// the nodes that only directed differentiation.
 //
 //	%1 = variable %0          %1 = sigmoid %0
 //	%2 = silu %1         →    %2 = mul %0 %1
 func expand(g *graph.Graph) *graph.Graph {
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
 		switch {
-		case old.Op.IsComposite():
+		case old.Op.IsComposite() && !old.Op.IsConvolution():
 			return r.Expand(r.Moved(old))
 		case old.Op == graph.Unshard:
 			return r.SetResults(old, r.Args(old))

@@ -188,7 +188,7 @@ func (f *fusion) distinct(g, n *group) int {
 // commonSpace returns a space over which both g and n can run.
 func commonSpace(g, n *group) (space []int, reduced int, ok bool) {
 	if g.isProduct() {
-		return g.space, 0, n.Reduced == 0 && graph.Len(n.space) == graph.Len(g.resultShape())
+		return g.space, 0, n.Reduced == 0 && graph.Len(n.space) == graph.Len(sizesOf(g.space, g.resultDims()))
 	}
 	row := max(graph.Len(g.row()), graph.Len(n.row()))
 	theirs := n.space
@@ -228,25 +228,38 @@ func refine(a, b []int) ([]int, bool) {
 	return space, len(space) <= graph.MaxRank
 }
 
-// resultShape returns the dimensions of a product's space along which its result moves.
-func (g *group) resultShape() []int {
-	if g.Ragged == kernel.RaggedM {
-		return g.space[1:3]
+// resultDims returns the dimensions of a product's space along which its result moves.
+func (g *group) resultDims() []int {
+	switch {
+	case g.Kind == kernel.Convolution:
+		return kernel.ConvDims[g.Made]
+	case g.Ragged == kernel.RaggedM:
+		return []int{1, 2}
 	}
-	return g.space[:len(g.space)-1]
+	return leading(len(g.space) - 1)
+}
+
+// leading returns the first n dimensions.
+func leading(n int) []int { return (^kernel.Dims(0)).Before(n) }
+
+// sizesOf returns the sizes of some dimensions of a space.
+func sizesOf(space, dims []int) []int {
+	sizes := make([]int, len(dims))
+	for i, d := range dims {
+		sizes[i] = space[d]
+	}
+	return sizes
 }
 
 // carry returns n's operands over the space that it will share with g, or nil if one is not affine there.
 func carry(n, g *group, space []int, reduced int) []operand {
-	part, from := space, 0
-	switch {
-	case g.Ragged == kernel.RaggedM:
-		part, from = g.resultShape(), 1
-	case g.isProduct():
-		part = g.resultShape()
-	case graph.Len(n.space) != graph.Len(space):
-		part = space[:len(space)-reduced]
+	dims := leading(len(space))
+	if g.isProduct() {
+		dims = g.resultDims()
+	} else if graph.Len(n.space) != graph.Len(space) {
+		dims = dims[:len(space)-reduced]
 	}
+	part := sizesOf(space, dims)
 	operands := slices.Clone(n.operands)
 	for i, o := range operands {
 		l, ok := o.layout.Reshape(part)
@@ -254,7 +267,9 @@ func carry(n, g *group, space []int, reduced int) []operand {
 			return nil
 		}
 		operands[i].layout = graph.Layout{Shape: space, Strides: make([]int, len(space)), Offset: l.Offset}
-		copy(operands[i].layout.Strides[from:], l.Strides)
+		for at, d := range dims {
+			operands[i].layout.Strides[d] = l.Strides[at]
+		}
 	}
 	return operands
 }

@@ -14,6 +14,8 @@ type group struct {
 	operands      []operand
 	fixed         int // leading operands whose position gives their meaning
 
+	sweeps []graph.Sweep // of a convolution
+
 	role       role
 	text       string             // of a check
 	collective *kernel.Collective // that it starts or waits for
@@ -69,8 +71,8 @@ func (g *group) isPointwise() bool { return g.Kind == kernel.Loop && g.Reduced =
 // isScalar reports whether g computes single numbers from single numbers.
 func (g *group) isScalar() bool { return g.isPointwise() && graph.Len(g.space) == 1 }
 
-// isProduct reports whether g is a matrix product, grouped or not.
-func (g *group) isProduct() bool { return g.Kind == kernel.GEMM || g.Kind == kernel.GroupedGEMM }
+// isProduct reports whether g is a matrix product, grouped or not, or a convolution.
+func (g *group) isProduct() bool { return g.IsProduct() || g.Kind == kernel.Convolution }
 
 // rows and row split a loop's space into the dimensions that it keeps and those that it reduces.
 func (g *group) rows() []int { return g.space[:len(g.space)-g.Reduced] }
@@ -154,7 +156,9 @@ func (g *group) call() kernel.Call {
 	for i, o := range g.operands {
 		k.Operands[i].DType, args[i] = o.dtype, o.access()
 	}
-	return kernel.NewCall(&k, g.space, args)
+	c := kernel.NewCall(&k, g.space, args)
+	c.Sweeps = g.sweeps
+	return c
 }
 
 // spread returns the layout over space that walks a row-major value of the given shape, whose

@@ -104,6 +104,8 @@ func (l *lowering) compute(n *graph.Node, out kernel.BufferID) {
 		l.reduce(n, out)
 	case n.Op.IsProduct():
 		l.product(n, out)
+	case n.Op.IsConvolution():
+		l.convolution(n, out)
 	case n.Op == graph.Concat:
 		start := 0
 		for _, part := range n.Args {

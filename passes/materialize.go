@@ -14,6 +14,7 @@ import (
 const (
 	slowOpCost    = 6    // a division, a root or a polynomial
 	maxFreeCost   = 3    // to repeat under a broadcast
+	maxStagedCost = 8    // to repeat while a convolution stages its images
 	maxRepeatCost = 24   // to repeat in several kernels
 	maxCost       = 128  // to keep a kernel's body, and its compile time, bounded
 	maxScalarCost = 2048 // the same for single numbers, such as a sum over all parameters
@@ -29,6 +30,7 @@ type demand struct {
 	broadcast bool // a user reads each element many times
 	farthest  int  // the last user's stage
 	factor    bool // it is an operand of a product that takes only conversions as prologues
+	staged    bool // it is an image of a convolution, which takes a brief prologue
 	virtual   bool // it is as large as an attention's scores, and part of its mask
 }
 
@@ -44,7 +46,7 @@ func materialized(g *graph.Graph, live []*graph.Node) []bool {
 	// A stage is a stretch of the graph between two products.
 	stages, stage := make([]int, len(g.Nodes)), 0
 	for _, n := range live {
-		if n.Op.IsProduct() || isAttention(n) {
+		if n.Op.IsProduct() || n.Op.IsConvolution() || isAttention(n) {
 			stage++
 		}
 		stages[n.ID] = stage
@@ -86,7 +88,7 @@ func converts(n *graph.Node, stored []bool) bool {
 
 func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
 	switch {
-	case d.memory:
+	case d.memory, d.staged && (len(e.streams) > 1 || e.cost > maxStagedCost):
 		return true
 	case d.virtual:
 		return false
@@ -114,7 +116,7 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 			switch {
 			case n.Op == graph.View:
 				d.uses += own.uses
-				d.memory, d.factor = d.memory || own.memory, d.factor || own.factor
+				d.memory, d.factor, d.staged = d.memory || own.memory, d.factor || own.factor, d.staged || own.staged
 				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
 				d.farthest = max(d.farthest, own.farthest)
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
@@ -128,6 +130,8 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 				d.memory = true // tensor cores read float8 as it lies
 			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
 				// A prologue computes it while packing.
+			case n.Op.IsConvolution() && (i == 0 || n.Op == graph.ConvFilters):
+				d.staged = true
 			case n.Op.IsProduct() && i < 2:
 				d.factor = true
 			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:

@@ -46,6 +46,8 @@ var preparing = []pass{
 var compiling = []pass{
 	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
 	{name: "expand", rewrite: expand},
+	{name: "unfold", forGPU: true, when: convolutions, rewrite: unfoldConvolutions},
+	{name: "widen-convolutions", when: convolutions, rewrite: widenConvolutions},
 	{name: "widen-reductions", forGPU: true, when: collectives, rewrite: widenReductions},
 	{name: "widen-gradients", rewrite: widen},
 	{name: "doubles", when: []graph.Op{graph.MatMul}, rewrite: spellOutDoubles},
@@ -77,6 +79,8 @@ var precedence = []struct{ first, then, why string }{
 	{"defer-checks", "prefetch", "no gather may pass the vote"},
 	{"chunk-loss", "expand", "each chunk has a cross_entropy, which is a composite"},
 	{"expand", "widen-gradients", "expansions and gradient rules add arithmetic on halves"},
+	{"unfold", "widen-convolutions", "tensor cores take halves as they are"},
+	{"widen-convolutions", "doubles", "a convolution of f64 becomes a product"},
 	{"doubles", "degenerate", "a product may become a sum of one term, or of none"},
 	{"expand", "cse", "a gradient rule reuses the statistics that its operation's expansion computes"},
 	{"degenerate", "lower", "no kernel takes a size of 0"},

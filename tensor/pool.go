@@ -82,8 +82,8 @@ func (o PoolOptions) counts(r *trace.Recorder, x node, all []sweep) node {
 	if !o.ExcludePadding {
 		for d := range all {
 			s := &all[d]
-			counted[1+d] += 2 * s.before
-			s.before, s.after = 0, s.after-s.before
+			counted[1+d] += 2 * s.Padding
+			s.Padding, s.after = 0, s.after-s.Padding
 		}
 	}
 	return fold(r, graph.Sum, windows(r, r.Const(graph.Type{DType: x.DType, Shape: counted}, 1), all, 0), overTaps)
@@ -114,20 +114,20 @@ func (o PoolOptions) sweeps(op string, sizes []int) []sweep {
 	all := sweeps(op, len(sizes), o.Size, o.Stride, o.Padding, o.Dilation)
 	for d := range all {
 		s := &all[d]
-		if s.before > s.taps/2 {
-			trace.Failf("%s: a padding of %d is more than half of the window's %d", op, s.before, s.taps)
+		if s.Padding > s.Taps/2 {
+			trace.Failf("%s: a padding of %d is more than half of the window's %d", op, s.Padding, s.Taps)
 		}
-		padded := s.before + sizes[d] + s.after
-		room := padded - s.span()
+		padded := s.Padding + sizes[d] + s.after
+		room := padded - s.Span()
 		if o.Ceil {
-			room += s.stride - 1
+			room += s.Stride - 1
 		}
 		if room < 0 {
-			trace.Failf("%s: a window that spans %d does not fit the padded size %d", op, s.span(), padded)
+			trace.Failf("%s: a window that spans %d does not fit the padded size %d", op, s.Span(), padded)
 		}
 		// No window starts in the far padding.
-		s.steps = min(room, s.before+sizes[d]-1)/s.stride + 1
-		s.after += max(0, (s.steps-1)*s.stride+s.span()-padded)
+		s.steps = min(room, s.Padding+sizes[d]-1)/s.Stride + 1
+		s.after += max(0, (s.steps-1)*s.Stride+s.Span()-padded)
 	}
 	return all
 }

@@ -9,15 +9,12 @@ import (
 
 // This file slides a window over a tensor's last dimensions, for convolution and pooling.
 
-// sweep is how a window moves along one dimension.
+// sweep is how a window moves along one dimension, and how far.
 type sweep struct {
-	taps, stride, dilation int
-	before, after          int // padding
-	steps                  int // how many places the window takes
+	graph.Sweep
+	after int // the padding at the far end
+	steps int // how many places the window takes
 }
-
-// span returns how many elements the window reaches across.
-func (s sweep) span() int { return s.dilation*(s.taps-1) + 1 }
 
 // maxWindow keeps the arithmetic on a window's sizes clear of overflow.
 const maxWindow = 1<<31 - 1
@@ -39,7 +36,7 @@ func sweeps(op string, n int, size, stride, padding, dilation []int) []sweep {
 	padding, dilation = perDimension(op, "padding", padding, n, 0), perDimension(op, "dilation", dilation, n, 1)
 	all := make([]sweep, n)
 	for d := range all {
-		all[d] = sweep{taps: size[d], stride: stride[d], dilation: dilation[d], before: padding[d], after: padding[d]}
+		all[d] = sweep{Sweep: graph.Sweep{Taps: size[d], Stride: stride[d], Dilation: dilation[d], Padding: padding[d]}, after: padding[d]}
 	}
 	return all
 }
@@ -53,49 +50,27 @@ func swept(op string, all []sweep, leading ...int) []int {
 	return trace.CheckShape(op, F64, shape)
 }
 
-// windows turns x [planes, sizes...], padded with fill, into [planes, taps, steps]: the element that
-// each tap of the window sees at each step, both in row-major order.
-func windows(r *trace.Recorder, x node, all []sweep, fill float64) node {
+// apart returns the sweeps as the graph has them, and their steps.
+func apart(all []sweep) (sweeps []graph.Sweep, steps []int) {
+	for _, s := range all {
+		sweeps, steps = append(sweeps, s.Sweep), append(steps, s.steps)
+	}
+	return sweeps, steps
+}
+
+// padded returns x [planes, sizes...] with its padding.
+func padded(r *trace.Recorder, x node, all []sweep, fill float64) node {
 	before, after := make([]int, x.Rank()), make([]int, x.Rank())
 	for d, s := range all {
-		before[1+d], after[1+d] = s.before, s.after
+		before[1+d], after[1+d] = s.Padding, s.after
 	}
-	planes, taps := x.Shape[0], 1
-	x = surround(r, x, before, after, fill)
-	for d, s := range all {
-		x, taps = unfold(r, x, 1+d, s), taps*s.taps
-	}
-	return r.Reshape(x, planes, taps, graph.Len(x.Shape[1:]))
+	return surround(r, x, before, after, fill)
 }
 
-// unfold turns x [planes, sizes...] into [planes·taps, sizes...], with the sweep's steps along d.
-//
-// A view may not reach an element twice. So where windows overlap, each tap reads its own repetition
-// of the plane, and the gradient of that broadcast adds them up. That takes two views, whatever the
-// window's size.
-func unfold(r *trace.Recorder, x node, d int, s sweep) node {
-	repeated := graph.RowMajor(x.Shape)
-	repeated.Shape, repeated.Strides = slices.Insert(slices.Clone(x.Shape), 1, s.taps), slices.Insert(repeated.Strides, 1, 0)
-	shifted := func(l graph.Layout) graph.Layout {
-		pitch := l.Strides[1+d]
-		l = every(l, 1+d, 0, s.steps, s.stride)
-		if s.taps > 1 {
-			l.Strides[1] += s.dilation * pitch
-		}
-		return l
-	}
-	l := shifted(repeated)
-	if l.MayOverlap() {
-		x, l = r.View(x, repeated), shifted(graph.RowMajor(repeated.Shape))
-	}
-	return r.Reshape(r.View(x, l), slices.Concat([]int{l.Shape[0] * s.taps}, l.Shape[2:])...)
-}
-
-// every returns the part of l with n indices along d, a step apart.
-func every(l graph.Layout, d, start, n, step int) graph.Layout {
-	l = l.Narrow(d, start, n)
-	l.Strides[d] *= step
-	return l
+// windows is [graph.Unfold] of x, padded with fill.
+func windows(r *trace.Recorder, x node, all []sweep, fill float64) node {
+	sweeps, steps := apart(all)
+	return graph.Unfold(r, padded(r, x, all, fill), sweeps, steps)
 }
 
 // surround pads each dimension of x with fill.

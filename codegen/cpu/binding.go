@@ -5,7 +5,7 @@ package cpu
 //
 //	void kernel(i64 *block, i64 phase, i64 begin, i64 end, i8 *workspace, i8 *scratch)
 type Binding struct {
-	Driver *Driver
+	Driver Driver
 
 	// Block is the argument block. Word i is the address of operand i's first element, which the
 	// runtime fills in before each run; for an operand with no buffer it is the offset itself.
@@ -19,6 +19,9 @@ type Binding struct {
 	// has to itself during one range of tasks. Both are aligned to 64 and arrive holding anything.
 	Workspace, Scratch int
 }
+
+// A Driver has the outer loops of a call in Go, and calls the kernel's routines from those.
+type Driver interface{ perform(*Worker, Tasks) }
 
 // Phase is a set of independent tasks. It may have none.
 type Phase struct {

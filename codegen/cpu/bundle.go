@@ -148,17 +148,9 @@ type windows struct {
 func (w windows) offset(i int) value { return w.words.Skip(2 * i).Load() }
 func (w windows) bits(i int) value   { return w.words.Skip(2*i + 1).PointerTo(codegen.I16).Load() }
 
-// mask returns the lanes of window i. Without mask registers, LLVM would move its bits one by one.
+// mask returns the lanes of window i.
 func (w windows) mask(i int) value {
-	if w.MaskRegisters {
-		return w.bits(i).LaneBits(w.Lanes)
-	}
-	powers := make([]int, w.Lanes)
-	for lane := range powers {
-		powers[lane] = 1 << lane
-	}
-	own := w.words.Func().Ints(codegen.I32, powers)
-	return own.And(w.words.Skip(2*i + 1).PointerTo(codegen.I32).Load()).Eq(own)
+	return w.laneMask(w.words.Skip(2*i + 1).PointerTo(codegen.I32).Load())
 }
 
 func (w windows) permutation(i int) value {

@@ -37,7 +37,7 @@ const (
 
 // gemmBinder chooses the tiling of one call.
 type gemmBinder struct {
-	*Driver
+	*gemmPlan
 
 	// What one matrix of the batch or one group has, if the groups are even.
 	rows, depth int
@@ -59,11 +59,11 @@ func (t Target) bindGEMM(c kernel.Call) Binding {
 		g.planFewRows()
 	}
 	g.choosePrefetches()
-	return Binding{Driver: g.Driver, Block: newBlock(c), Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
+	return Binding{Driver: g.gemmPlan, Block: newBlock(c), Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
 }
 
 func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
-	g := &gemmBinder{Driver: &Driver{gemm: t.newGEMM(c.Kernel), call: c, batches: 1}}
+	g := &gemmBinder{gemmPlan: &gemmPlan{gemm: t.newGEMM(c.Kernel), call: c, batches: 1}}
 	g.a, g.b = g.staged(&g.gemm.a, packARoutine), g.staged(&g.gemm.b, packBRoutine)
 	g.m, g.n, g.k = c.Dims[g.a.dim], c.Dims[g.b.dim], divUp(c.Dims[g.depthDim], g.stepDepth)
 	g.rows, g.depth = g.m, g.k

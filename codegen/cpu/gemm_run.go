@@ -7,7 +7,7 @@ import (
 
 // gemmRun is a thread's state while it performs tasks of a GEMM. Addresses are plain integers.
 type gemmRun struct {
-	*Driver
+	*gemmPlan
 	code               []llvm.Function
 	block              []int64
 	workspace, scratch int
@@ -23,8 +23,12 @@ type gemmRun struct {
 	ahead     []int
 }
 
-func (r *gemmRun) perform(t Tasks) {
-	r.Driver, r.code, r.block, r.workspace, r.scratch = t.Driver, t.Code, t.Block, int(t.Workspace), int(t.Scratch)
+func (p *gemmPlan) perform(w *Worker, t Tasks) {
+	if w.product == nil {
+		w.product = &gemmRun{}
+	}
+	r := w.product
+	r.gemmPlan, r.code, r.block, r.workspace, r.scratch = p, t.Code, t.Block, int(t.Workspace), int(t.Scratch)
 	if t.Phase == gemmMultiply && r.method == byTiles {
 		r.multiplyTasks(t.Begin, t.End)
 		return

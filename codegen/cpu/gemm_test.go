@@ -134,7 +134,7 @@ func TestGEMMStreamsALargeOutput(t *testing.T) {
 		target = withTinyCaches(target)
 		for columns, streams := range map[int]bool{256: target.canStream(), 264: false} {
 			s := kerneltest.NewGEMM(t, 260, columns, 9).Plain("mk", "kn", "mn")
-			if got := target.Bind(s.Call()).Driver.mayStream; got != streams {
+			if got := target.Bind(s.Call()).Driver.(*gemmPlan).mayStream; got != streams {
 				t.Errorf("with %d columns, streaming is %t", columns, got)
 			}
 			s.Check(on(target), 0)

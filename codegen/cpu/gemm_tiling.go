@@ -2,9 +2,9 @@ package cpu
 
 import "github.com/gocompile/gocompile/graph/kernel"
 
-// Driver is how one call of a product is cut up. Offsets count words, and depths count steps. Only
+// gemmPlan is how one call of a product is cut up. Offsets count words, and depths count steps. Only
 // method, splitDepth and sliceDepth bear on the order of summation.
-type Driver struct {
+type gemmPlan struct {
 	*gemm
 	call    kernel.Call
 	m, n, k int
@@ -35,7 +35,7 @@ type Driver struct {
 // rowUnit returns the rows that make whole tiles and panels.
 func (g *gemm) rowUnit() int { return max(g.tileRows, g.a.panel) }
 
-func (d *Driver) tasks() int { return d.splits * d.columnBlocks * d.batches * d.rowTasks }
+func (p *gemmPlan) tasks() int { return p.splits * p.columnBlocks * p.batches * p.rowTasks }
 
 // stagedFactor says where the microkernel finds a factor.
 type stagedFactor struct {

@@ -16,11 +16,14 @@ type Routine struct {
 	body   func(f *codegen.Func)
 }
 
-// Routines returns the code of k. The first is k's own, and is named k.Name(). Only products have more.
+// Routines returns the code of k. The first is k's own, and is named k.Name(). Only products and convolutions have more.
 func (t Target) Routines(k *kernel.Kernel) (all []Routine) {
-	if k.IsProduct() {
+	switch {
+	case k.IsProduct():
 		all = t.newGEMM(k).routines(k)
-	} else {
+	case k.Kind == kernel.Convolution:
+		all = t.newConvolution(k).routines(k)
+	default:
 		all = []Routine{schedules[k.Kind].generate(t, k)}
 	}
 	for i, r := range all {

@@ -79,6 +79,7 @@ var schedules = map[kernel.Kind]struct {
 	kernel.Gather:        {Target.generateGather, Target.bindGather},
 	kernel.ScatterAdd:    {Target.generateScatterAdd, Target.bindScatterAdd},
 	kernel.Sort:          {Target.generateSort, Target.bindSort},
+	kernel.Convolution:   {bind: Target.bindConvolution},
 	kernel.Scan:          {Target.generateScan, Target.bindScan},
 }
 

@@ -64,7 +64,7 @@ func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
 			return BF16Dot
 		}
 		return FMA
-	case kernel.Attention, kernel.AttentionGrad:
+	case kernel.Attention, kernel.AttentionGrad, kernel.Convolution:
 		return FMA
 	}
 	return NoProducts
@@ -75,6 +75,8 @@ func (t Target) Work(c kernel.Call, after Aftermath) Work {
 	switch k := c.Kernel; k.Kind {
 	case kernel.GEMM:
 		return Work{2 * graph.Len(c.Dims), traffic(c, c.Dims)}
+	case kernel.Convolution:
+		return Work{2 * graph.Len(c.Dims[:kernel.PlaceDim]), traffic(c, c.Dims)}
 	case kernel.GroupedGEMM:
 		return groupedWork(c, after)
 	case kernel.Attention, kernel.AttentionGrad:

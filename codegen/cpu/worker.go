@@ -10,7 +10,7 @@ import (
 // may run in any order, in any ranges and on any threads, with the same result bit for bit.
 type Tasks struct {
 	Code   []llvm.Function // the kernel's routines
-	Driver *Driver         // the binding's
+	Driver Driver          // the binding's
 	Block  []int64         // the binding's, with its addresses filled in; not on a goroutine's stack
 
 	Phase, Begin, End  int
@@ -19,8 +19,9 @@ type Tasks struct {
 
 // Worker performs tasks for one thread at a time. Generated code reads it, so it must be on the heap.
 type Worker struct {
-	args    llvm.Args
-	product *gemmRun
+	args        llvm.Args
+	product     *gemmRun
+	convolution *convRun
 }
 
 // Perform performs the tasks.
@@ -31,10 +32,7 @@ func (w *Worker) Perform(t Tasks) {
 		t.Code[0].Call(&w.args)
 		return
 	}
-	if w.product == nil {
-		w.product = &gemmRun{}
-	}
-	w.product.perform(t)
+	t.Driver.perform(w, t)
 }
 
 // addressOf returns the address of something on the heap, which does not move.

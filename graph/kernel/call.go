@@ -1,10 +1,13 @@
 package kernel
 
+import "github.com/gocompile/gocompile/graph"
+
 // Call is a kernel with the sizes and the memory of one use. Every dimension is at least 1.
 type Call struct {
 	Kernel *Kernel
 	Dims   []int
-	Args   []Access // one for each of the kernel's operands
+	Args   []Access      // one for each of the kernel's operands
+	Sweeps []graph.Sweep // of a Convolution
 }
 
 // Access places an operand in a buffer. Offset and Strides count elements.

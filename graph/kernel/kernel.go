@@ -67,6 +67,12 @@ const (
 	// Scan has the space [R, N] and the operands in and out, of one dtype. Each row of out gets the
 	// running sums of in's. Floats are summed in f64, and each sum is rounded once.
 	Scan
+
+	// Convolution is one of the operations in graph/ops_conv.go, and makes the factor Made. Its space has the
+	// dimensions of all three factors, each of which moves along its own [ConvDims], and its call's Sweeps relate
+	// steps and taps to places. Body is as for a GEMM: a graph.MatMul of the two other factors, both f32, and an
+	// epilogue. Weights are a plain load, and padding is zero whatever a prologue would make of it.
+	Convolution
 )
 
 // kinds names each kind. One that has an operation is that one's own: it has no body, and its operands are
@@ -77,6 +83,7 @@ var kinds = [...]struct {
 }{
 	Loop: {name: "loop"}, GEMM: {name: "gemm"}, GroupedGEMM: {name: "grouped_gemm"}, Attention: {name: "attention"}, AttentionGrad: {name: "attention_grad"},
 	Gather: {"gather", graph.Gather}, ScatterAdd: {"scatter_add", graph.ScatterAdd}, Sort: {"sort", graph.ArgSort}, Scan: {"scan", graph.CumSum},
+	Convolution: {name: "convolution"},
 }
 
 func (k Kind) String() string { return kinds[k].name }
@@ -122,6 +129,9 @@ type Kernel struct {
 
 	Reduced int // Loop
 	Ragged  int // GroupedGEMM
+
+	Made int  // Convolution
+	Pace Step // Convolution: the class of the last sweep's stride
 
 	HeadDim            int   // Attention and AttentionGrad: the one size that code may assume
 	Mask, Score, Slope Value // Attention and AttentionGrad

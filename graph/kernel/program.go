@@ -98,6 +98,9 @@ func (p *Program) String() string {
 			for _, arg := range call.Args {
 				s.WriteString(" " + p.accessText(arg))
 			}
+			if call.Sweeps != nil {
+				fmt.Fprint(&s, " sweeps=", call.Sweeps)
+			}
 			s.WriteByte('\n')
 		}
 	}

@@ -18,6 +18,9 @@ func (k *Kernel) Key() string {
 		}
 	}
 	put(int(k.Kind), k.Rank, k.Reduced, k.Ragged, k.HeadDim, int(k.Mask), int(k.Score), int(k.Slope))
+	if k.Kind == Convolution {
+		put(k.Made, int(k.Pace))
+	}
 	put(len(k.Operands), len(k.Body))
 	for _, o := range k.Operands {
 		put(int(o.DType))
@@ -53,6 +56,8 @@ func (k *Kernel) String() string {
 		fmt.Fprintf(&s, " reduced=%d", k.Reduced)
 	case GroupedGEMM:
 		fmt.Fprintf(&s, " ragged=%d", k.Ragged)
+	case Convolution:
+		fmt.Fprintf(&s, " made=%c pace=%c", "yxw"[k.Made], "012*"[k.Pace])
 	case Attention, AttentionGrad:
 		fmt.Fprintf(&s, " head=%d mask=v%d score=v%d slope=v%d", k.HeadDim, k.Mask, k.Score, k.Slope)
 	}

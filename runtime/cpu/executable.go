@@ -42,7 +42,7 @@ type launch struct {
 // call gives the start of one call's block, in words, and of its workspace, in bytes.
 type call struct {
 	block, workspace int
-	driver           *cpu.Driver
+	driver           cpu.Driver
 }
 
 // phase numbers the tasks of all a launch's calls in one range, so that threads share a foreach by

@@ -1,0 +1,207 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
+const (
+	// wantedConvTasks is enough to share out, and few enough that the partial sums of filters stay small.
+	wantedConvTasks = 16
+	// The positions of a tile. With more, a strip of sums outgrows L1; with fewer, weights are read too often.
+	leastPositions, mostPositions = 96, 1280
+	// The channels and the rows of a block of filters, and the fewest rows that repay staging a tile again.
+	filterBlock, leastRows = 64, 32
+)
+
+// convPlan is how one call of a convolution is cut up. A task is a block of groups and of rows, over one tile.
+// For filters it is a block of channels too, and sums over a split of the tiles.
+type convPlan struct {
+	*convolution
+	convTiling
+	call   kernel.Call
+	window convIndex // its taps
+
+	groups, rows, channels blocks
+	splits                 int
+	thin                   bool
+	shape                  tileShape // of the largest microkernel
+
+	terms [][]int // by phase: see defineImageTiles
+	taps  []int   // see defineFilterTiles
+
+	// The scratch has the staged groups, and then the staged y of filters or else the sums.
+	// Those of filters lie in the workspace, as [block][split][group][row][channel][tap].
+	stagedWords, yWords  int
+	yStride, sumsStride  int
+	sumsRows, splitWords int
+}
+
+// blocks is a dimension that is cut into pieces of some size.
+type blocks struct{ total, size int }
+
+func (b blocks) count() int { return divUp(b.total, b.size) }
+
+// take returns the block that a task's number ends in, and the rest of that.
+func (b blocks) take(task int) (block interval, rest int) {
+	return interval{0, b.total}.piece(task%b.count(), b.size), task / b.count()
+}
+
+func (t Target) bindConvolution(c kernel.Call) Binding {
+	p := &convPlan{convolution: t.newConvolution(c.Kernel), call: c, window: convIndex{1}, splits: 1}
+	for d, s := range c.Sweeps {
+		p.window[1+d] = s.Taps
+	}
+	whole := func(dim int) blocks { return blocks{c.Dims[dim], c.Dims[dim]} }
+	p.groups, p.rows, p.channels = whole(kernel.ConvGroupDim), whole(p.rowsDim), whole(p.channelDim)
+	p.chooseMicrokernel()
+	cycles := p.chooseTiling()
+
+	const cyclesPerNanosecond = 3
+	b := Binding{Driver: p, Block: newBlock(c), Phases: make([]Phase, 2)}
+	tasks := p.planTasks()
+	b.Phases[0] = Phase{tasks, cycles / cyclesPerNanosecond / float64(tasks)}
+	if p.made == graph.ConvW {
+		p.layOutFilters()
+		b.Phases[1] = Phase{tasks / p.splits, float64(p.splits * p.splitWords / p.Lanes)}
+		b.Scratch, b.Workspace = (p.stagedWords+p.yWords)*f32Size, tasks*p.splitWords*f32Size
+	} else {
+		p.layOutImages()
+		b.Scratch = (p.stagedWords + p.groups.size*p.shape.rows*p.sumsStride) * f32Size
+	}
+	return b
+}
+
+func (p *convPlan) chooseMicrokernel() {
+	wide, thin := p.unitFor(graph.F32).tile, thinTile
+	if p.made == graph.ConvW {
+		wide, thin = p.filterTile(), tileShape{1, p.filterTile().vectors}
+		p.rows.size, p.channels.size = evenPiece(p.rows.total, filterBlock, wide.rows), evenPiece(p.channels.total, filterBlock, 1)
+		p.rows.size = min(p.rows.size, p.rows.total)
+	}
+	if p.shape, p.thin = wide, 3*p.rows.total <= wide.rows; p.thin {
+		p.shape = thin
+	}
+}
+
+// chooseTiling tries unfolding each number of the last axes, with tiles of one image and of several. It returns the
+// cycles that the best is thought to take.
+func (p *convPlan) chooseTiling() (least float64) {
+	least = math.Inf(1)
+	result := kernel.ConvDims[graph.ConvY]
+	if p.made == graph.ConvX {
+		result = kernel.ConvDims[graph.ConvX]
+	}
+	for unfolded := range convAxes {
+		axes := [convAxes]convAxis{newConvAxis(graph.Sweep{Taps: 1, Stride: 1, Dilation: 1}, p.call.Dims[kernel.ImageDim], false, false)}
+		for d, s := range p.call.Sweeps {
+			axes[1+d] = newConvAxis(s, p.call.Dims[result[3+d]], p.made == graph.ConvX, convAxes-(1+d) <= unfolded)
+		}
+		tile := p.largestFit(axes)
+		for _, tile[0] = range []int{tile[0], 1} {
+			t := newConvTiling(axes, tile)
+			if cycles := p.cycles(&t); cycles < least {
+				least, p.convTiling = cycles, t
+			}
+		}
+	}
+	return least
+}
+
+// stagingRoom returns the words of L2 that a task may fill.
+func (p *convPlan) stagingRoom() int { return p.L2 / f32Size / 2 }
+
+// largestFit returns a tile that stays in the cache. It is cut along the outermost axes.
+func (p *convPlan) largestFit(axes [convAxes]convAxis) (tile convIndex) {
+	words := p.channels.size
+	for _, a := range axes {
+		words *= max(1, len(a.origins))
+	}
+	if p.made == graph.ConvW {
+		words += p.rows.size
+	}
+	room := min(max(p.stagingRoom()/words, leastPositions), mostPositions)
+	for d := convAxes - 1; d >= 0; d-- {
+		tile[d] = evenPiece(axes[d].positions, max(room-axes[d].halo, room/2), 1)
+		room /= tile[d] + axes[d].halo
+	}
+	others := p.groups.total * p.rows.count() * p.channels.count()
+	tile[0] = evenPiece(axes[0].positions, min(tile[0], axes[0].positions*others/wantedConvTasks), 1)
+	return tile
+}
+
+// cycles estimates the time of the whole call with a tiling.
+func (p *convPlan) cycles(t *convTiling) float64 {
+	const perCall, perRow, perVector, perFold = 100, 4, 2, 3
+	last, image := convAxes-1, t.tile
+	image[0] = 1
+	weights := float64(p.rows.size * p.channels.size * p.window.product())
+	vectors := divUp(t.run(t.tile), p.Lanes)
+	if p.made == graph.ConvW {
+		vectors = min(vectors, t.tile[0]*divUp(t.run(image), p.Lanes)) + perFold
+	}
+	products := weights * float64(vectors) / 2 // two multipliers
+	if p.thin {
+		products *= 2 // which wait for loads
+	}
+	if int(weights) > p.stagingRoom() {
+		products += weights
+	}
+	rows := t.tile[0] * t.pitches[0] / t.pitches[last-1]
+	staging := t.copies.product() * (perCall + p.channels.size*rows*(perRow+perVector*divUp(t.tile[last], p.Lanes)))
+	return (products + float64(staging+perCall)) * float64(t.tiles.product()*p.groups.total*p.rows.count()*p.channels.count())
+}
+
+// planTasks takes small groups together, and cuts the rows or the sums if tasks are few. It returns their number.
+func (p *convPlan) planTasks() int {
+	const groupWords = 8 << 10
+	tiles := p.tiles.product()
+	p.groups.size = evenPiece(p.groups.total, min(groupWords/(p.channels.size*p.channel), p.groups.total*tiles/wantedConvTasks), 1)
+	tasks := p.groups.count() * p.rows.count() * p.channels.count()
+	if p.made == graph.ConvW {
+		p.splits = divUp(tiles, evenPiece(tiles, max(1, tiles*tasks/wantedConvTasks), 1))
+		return tasks * p.splits
+	}
+	p.rows.size = evenPiece(p.rows.total, max(leastRows, p.rows.total*tasks*tiles/wantedConvTasks), p.shape.rows)
+	return tasks * tiles * p.rows.count()
+}
+
+// layOutStaging leaves room for the microkernels to read whole tiles past the last position.
+func (p *convPlan) layOutStaging() {
+	p.stagedWords = roundUpTo(p.groups.size*p.channels.size*p.channel+p.shape.vectors*p.Lanes, lineOfF32)
+}
+
+func (p *convPlan) layOutImages() {
+	p.layOutStaging()
+	p.sumsStride = oddLines(roundUpTo(p.run(p.tile), p.shape.vectors*p.Lanes))
+	p.terms = make([][]int, p.phases.product())
+	strides := p.call.Args[p.weights].Strides
+	for phase := range p.terms {
+		var first []int
+		for tap, offset := range p.sightings(phase, p.window) {
+			first = append(first, offset, tap*strides[kernel.TapDim])
+		}
+		terms, pitches := make([]int, len(first)*p.channels.total), [2]int{p.channel, strides[p.channelDim]}
+		for i := range terms {
+			terms[i] = first[i%len(first)] + i/len(first)*pitches[i%2]
+		}
+		p.terms[phase] = terms
+	}
+}
+
+func (p *convPlan) layOutFilters() {
+	p.layOutStaging()
+	taps := p.window.product()
+	p.taps = make([]int, roundUpTo(p.channels.size*taps, p.shape.vectors))
+	for tap, offset := range p.sightings(0, p.window) {
+		for c := range p.channels.size {
+			p.taps[c*taps+tap] = c*p.channel + offset
+		}
+	}
+	p.yStride = oddLines(p.run(p.tile))
+	p.yWords = p.groups.size * p.rows.size * p.yStride
+	p.sumsStride, p.sumsRows = len(p.taps)+foldedWidth, roundUpTo(p.rows.size, p.shape.rows)
+	p.splitWords = roundUpTo(p.groups.size*p.sumsRows*p.sumsStride, lineOfF32)
+}

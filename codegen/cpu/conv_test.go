@@ -1,0 +1,105 @@
+package cpu_test
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gocompile/gocompile/codegen/cpu"
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
+	"github.com/gocompile/gocompile/passes"
+	"github.com/gocompile/gocompile/runtime/interp"
+)
+
+const f32Size = 4
+
+// convCase has the shapes of a convolution's factors, by their numbers.
+type convCase struct {
+	shapes [3][]int
+	sweeps []graph.Sweep
+}
+
+// newConvCase slides the window as far as the padding lets it.
+func newConvCase(images, groups, outputs, channels int, sizes []int, sweeps ...graph.Sweep) convCase {
+	y, taps := []int{images, groups, outputs}, 1
+	for d, s := range sweeps {
+		y, taps = append(y, max(0, sizes[d]+2*s.Padding-s.Span())/s.Stride+1), taps*s.Taps
+	}
+	return convCase{[3][]int{y, append([]int{images, groups, channels}, sizes...), {groups, outputs, channels, taps}}, sweeps}
+}
+
+func (c convCase) graph(made int) *graph.Graph {
+	var b graph.Builder
+	n := graph.Node{Op: graph.Conv + graph.Op(made), Type: graph.Type{Shape: c.shapes[made]}, Attr: graph.Window(c.sweeps...)}
+	for i, shape := range slices.Delete(c.shapes[:], made, made+1) {
+		n.Args = append(n.Args, b.Input(i, graph.Type{DType: graph.F32, Shape: shape}))
+	}
+	b.Graph.Outputs = []*graph.Node{b.Emit(n)}
+	return &b.Graph
+}
+
+// check compares each of the three kernels with the interpreter, on small whole numbers, whose sums are exact. One
+// element of the image that the taps see is NaN, and must reach only the sums that it has a part in.
+func (c convCase) check(t *testing.T, target cpu.Target, rng *rand.Rand) {
+	for made := range c.shapes {
+		g := c.graph(made)
+		program := passes.Compile(g, passes.Options{})
+		inputs, buffers := make([][]byte, 2), make([]kerneltest.Buffer, len(program.Buffers))
+		var out kerneltest.Buffer
+		for id, b := range program.Buffers {
+			buffers[id] = kerneltest.NewBuffer(t, graph.F32, max(1, b.Bytes/f32Size))
+			if b.Place == kernel.Output {
+				out = buffers[id]
+			}
+			for i, spoilt := 0, rng.IntN(1+b.Bytes/f32Size); b.Place == kernel.Input && i < b.Bytes/f32Size; i++ {
+				v := float32(rng.IntN(9) - 4)
+				if i == spoilt && b.At == made/graph.ConvW {
+					v = float32(math.NaN())
+				}
+				inputs[b.At] = binary.LittleEndian.AppendUint32(inputs[b.At], math.Float32bits(v))
+				buffers[id].Set(i, graph.Bits(math.Float32bits(v)))
+			}
+		}
+		want, _, err := interp.Run(g, inputs, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		cpu.RunScrambled(t, target, program.Launches[0].Calls[0], buffers)
+		for i := range len(want[0]) / f32Size {
+			got, w := out.Get(i).Float(graph.F32), graph.Bits(binary.LittleEndian.Uint32(want[0][i*f32Size:])).Float(graph.F32)
+			if got != w && (!math.IsNaN(got) || !math.IsNaN(w)) {
+				t.Fatalf("element %d is %v, want %v, in\n%s", i, got, w, g)
+			}
+		}
+	}
+}
+
+func TestConvolutionsMatchTheInterpreter(t *testing.T) {
+	same, halving := graph.Sweep{Taps: 3, Stride: 1, Dilation: 1, Padding: 1}, graph.Sweep{Taps: 3, Stride: 2, Dilation: 1, Padding: 1}
+	cpu.OnEachTarget(t, func(t *testing.T, target cpu.Target) {
+		rng := kerneltest.Seeded()
+		for _, c := range []convCase{
+			newConvCase(2, 1, 5, 3, []int{45, 41}, same, same),                                          // several bands
+			newConvCase(35, 1, 9, 2, []int{8, 8}, same, same),                                           // several images in a tile
+			newConvCase(2, 1, 70, 67, []int{4, 3}, halving, halving),                                    // several blocks
+			newConvCase(3, 37, 1, 1, []int{7, 7}, same, same),                                           // several groups in a task
+			newConvCase(2, 1, 3, 2, []int{3001}, halving),                                               // a row in several tiles
+			newConvCase(2, 1, 3, 2, []int{1}, graph.Sweep{Taps: 1, Stride: 3, Dilation: 1, Padding: 1}), // only padding is seen
+		} {
+			c.check(t, target, rng)
+		}
+		for range 40 {
+			var sizes []int
+			var sweeps []graph.Sweep
+			for range 1 + rng.IntN(graph.MaxSweeps) {
+				sweeps = append(sweeps, graph.Sweep{Taps: 1 + rng.IntN(3), Stride: 1 + rng.IntN(3), Dilation: 1 + rng.IntN(3), Padding: rng.IntN(3)})
+				sizes = append(sizes, 9+rng.IntN(4))
+			}
+			newConvCase(2, 2, 2+rng.IntN(9), 2+rng.IntN(2), sizes, sweeps...).check(t, target, rng)
+		}
+	})
+}

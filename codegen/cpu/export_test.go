@@ -1,0 +1,17 @@
+package cpu
+
+import (
+	"testing"
+
+	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
+)
+
+// These are for the tests that use the interpreter, which imports this package.
+
+var OnEachTarget = onEachTarget
+
+func RunScrambled(t *testing.T, target Target, c kernel.Call, buffers []kerneltest.Buffer) {
+	t.Helper()
+	newLaunch(t, target, c, buffers).scrambled()
+}
