@@ -7,6 +7,6 @@
 //
 //	go test ./internal/fuzz -run Programs -rapid.seed=0 -rapid.checks=5000 -timeout=0
 //
-// A new operation is one row of the table in operations_test.go, and a new dtype one row of the table in
-// precision_test.go.
+// A new operation is one row of a table that operations_test.go lists, and a new dtype one row of the
+// table in precision_test.go.
 package fuzz

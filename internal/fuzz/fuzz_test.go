@@ -121,7 +121,10 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 	for i, x := range m.values {
 		m.observe(fmt.Sprint("v", i), x)
 	}
-	m.backward(slices.DeleteFunc(slices.Clone(m.values), func(x value) bool { return !x.RequiresGrad() })...)
+	m.attempt(operation{name: "the last Backward", run: func(m *machine) value {
+		m.backward(slices.DeleteFunc(slices.Clone(m.values), func(x value) bool { return !x.RequiresGrad() })...)
+		return nil
+	}})
 	for i, x := range m.sources {
 		m.observe(fmt.Sprint("source ", i), x)
 	}

@@ -31,6 +31,8 @@ type machine struct {
 	seen    []observation
 	// fedBack is set once a gradient has been used as a value.
 	fedBack bool
+	opaque  bool // a custom operation has run, which has no second gradient
+	spent   bool // values are left whose history a backward pass has been through
 
 	choices []uint8 // of the present statement
 	body    []statement
@@ -257,10 +259,8 @@ func (m *machine) scope(mask uint8, fn func()) {
 	m.values = slices.Concat(m.values[:before], kept)
 }
 
-// backward differentiates a weighted sum of some values. No part of a computation can be differentiated
-// twice, so all that have a history then lose it.
-func (m *machine) backward(roots ...value) {
-	var loss value
+// weighted returns a sum of some values in which each element has a gradient of its own.
+func (m *machine) weighted(roots ...value) (loss value) {
 	for _, x := range roots {
 		if term := x.Mul(m.data(tensor.F32, x.Shape())).Sum(); loss == nil {
 			loss = term
@@ -268,10 +268,17 @@ func (m *machine) backward(roots ...value) {
 			loss = loss.Add(term)
 		}
 	}
-	if loss == nil || !loss.RequiresGrad() {
-		return
+	return loss
+}
+
+func (m *machine) backward(roots ...value) {
+	if loss := m.weighted(roots...); loss != nil && loss.RequiresGrad() {
+		loss.Backward()
 	}
-	loss.Backward()
+}
+
+// forgetHistory detaches the values that have one, most of which no second backward pass could go through.
+func (m *machine) forgetHistory() {
 	for i, x := range m.values {
 		if x.RequiresGrad() && x.Grad() == nil {
 			m.values[i] = x.Detach()

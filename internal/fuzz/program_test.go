@@ -44,6 +44,7 @@ type call struct {
 	offset int
 	factor float64
 	seed   uint64
+	path   uint8 // which conditions hold
 }
 
 type statement struct {
@@ -74,7 +75,7 @@ var inputs = rapid.Custom(func(t *rapid.T) input {
 
 // repertoire picks the operations of one program. The fewer they are, the more often they meet.
 func repertoire(t *rapid.T, numbers regime) []operation {
-	share := oneOf(t, "share", []int{1, 2, 4})
+	share := oneOf(t, "share", []int{1, 2, 4, 8})
 	random := rand.New(rand.NewPCG(uint64(spread(1<<20).Draw(t, "repertoire")), 0))
 	return slices.DeleteFunc(slices.Clone(operations), func(op operation) bool {
 		left := random.IntN(share) > 0 && op.name != "Add" && op.name != "Backward"
@@ -123,6 +124,7 @@ func drawProgram(t *rapid.T, precisions []precision, regimes ...regime) program 
 		}
 		c.offset, c.seed = spread(3).Draw(t, "offset"), uint64(spread(1000).Draw(t, "seed"))
 		c.factor = oneOf(t, "number", []float64{2, 0.5, -1, 1, 0, -1.5})
+		c.path = uint8(spread(8).Draw(t, "path"))
 		p.calls = append(p.calls, c)
 	}
 	return p

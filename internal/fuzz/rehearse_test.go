@@ -12,14 +12,14 @@ import (
 // break, since that would commit, or else in a check of its last value.
 func (m *machine) rehearse(body func()) {
 	values, sources, seen, state := slices.Clone(m.values), m.sources, m.seen, m.state
-	fedBack := m.fedBack
+	fedBack, opaque, spent := m.fedBack, m.opaque, m.spent
 	defer func() {
 		fault := recover()
 		if failure, ok := fault.(*tensor.Error); !ok || !strings.HasPrefix(failure.Message, "Take: index") && !strings.HasPrefix(failure.Message, "FullGraph") {
 			panic(fault)
 		}
 		m.values, m.sources, m.seen, m.state, m.depth = values, sources, seen, state, 0
-		m.fedBack = fedBack
+		m.fedBack, m.opaque, m.spent = fedBack, opaque, spent
 	}()
 	trace.NewFunction(trace.Config{FullGraph: true}).Call(func() {
 		body()

@@ -10,7 +10,7 @@ import (
 )
 
 // untaped lists the operations whose results depend on leaves in ways that the tape does not follow.
-var untaped = []string{"Detach", "NoGrad", "Foreach", "Grad", "RequireGrad", "Backward"}
+var untaped = []string{"Detach", "NoGrad", "Foreach", "Grad", "Leaf", "Backward", "BackwardWith"}
 
 func onTape(statements []statement) (kept []statement) {
 	for _, s := range statements {
