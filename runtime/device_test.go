@@ -1,6 +1,7 @@
 package runtime_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	goruntime "runtime"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/nn/optim"
+	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/sim"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
@@ -169,6 +171,23 @@ func TestRunningOutOfMemoryIsAnErrorThatLosesNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	expect(t, x.Neg(), -1, -2)
+}
+
+func TestAKernelThatDoesNotLoadIsAnError(t *testing.T) {
+	w := watch(t, sim.Options{})
+	runtime.Checking.Store(false)
+	defer runtime.Checking.Store(true)
+	x := ramp(2, 1)
+	double := gocompile.Compile(func() error { x.ScaleInPlace(2); return nil })
+	w.refusal = errors.New("line 7 does not assemble")
+	if err := double(); !strings.Contains(fmt.Sprint(err), w.refusal.Error()) {
+		t.Errorf("got %v", err)
+	}
+	w.refusal = nil
+	if err := double(); err != nil {
+		t.Error(err)
+	}
+	expect(t, x, 2, 4)
 }
 
 func TestTheCacheMakesRoomForKernelsAndGraphs(t *testing.T) {

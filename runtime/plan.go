@@ -16,13 +16,14 @@ type Mode uint8
 
 // The modes.
 const (
-	Native    Mode = iota // generated kernels, or failing that the reference interpreter
+	Native    Mode = iota // generated kernels, or failing that on the CPU the reference interpreter
 	Reference             // the reference interpreter
 	Describe              // nothing runs, and no kernel is built
 )
 
-// NewPlan plans a prepared graph.
-func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Plan {
+// NewPlan plans a prepared graph. It fails only on a GPU, where a graph of the usual size would seem to hang in the
+// interpreter.
+func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) (*Plan, error) {
 	o := backend.Options{Passes: options, TF32: d.tf32, Describe: mode == Describe}
 	chosen := backend.Backend(interp.Backend{})
 	switch mode {
@@ -31,7 +32,9 @@ func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Pla
 	case Native:
 		p, err := compile(d.Backend, g, o)
 		if err == nil {
-			return p
+			return p, nil
+		} else if _, isGPU := d.GPU(); isGPU {
+			return nil, fmt.Errorf("%s cannot run this graph: %w", d.name, err)
 		}
 		if _, again := warned.LoadOrStore(err.Error(), true); !again {
 			slog.Warn("gocompile: using the slow reference interpreter", "cause", err)
@@ -39,7 +42,7 @@ func (d *Device) NewPlan(g *graph.Graph, mode Mode, options passes.Options) *Pla
 	}
 	p, _ := chosen.Plan(g, o) // only building kernels can fail
 	p.FellBack = mode == Native
-	return p
+	return p, nil
 }
 
 var warned sync.Map // by cause

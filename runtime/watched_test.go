@@ -1,6 +1,7 @@
 package runtime_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,7 +20,8 @@ type watched struct {
 	mu    sync.Mutex
 	calls []string
 
-	own int // the bytes that must be free for it to load a kernel or to make a graph
+	refusal error // with which it loads no kernel
+	own     int   // the bytes that must be free for it to load a kernel or to make a graph
 }
 
 var attached atomic.Int32
@@ -87,7 +89,7 @@ func (w *watched) findRoom() error {
 }
 
 func (w *watched) Load(ptx, symbol string, sharedBytes int) (driver.Function, error) {
-	if err := w.findRoom(); err != nil {
+	if err := cmp.Or(w.refusal, w.findRoom()); err != nil {
 		return 0, err
 	}
 	return w.Device.Load(ptx, symbol, sharedBytes)

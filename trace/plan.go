@@ -136,7 +136,9 @@ func (p *planner) newPlan() *plan {
 	} else if config.Reference {
 		mode = runtime.Reference
 	}
-	made.Plan = p.device.NewPlan(g, mode, config.Passes)
+	var err error
+	made.Plan, err = p.device.NewPlan(g, mode, config.Passes)
+	check(err)
 	made.Stages, made.head = stages, p.newHead(made)
 	p.newKernels += made.NewKernels
 	for _, n := range g.Nodes {

@@ -8,10 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ebitengine/purego"
+
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/doctor"
 	"github.com/gocompile/gocompile/runtime"
-	"github.com/gocompile/gocompile/runtime/cuda"
 )
+
+func TestMain(m *testing.M) {
+	doctor.ServeIfWorker()
+	m.Run()
+}
 
 // needPTX skips a test without libLLVM's NVPTX back end, and puts the process back on the CPU after it.
 func needPTX(t *testing.T) {
@@ -44,7 +50,7 @@ func TestExplainEmitsPTXWithNoGPU(t *testing.T) {
 func TestDoctorChecksEachKindOfKernel(t *testing.T) {
 	needPTX(t)
 	var d diagnosis
-	check(t, json.Unmarshal([]byte(succeed(t, "doctor", "--device", "sim", "--json").stdout), &d))
+	check(t, json.Unmarshal([]byte(succeed(t, "doctor", "--device", "sim", "--json", "--timeout", "10m").stdout), &d))
 	for _, name := range []string{
 		"foreach", "gemm bf16", "gemm tf32", "gemm float8, and backward", "grouped gemm, and backward", "attention bf16, heads of 16", "sort",
 	} {
@@ -54,12 +60,13 @@ func TestDoctorChecksEachKindOfKernel(t *testing.T) {
 	}
 }
 
-func TestABuildWithNoDriverSaysHowToGetOne(t *testing.T) {
-	if needPTX(t); cuda.Built {
-		t.Skip("this build has the driver")
+func TestAMachineWithNoDriverSaysHowToGetOne(t *testing.T) {
+	needPTX(t)
+	if _, err := purego.Dlopen("libcuda.so.1", purego.RTLD_LAZY); err == nil {
+		t.Skip("this machine has the driver")
 	}
 	for line, status := range map[string]int{"doctor": 0, "doctor --device cuda": exitFailed, "train --device cuda:1": exitFailed} {
-		if r := command(strings.Fields(line)...); r.status != status || !strings.Contains(r.stdout+r.stderr, "-tags cuda") {
+		if r := command(strings.Fields(line)...); r.status != status || !strings.Contains(r.stdout+r.stderr, "install NVIDIA's driver") {
 			t.Errorf("%s: got %+v", line, r)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,24 +20,31 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Say what this machine has, and check a GPU's kernels",
 		Long: `List what was found of libLLVM, vector units, MPI, NCCL and a GPU, and how to install what was not.
-With a GPU, check each kind of kernel against the CPU, and time it.
+With a GPU, check each kind of kernel against the CPU, and time it. One that hangs or faults does not stop the rest.
 It fails without libLLVM, if a kernel is wrong, or if the GPU that --device names is missing.`,
 		Example: `  gocompile doctor
   gocompile doctor --device cuda:1
   gocompile doctor --device sim --json`,
 		Args: cobra.NoArgs,
 	}
-	device := cmd.Flags().String("device", "cuda", "the GPU to check: cuda, cuda:N or sim")
+	var examiner doctor.Examiner
+	device := &examiner.Device
+	cmd.Flags().StringVar(device, "device", "cuda", "the GPU to check: cuda, cuda:N or sim")
+	cmd.Flags().DurationVar(&examiner.Limit, "timeout", time.Minute, "the time after which a kind of kernel is taken to hang")
+	only := cmd.Flags().String("only", "", "check just the kinds of kernel whose names hold this text")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *device == "cpu" || runtime.CheckDeviceName(*device) != nil {
 			return fmt.Errorf("--device is %q, but must be cuda, cuda:N or sim", *device)
 		}
+		if examiner.Limit <= 0 {
+			return fmt.Errorf("--timeout is %v, but must be positive", examiner.Limit)
+		}
 		text := cmd.OutOrStdout()
 		if *asJSON {
 			text = io.Discard
 		}
-		d, err := diagnose(text, *device, cmd.Flags().Changed("device"))
+		d, err := diagnose(text, &examiner, *only, cmd.Flags().Changed("device"))
 		if *asJSON {
 			err = errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(d))
 		}
@@ -51,12 +59,13 @@ type diagnosis struct {
 }
 
 // diagnose writes each line as it is known, since a GPU's kernels take a while to build.
-func diagnose(w io.Writer, device string, required bool) (d diagnosis, err error) {
+func diagnose(w io.Writer, examiner *doctor.Examiner, only string, required bool) (d diagnosis, err error) {
 	say := func(format string, args ...any) {
 		_, failure := fmt.Fprintf(w, format+"\n", args...)
 		err = errors.Join(err, failure)
 	}
-	d = diagnosis{doctor.Survey(device), []doctor.Verdict{}}
+	defer examiner.Close()
+	d = diagnosis{append(doctor.Survey(), examiner.Open()), []doctor.Verdict{}}
 	for _, f := range d.Findings {
 		say("%-9s%-9s%s", f.Name, map[bool]string{true: "ok", false: "missing"}[f.Found], f.Detail)
 	}
@@ -64,14 +73,14 @@ func diagnose(w io.Writer, device string, required bool) (d diagnosis, err error
 	case !d.Findings[0].Found:
 		return d, errors.New("without libLLVM, everything runs in the slow reference interpreter")
 	case !gpu.Found && required:
-		return d, fmt.Errorf("%s cannot be used", device)
+		return d, fmt.Errorf("%s cannot be used", examiner.Device)
 	case !gpu.Found:
 		return d, err
 	}
 
 	say("\n%-30s%-7s%s", "kernel", "", "differs from the CPU by")
 	wrong := 0
-	failure := doctor.Examine(device, device != "sim", func(v doctor.Verdict) {
+	failure := examiner.Examine(only, func(v doctor.Verdict) {
 		if d.Kernels = append(d.Kernels, v); v.Fault != "" {
 			wrong++
 			say("%-30s%-7s%s", v.Name, "WRONG", v.Fault)
@@ -80,7 +89,9 @@ func diagnose(w io.Writer, device string, required bool) (d diagnosis, err error
 		say("%-30s%-7s%.1e%s", v.Name, "ok", v.Error, speedOf(v))
 	})
 	if wrong > 0 {
-		failure = fmt.Errorf("%s of kernel failed", units.Count(wrong, "kind"))
+		failure = errors.Join(fmt.Errorf("%s of kernel failed", units.Count(wrong, "kind")), failure)
+	} else if len(d.Kernels) == 0 {
+		failure = fmt.Errorf("no kind of kernel has %q in its name", only)
 	}
 	return d, errors.Join(err, failure)
 }

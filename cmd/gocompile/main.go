@@ -23,6 +23,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/doctor"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/vetdriver"
 	"github.com/gocompile/gocompile/runtime/ranks"
 )
@@ -38,6 +39,7 @@ func main() {
 	if vetdriver.IsToolCall(os.Args[1:]) {
 		vetdriver.ServeToolCall()
 	}
+	doctor.ServeIfWorker()
 	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -53,8 +53,10 @@ func (c Case) Compiles() bool {
 
 func (c Case) compiled() (_ executor, err error) {
 	defer catch(&err)
-	plan := runtime.CurrentDevice().NewPlan(passes.Prepare(c.Graph, c.Passes), runtime.Native, c.Passes)
-	if plan.FellBack {
+	plan, err := runtime.CurrentDevice().NewPlan(passes.Prepare(c.Graph, c.Passes), runtime.Native, c.Passes)
+	if err != nil {
+		return nil, err
+	} else if plan.FellBack {
 		return nil, errors.New("no kernels could be generated for the graph")
 	}
 	return func(c Case) ([]approx.Array, error) { return c.run(plan) }, nil
@@ -64,7 +66,11 @@ func (c Case) compiled() (_ executor, err error) {
 func interpreted(g *graph.Graph) executor {
 	return func(c Case) (_ []approx.Array, err error) {
 		defer catch(&err)
-		return c.run(runtime.CurrentDevice().NewPlan(interpretable(g), runtime.Reference, passes.Options{}))
+		plan, err := runtime.CurrentDevice().NewPlan(interpretable(g), runtime.Reference, passes.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return c.run(plan)
 	}
 }
 

@@ -55,7 +55,11 @@ func (l *Loader[F]) Load(sources []Source[F]) (functions []F, fresh int, err err
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for i, s := range sources {
 		build, known := l.built.LoadOrStore(s.Symbol, sync.OnceValues(s.Build))
-		get := func() { functions[i], errs[i] = build.(func() (F, error))() }
+		get := func() {
+			if functions[i], errs[i] = build.(func() (F, error))(); errs[i] != nil {
+				l.built.Delete(s.Symbol) // the cause may pass, as a lack of memory does
+			}
+		}
 		if known {
 			builders.Go(get) // which at most waits for another
 			continue

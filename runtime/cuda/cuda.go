@@ -1,8 +1,8 @@
-// Package cuda drives an NVIDIA GPU through the CUDA driver, in a build with the tag "cuda". It is the
-// compiler's own, and not part of the users' API.
+// Package cuda drives an NVIDIA GPU through the CUDA driver, which it loads at run time. It is the compiler's own,
+// and not part of the users' API.
 //
-// Devices, memory, streams and events go through gorgonia.org/cu. The calls that it lacks, or makes in a
-// way that does not serve, are in shim.go.
+// With the tag "cuda", devices, memory and streams go through gorgonia.org/cu: resources_cu.go then takes the place
+// of resources.go. All else is the same in both builds.
 package cuda
 
 import (

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,5 +48,12 @@ func TestRefusesOtherHardware(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestSaysWhatToInstall(t *testing.T) {
+	err := open(filepath.Join(t.TempDir(), "libcuda.so.1"))
+	if said := fmt.Sprint(err); !strings.Contains(said, "no NVIDIA driver was found") || !strings.Contains(said, "ubuntu-drivers install") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -1,5 +1,3 @@
-//go:build cuda
-
 package cuda
 
 import (
@@ -8,30 +6,30 @@ import (
 	"runtime"
 	"unsafe"
 
-	"gorgonia.org/cu"
-
-	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/runtime/cuda/nccl"
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
-// Built reports whether this build has the CUDA driver.
-const Built = true
+var (
+	cuMemHostAlloc            = declare("cuMemHostAlloc")
+	cuMemHostGetDevicePointer = declare("cuMemHostGetDevicePointer_v2")
+	cuMemFreeHost             = declare("cuMemFreeHost")
+)
 
 // device is a GPU's primary context, which is the one that NCCL and other libraries share.
 type device struct {
-	context    cu.CUContext
+	context    cuContext
 	properties driver.Properties
 	communicator
 }
 
 // Resolve returns the GPU that an ordinal stands for, or why there is none.
 func Resolve(ordinal int) (int, error) {
-	if err := checkDriver(cu.Version()); err != nil {
+	if err := load(); err != nil {
 		return 0, err
 	}
-	count, err := cu.NumDevices()
+	count, err := countDevices()
 	if err != nil {
 		return 0, failure("counting GPUs", err)
 	}
@@ -40,12 +38,15 @@ func Resolve(ordinal int) (int, error) {
 
 // Open connects to a GPU.
 func Open(ordinal int) (driver.Device, error) {
-	gpu, err := cu.GetDevice(ordinal)
+	if err := load(); err != nil {
+		return nil, err
+	}
+	gpu, err := findDevice(ordinal)
 	if err != nil {
 		return nil, failure(fmt.Sprint("finding GPU ", ordinal), err)
 	}
 	d := &device{}
-	if d.properties, err = describe(gpu); err != nil {
+	if d.properties, err = gpu.describe(); err != nil {
 		return nil, failure(fmt.Sprint("describing GPU ", ordinal), err)
 	}
 	if err := checkArchitecture(d.properties); err != nil {
@@ -56,22 +57,10 @@ func Open(ordinal int) (driver.Device, error) {
 			return nil, err
 		}
 	}
-	if d.context, err = gpu.RetainPrimaryCtx(); err != nil {
+	if d.context, err = gpu.primaryContext(); err != nil {
 		return nil, failure("making a context on "+d.properties.Name, err)
 	}
 	return d, nil
-}
-
-func describe(gpu cu.Device) (p driver.Properties, err error) {
-	var errs [5]error
-	var memory int64
-	p.Name, errs[0] = gpu.Name()
-	p.Major, errs[1] = gpu.Attribute(cu.ComputeCapabilityMajor)
-	p.Minor, errs[2] = gpu.Attribute(cu.ComputeCapabilityMinor)
-	p.Multiprocessors, errs[3] = gpu.Attribute(cu.MultiprocessorCount)
-	memory, errs[4] = gpu.TotalMem()
-	p.MemoryBytes = int(memory)
-	return p, errors.Join(errs[:]...)
 }
 
 // do makes calls of the driver. The driver keeps the current context for each of the system's threads, and
@@ -79,73 +68,53 @@ func describe(gpu cu.Device) (p driver.Properties, err error) {
 func (d *device) do(what string, calls func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	err := cu.SetCurrentContext(d.context)
+	err := d.context.makeCurrent()
 	if err == nil {
 		err = calls()
 	}
 	return failure(what, err)
 }
 
-// failure says what an error of the driver's came from.
-func failure(what string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, cu.OutOfMemory):
-		return fmt.Errorf("CUDA: %s: %w", what, driver.ErrOutOfMemory)
-	}
-	return fmt.Errorf("CUDA: %s: %w%s", what, err, meaning(err))
-}
-
 func (d *device) Properties() driver.Properties { return d.properties }
 
-func (d *device) Alloc(bytes int) (driver.Address, error) {
-	var at cu.DevicePtr
-	err := d.do("allocating memory", func() (err error) {
-		at, err = cu.MemAlloc(int64(bytes))
+func (d *device) Alloc(bytes int) (at driver.Address, err error) {
+	err = d.do("allocating memory", func() (err error) {
+		at, err = allocate(bytes)
 		return err
 	})
-	return driver.Address(at), err
+	return at, err
 }
 
 func (d *device) Free(at driver.Address) error {
 	return d.do("freeing memory", func() error {
-		if err := cu.Synchronize(); err != nil { // which freeing only may do
+		if err := synchronize(); err != nil { // which freeing only may do
 			return err
 		}
-		return cu.MemFree(cu.DevicePtr(at))
+		return free(at)
 	})
 }
 
 func (d *device) AllocHost(bytes int) (pinned []byte, at driver.Address, err error) {
-	err = d.do("pinning host memory", func() (err error) {
-		pinned, at, err = allocMapped(bytes)
-		return err
+	err = d.do("pinning host memory", func() error {
+		const mapped = 2
+		var host *byte
+		if err := cuMemHostAlloc.call(uintptr(unsafe.Pointer(&host)), uintptr(bytes), mapped); err != nil {
+			return err
+		}
+		if err := cuMemHostGetDevicePointer.call(uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(host)), 0); err != nil {
+			return errors.Join(err, cuMemFreeHost.call(uintptr(unsafe.Pointer(host))))
+		}
+		pinned = unsafe.Slice(host, bytes)
+		return nil
 	})
 	return pinned, at, err
 }
 
 func (d *device) FreeHost(pinned []byte) error {
 	return d.do("freeing pinned memory", func() error {
-		if err := cu.Synchronize(); err != nil {
+		if err := synchronize(); err != nil {
 			return err
 		}
-		return cu.MemFreeHost(unsafe.Pointer(unsafe.SliceData(pinned)))
+		return cuMemFreeHost.call(uintptr(unified(pinned)))
 	})
-}
-
-func (d *device) Load(ptx, symbol string, sharedBytes int) (f driver.Function, err error) {
-	err = d.do("loading a kernel", func() (err error) {
-		f, err = loadEntry(ptx, symbol, sharedBytes)
-		return err
-	})
-	return f, err
-}
-
-func (d *device) Encode(m tma.Map) (encoded [tma.MapBytes]byte, err error) {
-	err = d.do("encoding a tensor map", func() error { return encodeTiled(&encoded, m) })
-	if err != nil {
-		err = fmt.Errorf("%w, for %+v", err, m)
-	}
-	return encoded, err
 }

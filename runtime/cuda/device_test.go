@@ -1,16 +1,13 @@
-//go:build cuda
-
 package cuda
 
 import (
 	"encoding/binary"
 	"errors"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
 	"testing"
-
-	"gorgonia.org/cu"
 
 	"github.com/gocompile/gocompile/codegen/ptx/tma"
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
@@ -41,6 +38,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func openOrSkip(t *testing.T) driver.Device {
+	if err := load(); err != nil && os.Getenv("GOCOMPILE_STANDIN") == "" {
+		t.Skip(err)
+	}
+	return must(Open(0))
+}
+
 func adding(f driver.Function, term uint64, sum driver.Address) driver.Launch {
 	return driver.Launch{Function: f, Grid: [3]int{1, 1, 1}, Block: [3]int{1, 1, 1}, Params: [][]byte{
 		binary.LittleEndian.AppendUint64(make([]byte, 16), term), binary.LittleEndian.AppendUint64(nil, uint64(sum)),
@@ -48,7 +52,7 @@ func adding(f driver.Function, term uint64, sum driver.Address) driver.Launch {
 }
 
 func TestGraphsOfTwoStreamsReplayFromAnyThread(t *testing.T) {
-	d := must(Open(0))
+	d := openOrSkip(t)
 	add := must(d.Load(addPTX, "add", 0))
 	var callers sync.WaitGroup
 	for range 4 {
@@ -72,7 +76,7 @@ func TestGraphsOfTwoStreamsReplayFromAnyThread(t *testing.T) {
 }
 
 func TestTheDriverRefusesWhatItsRulesForbid(t *testing.T) {
-	d := must(Open(0))
+	d := openOrSkip(t)
 	s, add, sum := must(d.NewStream()), must(d.Load(addPTX, "add", 64<<10)), must(d.Alloc(8))
 	captured := func(enqueue func() error) error {
 		_, err := s.Capture(enqueue)
@@ -83,23 +87,25 @@ func TestTheDriverRefusesWhatItsRulesForbid(t *testing.T) {
 	bare := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		_ = cu.SetCurrentContext(cu.CUContext{}) // were this to fail, so would the case
-		_, err := cu.MemAlloc(8)
+		var none cuContext
+		_ = none.makeCurrent() // were this to fail, so would the case
+		_, err := allocate(8)
 		bare <- err
 	}()
 	second := func(_ any, err error) error { return err }
 
+	const invalidContext, invalidPTX, notFound, captureUnsupported, captureInvalidated result = 201, 218, 500, 900, 901
 	for name, c := range map[string]struct{ got, want error }{
-		"no context":            {<-bare, cu.InvalidContext},
-		"shared memory":         {s.Launch(greedy), cu.InvalidValue},
-		"a wait in a capture":   {captured(s.Synchronize), cu.StreamCaptureUnsupported},
-		"memory in a capture":   {captured(func() error { return second(d.Alloc(8)) }), cu.StreamCaptureUnsupported},
-		"an invalid capture":    {captured(func() error { _ = s.Synchronize(); return nil }), cu.StreamCaptureInvalidated},
+		"no context":            {<-bare, invalidContext},
+		"shared memory":         {s.Launch(greedy), errInvalidValue},
+		"a wait in a capture":   {captured(s.Synchronize), captureUnsupported},
+		"memory in a capture":   {captured(func() error { return second(d.Alloc(8)) }), captureUnsupported},
+		"an invalid capture":    {captured(func() error { _ = s.Synchronize(); return nil }), captureInvalidated},
 		"too much memory":       {second(d.Alloc(1 << 50)), driver.ErrOutOfMemory},
-		"no such entry":         {second(d.Load(addPTX, "subtract", 0)), cu.NotFound},
-		"bad PTX":               {second(d.Load(strings.Replace(addPTX, "add.s64", "adz.s64", 1), "add", 0)), cu.InvalidPtx},
-		"an inner pointer":      {d.Free(sum + 4), cu.InvalidValue},
-		"a misaligned map":      {second(d.Encode(tma.Map{Base: sum + 4, ElementBytes: 4, Dims: []int{4}, Box: []int{4}})), cu.InvalidValue},
+		"no such entry":         {second(d.Load(addPTX, "subtract", 0)), notFound},
+		"bad PTX":               {second(d.Load(strings.Replace(addPTX, "add.s64", "adz.s64", 1), "add", 0)), invalidPTX},
+		"an inner pointer":      {d.Free(sum + 4), errInvalidValue},
+		"a misaligned map":      {second(d.Encode(tma.Map{Base: sum + 4, ElementBytes: 4, Dims: []int{4}, Box: []int{4}})), errInvalidValue},
 		"the stream afterwards": {errors.Join(s.Fill(sum, 0, 8), s.Synchronize()), nil},
 	} {
 		if !errors.Is(c.got, c.want) {

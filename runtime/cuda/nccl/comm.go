@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"runtime"
 	"unsafe"
+
+	"github.com/ebitengine/purego"
 )
 
 // DataType is ncclDataType_t.
@@ -31,6 +33,18 @@ const (
 type Comm struct {
 	library *Library
 	handle  uintptr
+}
+
+// Join returns a communicator on the calling thread's current GPU, once all ranks have asked for theirs.
+func (l *Library) Join(id *ID, rank, ranks int) (*Comm, error) {
+	type byValue struct{ ID }
+	var initRank func(comm *uintptr, ranks int32, id byValue, rank int32) int32
+	purego.RegisterFunc(&initRank, l.initRank)
+	c := &Comm{library: l}
+	if err := l.errorOf(initRank(&c.handle, int32(ranks), byValue{*id}, int32(rank))); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // Operands are what every collective takes. Count is in elements, of one rank's share.

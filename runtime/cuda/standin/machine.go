@@ -129,14 +129,23 @@ func lookUp[T any](c *context, handle unsafe.Pointer) *T {
 	return value
 }
 
-var meanings = map[C.CUresult]*C.char{}
+var texts = map[string]*C.char{}
+
+// lasting returns a string that is never freed.
+func lasting(parts ...any) *C.char {
+	text := fmt.Sprint(parts...)
+	if texts[text] == nil {
+		texts[text] = C.CString(text)
+	}
+	return texts[text]
+}
+
+//export cuGetErrorName
+func cuGetErrorName(code C.CUresult, text **C.const_char) C.CUresult {
+	return anyTime("cuGetErrorName", func() { give(text, lasting("CUDA_ERROR_", code)) })
+}
 
 //export cuGetErrorString
 func cuGetErrorString(code C.CUresult, text **C.const_char) C.CUresult {
-	return anyTime("cuGetErrorString", func() {
-		if meanings[code] == nil {
-			meanings[code] = C.CString(fmt.Sprint("error ", code, " of the stand-in"))
-		}
-		give(text, meanings[code])
-	})
+	return anyTime("cuGetErrorString", func() { give(text, lasting("an error of the stand-in")) })
 }

@@ -9,7 +9,8 @@
 // driver where our runtime promises more: no default stream, and no copy of memory that is not pinned.
 //
 // GOCOMPILE_STANDIN describes the machine, as in "driver=12090,gpus=1,capability=90,memory=1073741824",
-// which is the default.
+// which is the default. Kernels whose names start with GOCOMPILE_STANDIN_HANG never end, and those with
+// GOCOMPILE_STANDIN_FAULT leave their context unusable.
 //
 // With the further tag nccl, and NVIDIA's nccl.h, the same file is also a libnccl.so.2: link that name to
 // it. The setting "cut=N" then breaks the last rank's link at the Nth collective that it replays from a graph.

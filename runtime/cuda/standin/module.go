@@ -7,16 +7,26 @@ import "C"
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
 )
 
-// Dynamic shared memory past the first limit must be asked for, and the second is Hopper's.
-const defaultSharedBytes, maxSharedBytes = 48 << 10, 227 << 10
+// Dynamic shared memory past this must be asked for.
+const defaultSharedBytes = 48 << 10
+
+// maxSharedBytes returns what a block can have on Hopper, or else on the least of the other cards.
+func maxSharedBytes(onHopper bool) int {
+	if onHopper {
+		return 227 << 10
+	}
+	return 99 << 10
+}
 
 type module struct{ entries map[string]C.CUfunction }
 
@@ -24,6 +34,7 @@ type function struct {
 	loaded      driver.Function
 	params      []int // the bytes of each
 	sharedBytes int   // the most that a launch may have
+	symbol      string
 }
 
 var (
@@ -61,11 +72,11 @@ func cuModuleLoadDataEx(handle *C.CUmodule, image C.const_pointer, count C.uint,
 func (c *context) load(ptx string) (*module, error) {
 	m := &module{map[string]C.CUfunction{}}
 	for _, entry := range entryText.FindAllStringSubmatch(ptx, -1) {
-		loaded, err := c.device.Load(ptx, entry[1], maxSharedBytes)
+		loaded, err := c.device.Load(ptx, entry[1], maxSharedBytes(strings.Contains(ptx, ".target sm_90")))
 		if err != nil {
 			return nil, err
 		}
-		f := &function{loaded: loaded, sharedBytes: defaultSharedBytes}
+		f := &function{loaded: loaded, sharedBytes: defaultSharedBytes, symbol: entry[1]}
 		for _, param := range paramText.FindAllStringSubmatch(entry[2], -1) {
 			bits, _ := strconv.Atoi(param[1])
 			length, _ := strconv.Atoi(param[2]) // 0 unless it is an array
@@ -92,7 +103,7 @@ func cuModuleGetFunction(entry *C.CUfunction, handle C.CUmodule, name *C.const_c
 func cuFuncSetAttribute(handle C.CUfunction, attribute C.CUfunction_attribute, value C.int) C.CUresult {
 	return inContext("cuFuncSetAttribute", func(c *context) {
 		valid(attribute == C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "the stand-in does not have attribute %d", attribute)
-		valid(value >= 0 && value <= maxSharedBytes, "a block cannot have %d bytes of shared memory", value)
+		valid(value >= 0 && int(value) <= maxSharedBytes(settings()["capability"] == 90), "a block cannot have %d bytes of shared memory", value)
 		lookUp[function](c, unsafe.Pointer(handle)).sharedBytes = int(value)
 	})
 }
@@ -114,6 +125,18 @@ func cuLaunchKernel(entry C.CUfunction, gridX, gridY, gridZ, blockX, blockY, blo
 		for i, size := range f.params {
 			l.Params = append(l.Params, C.GoBytes(unsafe.Slice(params, len(f.params))[i], C.int(size)))
 		}
+		if afflicts("GOCOMPILE_STANDIN_HANG", f.symbol) {
+			time.Sleep(time.Hour)
+		}
+		if afflicts("GOCOMPILE_STANDIN_FAULT", f.symbol) {
+			c.fault = fmt.Errorf("%s has faulted, as it was told to", f.symbol)
+		}
 		s.enqueue(func() error { return s.Launch(l) })
 	})
+}
+
+// afflicts reports whether a variable holds the start of a kernel's name.
+func afflicts(variable, symbol string) bool {
+	prefix := os.Getenv(variable)
+	return prefix != "" && strings.HasPrefix(symbol, prefix)
 }

@@ -1,8 +1,8 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gocompile/gocompile"
@@ -33,42 +33,31 @@ const (
 	timedRuns   = 5
 )
 
-// Examine runs each kind of kernel on a GPU and on the CPU, and reports each verdict as it comes. It leaves
-// the GPU as the process's device.
-func Examine(device string, timed bool, report func(Verdict)) error {
-	if err := gocompile.SetDevice(device); err != nil {
-		return err
-	}
-	gpu, isGPU := runtime.CurrentDevice().GPU()
-	if !isGPU {
-		return fmt.Errorf("%s is not a GPU", device)
-	}
-	try := func(t trial) {
-		v := Verdict{Name: t.name}
-		err := catch(func() (err error) {
-			if v.Error, err = t.check(device, checkedSize(gpu.Multiprocessors)); err == nil && timed {
-				t.time(&v, timedSize(gpu.Multiprocessors))
-			}
-			return err
-		})
-		if err != nil {
-			v.Fault = err.Error()
+// examine runs a trial on the CPU and on a GPU.
+func (t trial) examine(device string) Verdict {
+	v := Verdict{Name: t.name}
+	gocompile.SetTF32(t.tolerance == inTF32)
+	err := catch(func() (err error) {
+		gpu, _ := runtime.CurrentDevice().GPU()
+		if v.Error, err = t.check(device, checkedSize(gpu.Multiprocessors)); err == nil && device != "sim" {
+			t.time(&v, timedSize(gpu.Multiprocessors))
 		}
-		report(v)
+		return err
+	})
+	if err != nil {
+		v.Fault = err.Error()
 	}
-	for _, t := range trials {
-		try(t)
-	}
-	gocompile.SetTF32(true)
-	try(tf32Trial)
-	gocompile.SetTF32(false)
-	return gocompile.SetDevice(device)
+	return v
 }
 
 // catch makes an error of a panic, which is how a tensor's operation tells of a fault of the device.
 func catch(do func() error) (err error) {
 	defer func() {
-		if fault := recover(); fault != nil {
+		switch fault := recover().(type) {
+		case nil:
+		case *tensor.Error:
+			err = errors.New(fault.Message) // its line is ours
+		default:
 			err = fmt.Errorf("%v", fault)
 		}
 	}()
@@ -87,46 +76,19 @@ func (t trial) check(device string, n int) (worst float64, err error) {
 	}
 	var report gocompile.Report
 	compiled := gocompile.Compile(body, gocompile.Into(&report))
-	var first [][]float64
-	for run := range checkedRuns {
-		if got := valuesOf(compiled()); run == 0 {
-			first = got
-		} else if !slices.EqualFunc(got, first, sameBits) {
-			return 0, fmt.Errorf("run %d gave other results than the first", run+1)
-		}
-	}
+	first := valuesOf(compiled())
 	if report.Fallbacks() > 0 || !slices.ContainsFunc(report.Kernels(), func(k gocompile.Kernel) bool { return k.Kind == t.kind }) {
 		return 0, fmt.Errorf("no %s kernel was launched", t.kind)
 	}
-	for i := range want {
-		worst = max(worst, distance(first[i], want[i]))
+	if worst, err = compare(first, want, t.tolerance, "the CPU"); err != nil {
+		return worst, err
 	}
-	if math.IsNaN(worst) || math.IsInf(worst, 0) {
-		return 0, fmt.Errorf("a result is not finite")
-	} else if worst > t.tolerance {
-		return worst, fmt.Errorf("a result differs from the CPU's by %.2g of the largest, where %.2g is allowed", worst, t.tolerance)
+	for run := 2; run <= checkedRuns; run++ {
+		if _, err := compare(valuesOf(compiled()), first, exact, "run 1"); err != nil {
+			return worst, fmt.Errorf("in run %d, %w", run, err)
+		}
 	}
 	return worst, nil
-}
-
-func valuesOf(results tensors) (values [][]float64) {
-	for _, result := range results {
-		values = append(values, tensor.ToSlice[float64](result))
-	}
-	return values
-}
-
-func sameBits(a, b []float64) bool {
-	return slices.EqualFunc(a, b, func(x, y float64) bool { return math.Float64bits(x) == math.Float64bits(y) })
-}
-
-// distance returns the largest difference, as a share of the largest value wanted.
-func distance(got, want []float64) float64 {
-	var difference, largest float64
-	for i, w := range want {
-		difference, largest = max(difference, math.Abs(got[i]-w)), max(largest, math.Abs(w))
-	}
-	return difference / largest
 }
 
 // time sets v's figures from the median launches of the trial's kind.

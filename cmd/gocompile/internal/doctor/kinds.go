@@ -15,7 +15,8 @@ type trial struct {
 
 type tensors = []*tensor.Tensor
 
-// Sums in f32 differ with their order, and those of narrower numbers by a rounding or two.
+// Sums in f32 differ with their order, and those of narrower numbers by a rounding or two. A trial
+// allows TF32 if that is its tolerance.
 const exact, inF32, inTF32, inBF16 = 0, 1e-4, 2e-3, 2e-2
 
 var trials = []trial{
@@ -40,6 +41,7 @@ var trials = []trial{
 		}
 	}},
 	{"gemm f32", "gemm", inF32, forward(product(tensor.F32))},
+	{"gemm tf32", "gemm", inTF32, forward(product(tensor.F32))},
 	{"gemm bf16", "gemm", inBF16, forward(product(tensor.BF16))},
 	{"gemm bf16, and backward", "gemm", inBF16, backward(product(tensor.BF16))},
 	{"gemm float8, and backward", "gemm", inBF16, backward(float8Product)},
@@ -68,6 +70,3 @@ var trials = []trial{
 		return func() tensors { return tensors{x.CumSum(1)} }
 	}},
 }
-
-// tf32Trial is made with TF32 allowed, and the others without.
-var tf32Trial = trial{"gemm tf32", "gemm", inTF32, forward(product(tensor.F32))}

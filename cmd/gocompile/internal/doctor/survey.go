@@ -4,13 +4,11 @@ package doctor
 
 import (
 	"fmt"
-	"os"
 	goruntime "runtime"
 
 	"github.com/gocompile/gocompile/codegen/cpu"
 	"github.com/gocompile/gocompile/codegen/llvm"
 	"github.com/gocompile/gocompile/runtime"
-	"github.com/gocompile/gocompile/runtime/cuda"
 	"github.com/gocompile/gocompile/runtime/cuda/nccl"
 	"github.com/gocompile/gocompile/runtime/ranks/mpi"
 	"github.com/gocompile/gocompile/runtime/units"
@@ -30,19 +28,18 @@ func finding(name, detail string, err error) Finding {
 	return Finding{name, true, detail}
 }
 
-// Survey looks for what training can use. Only the first finding, libLLVM, is needed. The last is the GPU of
-// the given name, which becomes the process's device if it is found.
-func Survey(device string) []Finding {
+// Survey looks for what training can use, but for a GPU. Only the first finding, libLLVM, is needed.
+func Survey() []Finding {
 	var findings []Finding
 	if library, err := llvm.Load(); err != nil {
 		findings = append(findings, finding("libLLVM", "", err))
 	} else {
 		vectors := fmt.Sprintf("%s on %s, %s", cpu.NewTarget(library.HostFeatures).Name, library.HostCPU, units.Count(goruntime.GOMAXPROCS(0), "core"))
 		findings = append(findings, finding("libLLVM", library.Version+", "+library.Path, nil), finding("vectors", vectors, nil),
-			finding("PTX", "kernels can be generated for sm_90a", library.CheckPTX()))
+			finding("PTX", "kernels can be generated for sm_80 and later", library.CheckPTX()))
 	}
 	name, _, err := mpi.Find()
-	return append(findings, finding("MPI", name, err), findNCCL(), findGPU(device))
+	return append(findings, finding("MPI", name, err), findNCCL())
 }
 
 func findNCCL() Finding {
@@ -53,23 +50,11 @@ func findNCCL() Finding {
 	return finding("NCCL", library.Version+", "+library.Name, nil)
 }
 
+// findGPU makes the GPU the process's device.
 func findGPU(device string) Finding {
 	if err := runtime.SetDevice(device); err != nil {
-		if !cuda.Built {
-			err = fmt.Errorf("%s; %w", describeDriver(), err)
-		}
 		return finding("GPU", "", err)
 	}
 	p, _ := runtime.CurrentDevice().GPU()
 	return finding("GPU", fmt.Sprintf("%s, %s, %s", p.Name, units.Count(p.Multiprocessors, "multiprocessor"), units.Bytes(p.MemoryBytes)), nil)
-}
-
-// describeDriver tells a build that cannot load the driver whether another could.
-func describeDriver() string {
-	for _, file := range []string{"/dev/nvidiactl", "/dev/dxg"} { // the second is WSL's
-		if _, err := os.Stat(file); err == nil {
-			return "a GPU's driver is installed"
-		}
-	}
-	return "no NVIDIA driver was found"
 }
