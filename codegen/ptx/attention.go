@@ -183,14 +183,14 @@ func (a attender) lane() codegen.Value { return a.index().And(a.i32(warpSize - 1
 func (a attender) warp() codegen.Value { return uniform(a.index().Shr(a.i32(5))) }
 
 // ballot returns the lanes of the warp in which x holds, as bits.
-func (a attender) ballot(x codegen.Value) codegen.Value {
-	return a.Asm(codegen.Asm{Text: "vote.sync.ballot.b32 $0, $1, -1;", Results: []codegen.Elem{codegen.I32}, Args: []codegen.Value{x}})[0]
+func (t *thread) ballot(x codegen.Value) codegen.Value {
+	return t.Asm(codegen.Asm{Text: "vote.sync.ballot.b32 $0, $1, -1;", Results: []codegen.Elem{codegen.I32}, Args: []codegen.Value{x}})[0]
 }
 
 func (a attender) anyLane(x codegen.Value) codegen.Value { return a.ballot(x).Ne(a.i32(0)) }
 
 // across combines x over each aligned run of a power of two of lanes.
-func (attender) across(lanes int, x codegen.Value, combine func(x, y codegen.Value) codegen.Value) codegen.Value {
+func (*thread) across(lanes int, x codegen.Value, combine func(x, y codegen.Value) codegen.Value) codegen.Value {
 	for bit := 1; bit < lanes; bit *= 2 {
 		x = combine(x, butterfly(x, bit))
 	}

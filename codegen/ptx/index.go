@@ -38,22 +38,17 @@ const (
 func (b *binder) scatterAdd(c kernel.Call) {
 	n, width, rows := c.Dims[kernel.IndexDim], c.Dims[kernel.WidthDim], c.Dims[kernel.TableDim]
 	index, from, into := c.Args[kernel.IndexOperand], c.Args[kernel.FromOperand], c.Args[kernel.IntoOperand]
-	keys, order, dtype := b.array(graph.I64, n), b.array(graph.I64, n), c.Kernel.Operands[kernel.IntoOperand].DType
+	order, keyType, dtype := b.array(graph.I64, n), c.Kernel.Operands[kernel.IndexOperand].DType, c.Kernel.Operands[kernel.IntoOperand].DType
 	counter := func(first int, strides ...int) kernel.Access {
 		return kernel.Access{Buffer: kernel.NoBuffer, Offset: first, Strides: strides}
 	}
 
-	var clamp draft
-	key := clamp.cast(clamp.input(c.Kernel.Operands[kernel.IndexOperand].DType, strided(index, index.Strides[kernel.IndexDim])), graph.I64)
-	key = clamp.apply(graph.Max, key, clamp.instr(kernel.Instr{Op: graph.Const, DType: graph.I64}))
-	clamp.store(clamp.apply(graph.Min, key, clamp.input(graph.I64, counter(rows-1, 0))), keys)
-
 	sort := draft{k: kernel.Kernel{Kind: kernel.Sort}}
-	sort.operand(graph.I64, strided(keys, 0, 1))
+	sort.operand(keyType, strided(index, 0, index.Strides[kernel.IndexDim]))
 	sort.operand(graph.I64, strided(order, 0, 1))
 
 	add := draft{k: kernel.Kernel{Kind: kernel.ScatterAdd}}
-	add.operand(graph.I64, strided(keys, 0, 0, 0, 1))
+	add.operand(keyType, strided(index, 0, 0, 0, index.Strides[kernel.IndexDim]))
 	added := add.input(dtype, strided(from, 0, from.Strides[kernel.WidthDim], 0, from.Strides[kernel.IndexDim]))
 	add.store(added, strided(into, 0, into.Strides[kernel.WidthDim], into.Strides[kernel.TableDim], 0))
 	add.operand(graph.I64, strided(order, 1, 0, 0, 0))
@@ -62,8 +57,7 @@ func (b *binder) scatterAdd(c kernel.Call) {
 	runs := add.call([]int{n, width, rows, n}, 0)
 
 	b.inStages([]kernel.Call{c}, func() {
-		b.bind(clamp.call([]int{n}, 0))
-		b.bind(sort.call([]int{1, n}, 0))
+		b.sort(sort.call([]int{1, n}, 0), keyRange{0, rows - 1})
 		if n >= longRun*rows && rows*width <= fewSums {
 			b.addLongRuns(runs)
 			return
@@ -83,7 +77,8 @@ func source(s *site, places codegen.Value) *site {
 
 // target returns the row of the table for the row that is so many places on.
 func target(s *site, places codegen.Value) codegen.Value {
-	return source(s, places).load(kernel.IndexOperand)[0]
+	row := source(s, places).load(kernel.IndexOperand)[0].Convert(codegen.I64)
+	return row.Clamp(row.Const(0), s.size(kernel.TableDim).Plus(-1))
 }
 
 // addRun adds up the run that starts at s, if one does.

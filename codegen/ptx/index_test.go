@@ -51,6 +51,19 @@ func TestSortIsStable(t *testing.T) {
 	})
 }
 
+func TestCountingSort(t *testing.T) {
+	symbols := agree(t, 0, func() tensors {
+		spread := indicesBelow(1<<40, 2*1100).Sub(tensor.Scalar(1<<38)).Reshape(1100, 2)
+		return tensors{
+			indicesBelow(16, 1025).ArgSort(0), indicesBelow(1, 2048).ArgSort(0), indicesBelow(5000, 1<<14).ArgSort(0), spread.ArgSort(0),
+			indicesBelow(300, 1500).To(tensor.I32).ArgSortDescending(0), indicesBelow(2, 1200).To(tensor.Bool).ArgSort(0),
+		}
+	})
+	if launchedAny(symbols, "sort_merge") {
+		t.Errorf("integers were merged: %v", symbols)
+	}
+}
+
 func TestScan(t *testing.T) {
 	agree(t, 0, func() (results tensors) {
 		for _, size := range [][2]int{{1, 2}, {100, 3}, {9, 31}, {3, 33}, {2, 129}, {1, 2048}, {3, 2049}, {1, 9000}, {200, 40}} {

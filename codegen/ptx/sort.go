@@ -1,13 +1,15 @@
 package ptx
 
 import (
+	"math"
+
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// Sorting is by bottom-up merging of (key, position) pairs of i64. Each pair finds its own place in a merge,
-// by a binary search of the other run. A first grid sorts tiles in shared memory, several short rows to a
-// tile. Longer rows then take a grid for each doubling of their runs, through the workspace.
+// Sorting, but for what sort_counting.go takes, is by bottom-up merging of (key, position) pairs of i64.
+// Each pair finds its own place in a merge, by a binary search of the other run. A first grid sorts tiles in shared
+// memory, several short rows to a tile. Longer rows then take a grid for each doubling of their runs, through the workspace.
 
 // The dimensions of Sort and Scan, and their operands.
 const (
@@ -20,15 +22,30 @@ const (
 	pairBytes = 16
 )
 
-func (b *binder) sort(c kernel.Call) {
+// keyRange is the lowest and the highest key. One outside it counts as the nearer end.
+type keyRange [2]int
+
+var anyKey = keyRange{math.MinInt64, math.MaxInt64}
+
+// keyRange reads one, and returns the function that clamps to it.
+func (r *reader) keyRange() func(key codegen.Value) codegen.Value {
+	low, high := r.int(), r.int()
+	return func(key codegen.Value) codegen.Value { return key.Clamp(low, high) }
+}
+
+func (b *binder) sort(c kernel.Call, within keyRange) {
+	if suitsCounting(c) {
+		b.countingSort(c, within)
+		return
+	}
 	k, rows, n := c.Kernel, c.Dims[acrossDim], c.Dims[alongDim]
 	run, pairs := min(sortTile, ceilPowerOfTwo(n)), [2]Location{locationOf(c, outOperand)}
 	for i := 0; n > run && i < len(pairs); i++ {
 		pairs[i] = b.reserve(rows * n * pairBytes)
 	}
-	// Both entries take the length of the runs that they leave, the blocks of a row, where the pairs go, and the call.
+	// Both entries take the range, the length of the runs that they leave, the blocks of a row, where the pairs go, and the call.
 	arguments := func(blocksPerRow int) (table Table) {
-		table.putInts(run)
+		table.putInts(within[0], within[1], run)
 		table.putDivisor(blocksPerRow)
 		table.putPointer(pairs[0])
 		table.putCall(c)
@@ -51,6 +68,7 @@ type sorter struct {
 	*thread
 	rest      *reader
 	origin    *site
+	clamp     func(key codegen.Value) codegen.Value
 	run, n    codegen.Value
 	row, part codegen.Value // the block's row, or group of short rows, and its part of that; i64 like the others
 	pairs     codegen.Value // for the next grid
@@ -58,7 +76,7 @@ type sorter struct {
 
 func newSorter(t *thread, k *kernel.Kernel) sorter {
 	s := sorter{thread: t, rest: t.args()}
-	s.run = s.rest.int()
+	s.clamp, s.run = s.rest.keyRange(), s.rest.int()
 	row, part := s.rest.divisor().divide(t.block())
 	s.row, s.part = row.Convert(codegen.I64), part.Convert(codegen.I64)
 	s.pairs, s.origin = s.rest.pointer(codegen.I64), s.rest.site(k)
@@ -104,7 +122,7 @@ func (s sorter) sortTile() {
 	forPairs(func(segment, i codegen.Value) {
 		position := first.Add(i.Convert(codegen.I64))
 		key := s.origin.at(acrossDim, rowOf(segment)).at(alongDim, position).load(inOperand)[0]
-		pair{codegen.SortKey(key), position}.store(shared(segment.Add(i)))
+		pair{s.clamp(codegen.SortKey(key)), position}.store(shared(segment.Add(i)))
 	})
 	sorted := s.Var(s.i32(1))
 	s.While(func() codegen.Value { return sorted.Get().Lt(length) }, func() {

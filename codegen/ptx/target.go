@@ -56,7 +56,7 @@ func (b *binder) bind(calls ...kernel.Call) {
 		case kernel.ScatterAdd:
 			b.scatterAdd(c)
 		case kernel.Sort:
-			b.sort(c)
+			b.sort(c, anyKey)
 		case kernel.Scan:
 			b.scan(c)
 		}
