@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/doctor"
+	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/runtime"
 )
 
@@ -44,6 +47,38 @@ func TestExplainEmitsPTXWithNoGPU(t *testing.T) {
 	}
 	if _, err := os.Stat(stale); err == nil || len(e.Kernels) == 0 {
 		t.Errorf("there are %d kernels, or an older run's file is left", len(e.Kernels))
+	}
+}
+
+func TestExplainModelsTheTimeOnAGPU(t *testing.T) {
+	needPTX(t)
+	const layers, width, inner, vocabulary, tokens = 2, 512, 1024, 4096, 2048
+	dir := t.TempDir()
+	writeFile(t, dir, "config.json", fmt.Sprintf(`{"model_type": "llama", "num_hidden_layers": %d, "hidden_size": %d, "intermediate_size": %d,
+		"vocab_size": %d, "num_attention_heads": 4, "max_position_embeddings": %d}`, layers, width, inner, vocabulary, tokens))
+	line := []string{"explain", "--model", dir, "--batch", "1", "--seq", fmt.Sprint(tokens), "--device", "cuda", "--dtype", "bf16"}
+	var d report.Document
+	check(t, json.Unmarshal([]byte(succeed(t, append(line, "--json")...).stdout), &d))
+	flops := map[string]float64{}
+	for _, k := range d.Kernels {
+		flops[k.Kind] += float64(k.FLOPs)
+		if least := max(float64(k.FLOPs)/d.Roofline.HalfFLOPs, float64(k.Bytes)/d.Roofline.Bandwidth); k.Time.Seconds() <= least {
+			t.Errorf("%+v is faster than the card", k)
+		}
+	}
+	// A weight has three products. Attention has nine at each score, and a causal mask leaves half of those.
+	for kind, want := range map[string]float64{
+		"gemm": 3 * 2 * tokens * width * (layers*(4*width+3*inner) + vocabulary), "attention": 9 * layers * tokens * tokens * width,
+	} {
+		if math.Abs(flops[kind]/want-1) > 0.01 {
+			t.Errorf("%s has %g operations, not %g", kind, flops[kind], want)
+		}
+	}
+	if r := d.Roofline; r.LoopBytes == 0 || math.Abs(r.TokensPerSecond*r.Time.Seconds()-tokens) > 1e-6 {
+		t.Errorf("the totals are %+v", r)
+	}
+	if text := succeed(t, line...).stdout; !strings.Contains(text, "tokens/s: a model, not a measurement") {
+		t.Errorf("the text does not say what its times are:\n%s", text)
 	}
 }
 

@@ -32,6 +32,14 @@ var (
 	keySweep     = &sweep{"attention_dkv", kernel.SourceDim, kernel.QueryDim, []int{kernel.K, kernel.V}, []int{kernel.Q, kernel.DOut}}
 )
 
+// products returns how many s computes at each score: one for each held operand, and one for each result.
+func (s *sweep) products() int {
+	if s == keySweep {
+		return len(s.held) + 2
+	}
+	return len(s.held) + 1
+}
+
 // rowDim returns the dimension along which an operand's rows lie.
 func rowDim(operand int) int {
 	if slices.Contains([]int{kernel.K, kernel.V, kernel.DK, kernel.DV}, operand) {

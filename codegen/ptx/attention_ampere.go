@@ -27,7 +27,7 @@ func (a *attentionBinder) ampereSweep(s *sweep, arrays map[int]headArray) {
 		table.putInts(arrays[operand].Strides...)
 	}
 	a.launch(Code{
-		Symbol: symbol(s.name+"_mma", a.Kernel, aligned), Threads: tileThreads, SharedBytes: g.sharedBytes(),
+		Symbol: symbol(s.name+"_mma", a.Kernel, aligned), Threads: tileThreads, SharedBytes: g.sharedBytes(), Products: s.products(),
 		body: attending(a.Kernel, func(a attender) {
 			m := mmaSweep{sweepShape: g, aligned: aligned}
 			m.tile = a.enterInOrder(s, sweepTileRows)

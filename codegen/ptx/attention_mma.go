@@ -112,7 +112,8 @@ func (a *attentionBinder) sweepOnTensorCores(sweeps []*sweep) {
 		}
 		a.launch(Code{
 			Symbol: symbol(s.name, a.Kernel, aligned), Threads: (1 + sweepConsumers) * warpgroupSize, SharedBytes: g.sharedBytes(),
-			body: attending(a.Kernel, func(a attender) { mmaSweep{attender: a, sweepShape: g, aligned: aligned}.run() }),
+			Products: s.products(),
+			body:     attending(a.Kernel, func(a attender) { mmaSweep{attender: a, sweepShape: g, aligned: aligned}.run() }),
 		}, a.tileCount(s.own, sweepTileRows), table, a.Call)
 	}
 }

@@ -38,6 +38,9 @@ func (a *attentionBinder) sweepPlainly(s *sweep, repair bool) {
 		plainSweep{h, s, tile, row}.run(row.Lt(h.size(s.own)))
 	})
 	code.SharedBytes = 4 * len(s.streamed) * a.rows.plainStep() * a.rows.lanes * a.rows.features
+	if !repair {
+		code.Products = s.products()
+	}
 	a.launch(code, blocks, a.table(), a.Call)
 }
 

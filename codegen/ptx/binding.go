@@ -36,6 +36,7 @@ type Code struct {
 	Threads     int // in a block, along x
 	SharedBytes int
 	Resident    int // the blocks that must fit on a multiprocessor at once, if more than one
+	Products    int // that a sweep of attention computes at each score
 
 	body func(*thread)
 }

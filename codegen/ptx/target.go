@@ -13,7 +13,10 @@
 // the word at status is zero, which is how a failed check stops the writes after it with no host sync.
 package ptx
 
-import "github.com/gocompile/gocompile/graph/kernel"
+import (
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
 
 // Target is what generated code assumes of the GPU, and may do on it.
 type Target struct {
@@ -27,6 +30,18 @@ var (
 	H100 = Target{Generation: Hopper, Multiprocessors: 132}
 	A100 = Target{Generation: Ampere, Multiprocessors: 108}
 )
+
+// TensorCoreType returns the type in which the tensor cores take k's factors, if they do.
+func (t Target) TensorCoreType(k *kernel.Kernel) (graph.DType, bool) {
+	switch {
+	case k.IsProduct():
+		types, ok := t.tensorCoreTypes(productOf(k))
+		return types[0], ok
+	case k.Kind == kernel.Attention || k.Kind == kernel.AttentionGrad:
+		return k.Operands[kernel.Q].DType, suitsTensorCores(k)
+	}
+	return graph.None, false
+}
 
 // Bind returns the grids that perform a launch: independent calls of one kernel. Every buffer starts
 // on a multiple of [Alignment].

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/backend"
 	"github.com/gocompile/gocompile/trace"
 )
 
@@ -29,6 +30,8 @@ type Document struct {
 	Ranks      int       `json:"ranks,omitempty"`
 	StateBytes int       `json:"state_bytes,omitempty"`
 	Traffic    []Traffic `json:"traffic,omitempty"` // of the runs since the mark, or of all
+
+	Roofline *Roofline `json:"roofline,omitempty"` // of the runs since the mark, if they were only described for a GPU
 
 	RecompiledCalls int `json:"recompiled_calls"`
 	Fallbacks       int `json:"fallbacks"`
@@ -72,6 +75,7 @@ type Kernel struct {
 	Name string `json:"name"`
 	Kind string `json:"kind"`
 	Ops  int    `json:"ops"`
+	backend.Cost
 }
 
 func newBreak(b trace.Break) Break {
@@ -115,6 +119,7 @@ func (j *Journal) Document() *Document {
 
 	if j.marked {
 		d.addKernels(slices.Concat(j.runs...))
+		d.Roofline = newRoofline(j.card, d.Kernels)
 		return d
 	}
 	d.Graphs = j.numbered
@@ -126,7 +131,7 @@ func (j *Journal) Document() *Document {
 
 func (d *Document) addKernels(launches []runtime.Launch) {
 	for _, launch := range launches {
-		d.Kernels = append(d.Kernels, Kernel{launch.Name, launch.Kind, launch.Ops})
+		d.Kernels = append(d.Kernels, Kernel{launch.Name, launch.Kind, launch.Ops, launch.Cost})
 	}
 }
 

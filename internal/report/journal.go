@@ -13,6 +13,7 @@ import (
 
 	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/runtime"
+	"github.com/gocompile/gocompile/runtime/backend"
 	"github.com/gocompile/gocompile/trace"
 )
 
@@ -32,6 +33,7 @@ type Journal struct {
 	marked   bool
 	runs     [][]runtime.Launch // the latest since the mark
 	traffic  []Traffic          // since the mark
+	card     *backend.Card      // of the latest run
 	breaks   []Break
 	failures []guards.Failure
 	notes    []string
@@ -153,6 +155,7 @@ func (j *Journal) ran(s signature, p *runtime.Plan) {
 	j.totals.Runs++
 	j.runs = appendBounded(j.runs, p.Launches, maxRuns)
 	j.totals.HostBytes = max(j.totals.HostBytes, p.HostBytes)
+	j.card = p.Card
 	j.countTraffic(p)
 	if e := j.graphs[s]; e != nil {
 		j.clock++

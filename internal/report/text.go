@@ -48,6 +48,7 @@ func (d *Document) String() string {
 	for _, t := range d.KindTotals() {
 		fmt.Fprintf(&s, "  %5d %-14s from %s\n", t.Launches, t.Kind, units.Count(t.Ops, "operation"))
 	}
+	s.WriteString(d.rooflineText())
 	return s.String()
 }
 

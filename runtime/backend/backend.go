@@ -55,12 +55,14 @@ type Plan struct {
 	// Stages holds what each pass left, if the plan's maker kept that.
 	Stages []Stage
 	Codes  []ptx.Code // all that it launches on a GPU, checks included
+	Card   *Card      // that is assumed, if it is described for a GPU with none at hand
 }
 
 // Launch describes one launch of a plan.
 type Launch struct {
 	Name, Kind string
 	Ops        int
+	Cost       // if its plan has a card
 }
 
 // Stage is the result of one pass: a graph, or from the pass that lowers it on, a program.

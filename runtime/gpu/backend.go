@@ -36,10 +36,14 @@ func (b *Backend) Plan(g *graph.Graph, options backend.Options) (*backend.Plan, 
 	target.TF32, options.Passes.GPU = options.TF32, true
 	s := Bind(target, passes.Compile(g, options.Passes))
 	p := &backend.Plan{ScratchBytes: s.ArenaBytes, HostBytes: s.HostArenaBytes, Codes: s.Codes(), Exchanges: s.Exchanges()}
-	for _, grid := range s.Grids {
+	costs := make([]backend.Cost, len(s.Grids))
+	if b.Device == nil {
+		p.Card, costs = &cards[target.Generation], estimate(target, s.Grids)
+	}
+	for i, grid := range s.Grids {
 		if grid.Launch.Check == nil {
 			kind, ops := grid.Launch.Describe()
-			p.Launches = append(p.Launches, backend.Launch{Name: grid.Code.Symbol, Kind: kind, Ops: ops})
+			p.Launches = append(p.Launches, backend.Launch{Name: grid.Code.Symbol, Kind: kind, Ops: ops, Cost: costs[i]})
 		}
 	}
 	if options.Describe {

@@ -52,6 +52,9 @@ func planStep(model *llama.Model, o Options, keepPasses bool) (*report.Document,
 	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)
 
 	d := journal.Document()
+	if r := d.Roofline; r != nil {
+		r.TokensPerSecond = float64(o.Accum*o.Batch*o.Seq) / r.Time.Seconds()
+	}
 	for _, p := range model.Parameters() {
 		whole, copies := graph.Len(tensorfile.ShapeOf(p)), 1
 		if d.Parameters += whole; p.RequiresGrad() {
