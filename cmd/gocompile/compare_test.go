@@ -30,7 +30,7 @@ func TestCompareFindsNaN(t *testing.T) {
 	r := compareTiny(llamaTiny, "--lr", "1e30", "--find-nan", "--json")
 	var outcome struct{ NaN compare.NaN }
 	check(t, json.Unmarshal([]byte(r.stdout), &outcome))
-	if nan := outcome.NaN; r.status != exitFailed || nan.Step < 2 || nan.Operation == nil || !strings.Contains(nan.Operation.File, "nn/llama") {
+	if nan := outcome.NaN; r.status != exitFailed || nan.Step < 2 || nan.Operation == nil || !strings.Contains(nan.Operation.File, "nn/decoder") {
 		t.Errorf("%+v", r)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/generate"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -109,7 +109,7 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 	check(t, err)
 	messages := []tokenizer.Message{{Role: "system", Content: "be brief"}, {Role: "user", Content: "hello"}}
 	tensor.Seed(0)
-	model, err := llama.Load(dir)
+	model, err := decoder.Load(dir)
 	check(t, err)
 	ids := chat.Prompt(messages)
 	for _, turn := range turns {

@@ -1,8 +1,10 @@
 package tensorfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"slices"
 
@@ -41,6 +43,63 @@ func ReadShard(copies ...safetensors.Tensor) (*tensor.Tensor, error) {
 		(*trace.Tensor)(t).SetSharding(s)
 	}
 	return t, err
+}
+
+// ReadStack returns the tensor of the given shape whose elements are those of the parts in turn. Each of its rows is
+// a whole number of parts, which have one size. If sharded, it reads this rank's rows alone.
+func ReadStack(parts []safetensors.Tensor, shape []int, sharded bool) (*tensor.Tensor, error) {
+	dtype, err := DType(parts[0])
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(parts, func(p safetensors.Tensor) bool { return p.DType != parts[0].DType }); i >= 0 {
+		return nil, fmt.Errorf("%s: tensor %s is %s, but %s, with which it is stacked, is %s", parts[i].Path, parts[i].Name, parts[i].DType, parts[0].Name, parts[0].DType)
+	}
+	var s *trace.Sharding
+	if perRow := len(parts) / shape[0]; sharded {
+		s = &trace.Sharding{Shape: shape}
+		start, count := s.Rows(ranks.Current().Rank)
+		parts, shape = parts[start*perRow:(start+count)*perRow], s.Own()
+	}
+	t := trace.FromHost(dtype, trace.CheckShape("Load", dtype, shape), func(data []byte) {
+		for i := 0; i < len(parts) && err == nil; i++ {
+			size := len(data) / len(parts)
+			err = parts[i].ReadInto(data[i*size : (i+1)*size])
+		}
+	})
+	if err != nil {
+		t.Free()
+		return nil, err
+	}
+	t.SetSharding(s)
+	return (*tensor.Tensor)(t), nil
+}
+
+// FromRow is [Computed] for an entry that comes from one row of t. Only a rank that holds the row
+// calls compute, with its index there.
+func FromRow(name string, dtype tensor.DType, shape []int, t *tensor.Tensor, row int, compute func(row int) *tensor.Tensor) safetensors.Entry {
+	s, world := ShardingOf(t), ranks.Current()
+	if s == nil || s.Replicated {
+		return Computed(name, dtype, shape, func() *tensor.Tensor { return compute(row) })
+	}
+	return safetensors.NewEntry(name, graph.StoredName(dtype), shape, func(w io.Writer) error {
+		holder := 0
+		start, count := s.Rows(holder)
+		for ; row >= start+count; start, count = s.Rows(holder) {
+			holder++
+		}
+		data := make([]byte, graph.Len(shape)*dtype.Size())
+		if world.Rank == holder {
+			if _, err := Computed(name, dtype, shape, func() *tensor.Tensor { return compute(row - start) }).WriteTo(bytes.NewBuffer(data[:0])); err != nil {
+				return err
+			}
+		}
+		if err := ranks.Broadcast(name, data, holder); err != nil {
+			return err
+		}
+		_, err := w.Write(data)
+		return err
+	})
 }
 
 // ShardedLike returns t, which is from now on divided among the ranks, and offloaded, if like is.

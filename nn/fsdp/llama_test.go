@@ -7,24 +7,25 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/decoder"
+	_ "github.com/gocompile/gocompile/nn/families"
 	"github.com/gocompile/gocompile/nn/fsdp"
-	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/tensor"
 )
 
 const llama4Tiny = "../../testdata/llama4-tiny"
 
 func TestRandomShardsAreRowsOfTheWhole(t *testing.T) {
-	config, err := llama.ReadConfig(llama4Tiny)
+	config, err := decoder.ReadConfig(llama4Tiny)
 	check(t, err)
 	tensor.Seed(3)
-	whole := llama.New(config)
+	whole := decoder.New(config)
 	tensor.Seed(3)
-	wantSameWeights(t, llama.NewSharded(config), whole, 0)
+	wantSameWeights(t, decoder.NewSharded(config), whole, 0)
 }
 
 func TestShardedAdaptersAreSavedWhole(t *testing.T) {
-	saved := func(load func(string) (*llama.Model, error), dir string) (files [][]byte) {
+	saved := func(load func(string) (*decoder.Model, error), dir string) (files [][]byte) {
 		m, err := load(llama4Tiny)
 		check(t, err)
 		tensor.Seed(4)
@@ -47,8 +48,8 @@ func TestShardedAdaptersAreSavedWhole(t *testing.T) {
 		}
 		return files
 	}
-	want := saved(llama.Load, t.TempDir())
-	for i, got := range saved(llama.LoadSharded, sharedFolder(t)) {
+	want := saved(decoder.Load, t.TempDir())
+	for i, got := range saved(decoder.LoadSharded, sharedFolder(t)) {
 		if !bytes.Equal(got, want[i]) {
 			t.Errorf("rank %d: file %d is not that of one process", fsdp.Rank(), i)
 		}

@@ -17,7 +17,8 @@ import (
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/nn"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
+	_ "github.com/gocompile/gocompile/nn/families"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -84,9 +85,9 @@ func wantSameSteps(t *testing.T, got, want []train.Step) {
 
 func wantSameModel(t *testing.T, gotDir, wantDir string) {
 	t.Helper()
-	got, err := llama.Load(gotDir)
+	got, err := decoder.Load(gotDir)
 	check(t, err)
-	want, err := llama.Load(wantDir)
+	want, err := decoder.Load(wantDir)
 	check(t, err)
 	wanted := want.Parameters()
 	for name, weight := range nn.NamedParameters(got) {

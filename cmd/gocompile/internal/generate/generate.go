@@ -10,7 +10,7 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -31,13 +31,13 @@ const StopEnd, StopLength = "end", "length"
 type Sequence struct {
 	tokenizer *tokenizer.Tokenizer
 	sampler   *sampler
-	cache     *llama.Cache
+	cache     *decoder.Cache
 	report    gocompile.Report
 	unread    []int // the sequence's last tokens, which the cache has yet to take
 }
 
 // NewSequence returns an empty sequence.
-func NewSequence(model *llama.Model, t *tokenizer.Tokenizer, how Sampling) *Sequence {
+func NewSequence(model *decoder.Model, t *tokenizer.Tokenizer, how Sampling) *Sequence {
 	s := &Sequence{tokenizer: t, sampler: newSampler(how)}
 	s.cache = model.NewCache(gocompile.Into(&s.report))
 	return s

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -60,6 +60,6 @@ func (s *State) beganAs(model string) bool {
 	saved, errSaved := readConfig(s.dir)
 	given, errGiven := readConfig(model)
 	return errSaved != nil || errGiven != nil || slices.EqualFunc(
-		llama.NewShapeOnly(saved).Parameters(), llama.NewShapeOnly(given).Parameters(),
+		decoder.NewShapeOnly(saved).Parameters(), decoder.NewShapeOnly(given).Parameters(),
 		func(a, b *tensor.Tensor) bool { return slices.Equal(a.Shape(), b.Shape()) })
 }

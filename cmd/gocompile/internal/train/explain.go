@@ -5,7 +5,7 @@ import (
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/internal/tensorfile"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
@@ -23,11 +23,11 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return planStep(llama.NewShapeOnly(config), o, keepPasses)
+	return planStep(decoder.NewShapeOnly(config), o, keepPasses)
 }
 
 // planStep adapts a shape-only model as o asks, and plans its step.
-func planStep(model *llama.Model, o Options, keepPasses bool) (*report.Document, error) {
+func planStep(model *decoder.Model, o Options, keepPasses bool) (*report.Document, error) {
 	if o.sharded() {
 		defer ranks.Pretend(max(o.Ranks, 1))()
 		model.Shard()

@@ -3,15 +3,15 @@ package train
 import (
 	"fmt"
 
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/nn/float8"
-	"github.com/gocompile/gocompile/nn/llama"
 )
 
 // scalings holds the values of --float8.
 var scalings = map[string]float8.Scaling{"tensorwise": float8.Tensorwise, "rowwise": float8.Rowwise}
 
 // useFloat8 converts the model's layers if o asks for that. Without it, the result has none.
-func useFloat8(model *llama.Model, o Options, warn func(string)) *float8.Layers {
+func useFloat8(model *decoder.Model, o Options, warn func(string)) *float8.Layers {
 	if o.Float8 == "" {
 		return new(float8.Layers)
 	}

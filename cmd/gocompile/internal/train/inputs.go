@@ -14,7 +14,8 @@ import (
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
+	_ "github.com/gocompile/gocompile/nn/families" // what --model may be
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -45,9 +46,9 @@ func IsPreset(model string) bool {
 }
 
 // readConfig reads the architecture that --model names.
-func readConfig(model string) (*llama.Config, error) {
+func readConfig(model string) (*decoder.Config, error) {
 	if IsPreset(model) {
-		return llama.ParseConfig(presets[model])
+		return decoder.ParseConfig(presets[model])
 	}
 	info, err := os.Stat(model)
 	switch {
@@ -56,7 +57,7 @@ func readConfig(model string) (*llama.Config, error) {
 	case err == nil && !info.IsDir():
 		return nil, fmt.Errorf("%s is a file, but --model takes the folder that holds config.json", model)
 	}
-	config, err := llama.ReadConfig(model)
+	config, err := decoder.ReadConfig(model)
 	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Join(model, safetensors.AdapterConfigName)) {
 		err = fmt.Errorf("%s holds only an adapter: for a whole model, run gocompile train --resume %[1]s --lora-save merged --save DIR", model)
 	}
@@ -65,7 +66,7 @@ func readConfig(model string) (*llama.Config, error) {
 
 // inputs are what a run reads.
 type inputs struct {
-	model      *llama.Model
+	model      *decoder.Model
 	data       *dataset.Dataset
 	validation *dataset.Dataset // or nil
 	bytes      bool             // the model's tokens are bytes
@@ -79,7 +80,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, err
 	}
 	if o.LoRA.Rank > 0 {
-		if err := llama.NewShapeOnly(config).AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
+		if err := decoder.NewShapeOnly(config).AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return in, err
 		}
 	}
@@ -129,7 +130,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 
 // readsBytes reports whether a model's tokens are bytes. Trained weights know one tokenization, which
 // can be bytes only if nothing else fits.
-func readsBytes(model string, config *llama.Config, untrained bool) bool {
+func readsBytes(model string, config *decoder.Config, untrained bool) bool {
 	fits := config.VocabSize() == byteVocab || untrained && config.VocabSize() > byteVocab
 	return IsPreset(model) || fits && !hasTokenizer(model)
 }

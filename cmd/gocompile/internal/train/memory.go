@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/hostmem"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/runtime/units"
@@ -43,10 +43,10 @@ func (o Options) rooms() (step, state room) {
 
 // checkMemory refuses a run whose step cannot fit, before any weight is read. Rows have up to width tokens,
 // and the weights are stored in the given dtype. It plans the step only if a cheap bound leaves a doubt.
-func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int) error {
+func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width int) error {
 	step, state := o.rooms()
 	// Planning numbers units, so all ranks plan or none. And none loads before all have measured their room.
-	inDoubt := ceiling(llama.NewShapeOnly(config), min(o.Accum, maxUnrolled)*o.Batch*width) >= float64(min(step.bytes, state.bytes))
+	inDoubt := ceiling(decoder.NewShapeOnly(config), min(o.Accum, maxUnrolled)*o.Batch*width) >= float64(min(step.bytes, state.bytes))
 	if plans, err := onAnyRank("the ranks that are short of memory", inDoubt); err != nil || !plans {
 		return err
 	}
@@ -57,7 +57,7 @@ func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int
 	if o.Accum > maxUnrolled {
 		planned.Accum = maxUnrolled + 1
 	}
-	model := llama.NewShapeOnly(config)
+	model := decoder.NewShapeOnly(config)
 	if stored.IsFloat() {
 		model.SetDType(stored)
 	}
@@ -78,7 +78,7 @@ func checkMemory(o Options, config *llama.Config, stored tensor.DType, width int
 
 // ceiling is well above what any step over so many tokens needs. It allows each parameter six f32 copies,
 // and each token eight of every layer's input and output.
-func ceiling(model *llama.Model, tokens int) (bytes float64) {
+func ceiling(model *decoder.Model, tokens int) (bytes float64) {
 	for _, p := range model.Parameters() {
 		if bytes += 24 * float64(p.Len()); p.Rank() > 1 {
 			bytes += 32 * float64(tokens) * float64(p.Len()/p.Dim(-1)+p.Len()/p.Dim(-2))

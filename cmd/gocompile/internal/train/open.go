@@ -9,7 +9,7 @@ import (
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 	"github.com/gocompile/gocompile/internal/pyjson"
 	"github.com/gocompile/gocompile/internal/safetensors"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime/units"
 )
 
@@ -21,7 +21,7 @@ type Source struct {
 	Untrained bool
 
 	model, adapter string
-	config         *llama.Config
+	config         *decoder.Config
 	weights        map[string]safetensors.Tensor
 }
 
@@ -80,9 +80,9 @@ func baseOf(adapter string) (string, error) {
 }
 
 // Load reads the weights, each in its stored dtype, if the process's device has room for them.
-func (s Source) Load() (*llama.Model, error) {
+func (s Source) Load() (*decoder.Model, error) {
 	needed, stored := 0, narrowest(s.weights)
-	for _, p := range llama.NewShapeOnly(s.config).Parameters() {
+	for _, p := range decoder.NewShapeOnly(s.config).Parameters() {
 		if stored.IsFloat() {
 			needed += p.Len() * stored.Size()
 		} else {
@@ -92,12 +92,12 @@ func (s Source) Load() (*llama.Model, error) {
 	if limit, _ := (Options{}).rooms(); needed > limit.bytes {
 		return nil, fmt.Errorf("%s does not fit in memory: its weights take %s, and %s are %s", s.model, units.Bytes(needed), units.Bytes(limit.bytes), limit.source)
 	}
-	var model *llama.Model
+	var model *decoder.Model
 	var err error
 	if IsPreset(s.model) {
-		model = llama.New(s.config)
+		model = decoder.New(s.config)
 	} else {
-		model, err = llama.Load(s.model)
+		model, err = decoder.Load(s.model)
 	}
 	if err == nil && s.adapter != "" {
 		err = model.LoadAdapter(s.adapter)

@@ -1,8 +1,8 @@
 package train
 
 import (
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/nn/fsdp"
-	"github.com/gocompile/gocompile/nn/llama"
 	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -11,22 +11,22 @@ import (
 
 func (o Options) sharded() bool { return o.FSDP || o.Offload }
 
-func (o Options) newModel(c *llama.Config) *llama.Model {
+func (o Options) newModel(c *decoder.Config) *decoder.Model {
 	if o.sharded() {
-		return llama.NewSharded(c)
+		return decoder.NewSharded(c)
 	}
-	return llama.New(c)
+	return decoder.New(c)
 }
 
-func (o Options) loadModel(dir string) (*llama.Model, error) {
+func (o Options) loadModel(dir string) (*decoder.Model, error) {
 	if o.sharded() {
-		return llama.LoadSharded(dir)
+		return decoder.LoadSharded(dir)
 	}
-	return llama.Load(dir)
+	return decoder.Load(dir)
 }
 
 // offload comes before any conversion of the weights, so that the device never holds them all.
-func (o Options) offload(model *llama.Model) {
+func (o Options) offload(model *decoder.Model) {
 	for _, unit := range model.Units() {
 		if o.Offload {
 			unit.Offload()

@@ -7,7 +7,7 @@ import (
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/nn"
-	"github.com/gocompile/gocompile/nn/llama"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -53,7 +53,7 @@ const notFinite = "the loss or the gradient norm is not finite"
 
 // newStep adapts model as o asks and returns its step. Whatever it compiles for training
 // gets the given options.
-func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile.Option) (stepper, error) {
+func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompile.Option) (stepper, error) {
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return stepper{}, err
@@ -66,7 +66,7 @@ func newStep(model *llama.Model, o Options, warn func(string), with ...gocompile
 	if o.CheckpointActivations {
 		model.WrapBlocks(checkpointed)
 	}
-	model.WrapBlocks(func(block llama.Block) llama.Block { return compileIf(o.Compile.Blocks, block, with) })
+	model.WrapBlocks(func(block decoder.Block) decoder.Block { return compileIf(o.Compile.Blocks, block, with) })
 
 	params := slices.DeleteFunc(model.Parameters(), func(p *tensor.Tensor) bool { return !p.RequiresGrad() })
 	opt := optim.NewAdamW(params, o.LR)
@@ -149,8 +149,8 @@ func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
 }
 
 // checkpointed recomputes block in the backward pass, rather than keep its activations.
-func checkpointed(block llama.Block) llama.Block {
-	return func(x *tensor.Tensor, at llama.Positions) *tensor.Tensor {
+func checkpointed(block decoder.Block) decoder.Block {
+	return func(x *tensor.Tensor, at decoder.Positions) *tensor.Tensor {
 		return tensor.Checkpoint(func() *tensor.Tensor { return block(x, at) })
 	}
 }
