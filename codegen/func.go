@@ -36,6 +36,8 @@ type Module struct {
 	NarrowBF16 func(x Value) Value
 	// Reciprocal, if the target sets it, returns 1/x within a unit in the last place, for lanes of normal f32.
 	Reciprocal func(x Value) Value
+	// SlowDenormals has the elementary functions compute no denormal on the way to a result that is not one.
+	SlowDenormals bool
 	// Freestanding code has no C library to call. Its target must have a fused multiply-add.
 	Freestanding bool
 

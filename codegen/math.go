@@ -81,7 +81,15 @@ func reduceByLn2(x Value) (whole, n, r Value) {
 
 // Exp returns e^x, within 1.5 units.
 func Exp(x Value) Value {
-	whole, n, r := reduceByLn2(x.Clamp(x.Const(-105), x.Const(89)))
+	if !x.f.Module.SlowDenormals {
+		return expInRange(x.Clamp(x.Const(-105), x.Const(89)))
+	}
+	zero, vanishes := x.Const(0), x.Lt(x.Const(-104)) // rounding to 0 would be as slow as a denormal
+	return vanishes.Select(zero, expInRange(vanishes.Select(zero, x.Const(89).Min(x))))
+}
+
+func expInRange(x Value) Value {
+	whole, n, r := reduceByLn2(x)
 	power := expSeries.After(1).At(r)
 	if scale := x.f.Module.Scale; scale != nil {
 		if result := scale(power, whole); result.Valid() {
@@ -92,16 +100,17 @@ func Exp(x Value) Value {
 	return power.Mul(powerOfTwo(half, F32)).Mul(powerOfTwo(n.Sub(half), F32))
 }
 
-// Exp2 returns 2^x for x below 127, within 6 units. Unlike the others it trades accuracy for speed,
-// and gives 0 for most results that would be denormal.
+// Exp2 returns 2^x for x from -125 to 127, within 6 units. Unlike the others it trades accuracy and range for speed.
 func Exp2(x Value) Value {
-	x = x.Const(-127).Max(x)
 	whole, n := roundProduct(x, 1)
 	return roughExp2Series.At(x.Sub(whole)).Mul(powerOfTwo(n, F32))
 }
 
 // Sigmoid returns 1 / (1 + e^-x), within 3 units. It takes f64 as well.
 func Sigmoid(x Value) Value {
+	if x.f.Module.SlowDenormals {
+		x = x.Const(40).Min(x) // the result is 1 from there on
+	}
 	small := orLibm("exp", Exp, exp64)(x.Abs().Neg())
 	n, d := x.Lt(x.Const(0)).Select(small, x.Const(1)), small.Plus(1)
 	guess := x.f.Module.Reciprocal

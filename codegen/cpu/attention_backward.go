@@ -5,9 +5,19 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// paired reports whether a row of DQ is summed as two interleaved halves, over the even and the odd
+// The backward pass sums DK and DV over a key head's row blocks in order, and DQ over its lane tiles in order. With
+// heads enough for the threads, a task is a whole key head. Otherwise heads are split: one task finishes a lane tile
+// of DK and DV, and another a row block of DQ. Both compute the scores, which makes seven products of five, but no
+// sum is shared and the bits are the same.
+const (
+	preparePhase = iota // classify blocks, and if heads are split, pack them into the workspace
+	keysPhase
+	queriesPhase // only if heads are split
+)
+
+// interleaves reports whether a row of DQ is summed as two interleaved halves, over the even and the odd
 // keys. That fills a vector that is twice as wide as the head.
-func (g blocking) paired() bool { return 2*g.headDim <= g.Lanes }
+func (g blocking) interleaves() bool { return 2*g.headDim <= g.Lanes }
 
 // sumColumns returns the floats that a row of DQ takes while it is being summed.
 func (g blocking) sumColumns() int {
@@ -17,198 +27,221 @@ func (g blocking) sumColumns() int {
 	return roundUpTo(g.headDim, g.width)
 }
 
-// bindAttentionGrad schedules three phases. The first classifies blocks. In the second, a task is one
-// share of one head's keys, whose lane tiles are dealt out in turn to even out a causal mask. It
-// finishes their DK and DV, and leaves their part of DQ in the workspace, as
-// [key head][share][group][query]. The third adds up those parts in order.
+// keyTileWords returns the size of a keyTile.
+func (g blocking) keyTileWords() int { return (2*g.depth + g.sumColumns()) * g.width / g.stepDepth }
+
 func (t Target) bindAttentionGrad(c kernel.Call) Binding {
-	// Each share costs a copy of DQ, so there are only as many as it takes to make enough tasks.
-	const enoughTasks, leastTiles = 16, 4
 	g, keyHeads := t.blocking(c.Kernel), c.Dims[kernel.BatchDim]*c.Dims[kernel.KeyHeadDim]
-	classify, classBytes := g.classification(c)
-	tiles, group := divUp(c.Dims[kernel.SourceDim], g.width), c.Dims[kernel.GroupDim]
-	shares := max(1, min(divUp(enoughTasks, keyHeads), tiles/leastTiles))
-	padded := roundUpTo(c.Dims[kernel.QueryDim], g.tileRows)
-	blocks := group * divUp(padded, blockRows) * divUp(tiles, shares)
+	prepare, classBytes := g.classification(c)
+	tiles, rowBlocks := divUp(c.Dims[kernel.SourceDim], g.width), c.Dims[kernel.GroupDim]*divUp(c.Dims[kernel.QueryDim], blockRows)
+	rows := c.Dims[kernel.GroupDim] * roundUpTo(c.Dims[kernel.QueryDim], g.rowUnit)
+	ofRows, own := 2*rows*g.depth+2*roundUpTo(rows, lineOfF32), (2*g.depth+4*blockRows)*g.width
+	packing := packCost * float64(ofRows+tiles*g.keyTileWords())
+
+	if threads := t.threads(); tiles == 1 || 5*roundUpTo(keyHeads, threads) <= 7*keyHeads {
+		headWords := ofRows + g.keyTileWords()
+		return Binding{
+			Block:     newBlock(c, prepare.Tasks, classBytes, 0, headWords),
+			Phases:    []Phase{prepare, {Tasks: keyHeads, Cost: packing + g.blockCost(5)*float64(rowBlocks*tiles)}, {}},
+			Workspace: classBytes,
+			Scratch:   f32Size * (own + headWords + rows*g.sumColumns()),
+		}
+	}
+	headWords := ofRows + tiles*g.keyTileWords()
 	return Binding{
-		Block: newBlock(c, classify.Tasks, classBytes, shares),
+		Block: newBlock(c, prepare.Tasks, classBytes, 1, headWords),
 		Phases: []Phase{
-			classify,
-			{Tasks: keyHeads * shares, Cost: g.blockCost(5) * float64(blocks)},
-			{Tasks: keyHeads * group, Cost: 0.1 * float64(shares*padded*g.sumColumns())},
+			prepare.And(Phase{Tasks: keyHeads * (rowBlocks + tiles), Cost: packing / float64(rowBlocks+tiles)}),
+			{Tasks: keyHeads * tiles, Cost: g.blockCost(4) * float64(rowBlocks)},
+			{Tasks: keyHeads * rowBlocks, Cost: g.blockCost(3) * float64(tiles)},
 		},
-		Workspace: classBytes + 4*keyHeads*shares*group*padded*g.sumColumns(),
-		Scratch:   4 * ((4*g.depth+g.sumColumns()+4*blockRows)*g.width + 2*group*padded*(g.depth+1)),
+		Workspace: classBytes + f32Size*keyHeads*headWords,
+		Scratch:   f32Size * (own + blockRows*g.sumColumns()),
 	}
 }
 
 func (t Target) generateAttentionGrad(k *kernel.Kernel) Routine {
-	return define(k, func(f *frame) { t.runPhases(f, attender.classify, attender.differentiate, attender.collect) })
+	return define(k, func(f *frame) { t.runPhases(f, attender.prepareGradients, attender.differentiate) })
 }
 
-// gradientScratch is the scratch of a task of the backward pass.
-type gradientScratch struct {
-	keys, values, dKeys, dValues     value // panels; the last two are adjacent
-	keyRows                          value // the same keys, as the right factor of DQ
+// gradientMemory is what a task of the backward pass works in, for one key head.
+type gradientMemory struct {
+	index []value       // of the key head, in the batch and among its heads
+	body  *codegen.Body // at those
+	split value
+
+	dKeys, dValues                   value // adjacent panels
 	scores, slopes, weights, dScores value // blocks
-	queries, dOuts                   value // packed rows of the whole group; the queries are scaled
-	baselines, deltas                value // a float for each of those rows: its LSE, and DOut·Out
+	dQueries                         value // the sums of the task's rows
+
+	// The packed head lies in the workspace if it is split. Otherwise it is the task's own, and has one keyTile.
+	queries, dOuts    packedRows // of the whole group
+	baselines, deltas value      // a float for each of those rows: its LSE, and DOut·Out
+	keyTiles          value
 }
 
-func (a attender) gradientScratch() gradientScratch {
-	take, rows := carve(a.scratch), a.dims[kernel.GroupDim].Mul(a.padded)
-	panel, block, packed := a.Int(a.depth*a.width), a.Int(blockRows*a.width), rows.Times(a.depth)
-	return gradientScratch{
-		keys: take(panel), values: take(panel), dKeys: take(panel), dValues: take(panel),
-		keyRows: take(a.Int(a.sumColumns() * a.width)),
-		scores:  take(block), slopes: take(block), weights: take(block), dScores: take(block),
-		queries: take(packed), dOuts: take(packed),
-		baselines: take(rows), deltas: take(rows),
+// packedRows are rows in the forms that project and blend take. For words of one element, those are the same.
+type packedRows struct{ toProject, toBlend value }
+
+// keyTile is the panels of a lane tile, and the same keys as the right factor of DQ.
+type keyTile struct{ keys, values, keyRows value }
+
+func (a attender) gradientMemory(keyHead value) gradientMemory {
+	take, panel, block := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
+	m := gradientMemory{
+		index: unravel(keyHead, a.dims[:kernel.GroupDim]...), split: a.own(splitWord).Ne(a.Int(0)),
+		dKeys: take(panel), dValues: take(panel), scores: take(block), slopes: take(block), weights: take(block), dScores: take(block),
 	}
+	m.body = a.at(a.body(), m.index...)
+	own := take(m.split.Select(a.Int(0), a.own(headWordsWord)))
+	m.dQueries = take(a.Int(0))
+
+	take = carve(m.split.Select(a.packedHeads().At(keyHead.Mul(a.own(headWordsWord))), own))
+	rows := a.dims[kernel.GroupDim].Mul(a.padded)
+	for _, p := range []*packedRows{&m.queries, &m.dOuts} {
+		p.toProject = take(rows.Times(a.depth))
+		p.toBlend = p.toProject.At(rows.Times(a.depth - a.rowWords))
+	}
+	floats := rows.CeilDiv(lineOfF32).Times(lineOfF32)
+	m.baselines, m.deltas, m.keyTiles = take(floats), take(floats), take(a.Int(0))
+	return m
 }
 
-// querySums returns the part of DQ that a task of the second phase leaves, and its size in floats.
-func (a attender) querySums(task value) (start, floats value) {
-	floats = a.dims[kernel.GroupDim].Mul(a.padded).Times(a.sumColumns())
-	return a.workspace.At(a.own(classBytesWord)).PointerTo(codegen.F32).At(task.Mul(floats)), floats
+func (a attender) keyTile(m gradientMemory, tile value) keyTile {
+	take, panel := carve(m.keyTiles.At(m.split.Select(tile, a.Int(0)).Times(a.keyTileWords())).Opaque()), a.Int(a.rowWords*a.width)
+	return keyTile{take(panel), take(panel), take(a.Int(0))}
 }
 
-func (a attender) differentiate(task value) {
-	shares := a.own(sharesWord)
-	index := unravel(task, a.dims[kernel.BatchDim], a.dims[kernel.KeyHeadDim], shares)
-	keyHead, share := a.at(a.body(), index[:kernel.GroupDim]...), index[kernel.GroupDim]
-	keys, values, s := a.headRows(keyHead, kernel.K, kernel.SourceDim), a.headRows(keyHead, kernel.V, kernel.SourceDim), a.gradientScratch()
-	dQueries, floats := a.querySums(task)
-	a.packQueries(s, keyHead)
+// groupBlocks returns the row blocks of all the queries of a key head.
+func (a attender) groupBlocks() value { return a.dims[kernel.GroupDim].Mul(a.rowBlocks) }
 
-	a.withCare(func(careful value) value {
-		spoilt, bothPanels := a.Var(careful), a.Int(2*a.depth*a.width)
-		a.clear(dQueries, floats)
-		a.ForBy(share, a.laneTiles, shares, func(tile value) {
-			first := tile.Times(a.width)
-			a.packPanel(s.keys, keys, first, value{})
-			a.packPanel(s.values, values, first, value{})
-			a.prefetchPanels(tile.Add(shares).Times(a.width), keys, values)
-			a.packKeyRows(s.keyRows, keys, first)
-			a.clear(s.dKeys, bothPanels)
-			a.Loop(a.Int(0), a.dims[kernel.GroupDim], 1, func(member value) {
-				head := keyHead.At(kernel.GroupDim, member)
-				a.forBlocks([]value{index[kernel.BatchDim], index[kernel.KeyHeadDim], member}, tile, func(block scoreBlock) {
-					a.differentiateBlock(s, head, block, member.Mul(a.padded).Add(block.firstRow).Opaque(), dQueries, careful)
-				})
-			})
-			spoilt.Set(spoilt.Get().Or(a.hasNaN(s.dKeys, bothPanels)))
-			a.unpackPanel(a.headRows(keyHead, kernel.DK, kernel.SourceDim), first, s.dKeys)
-			a.unpackPanel(a.headRows(keyHead, kernel.DV, kernel.SourceDim), first, s.dValues)
-		})
-		return spoilt.Get().Or(a.hasNaN(dQueries, floats))
+func (a attender) prepareGradients(task value) {
+	a.classifyOr(task, func(task value) {
+		keyHead, piece := task.DivMod(a.groupBlocks().Add(a.laneTiles))
+		tile := piece.Sub(a.groupBlocks())
+		a.IfElse(tile.Lt(a.Int(0)), func() { a.packQueries(keyHead, piece) }, func() { a.packKeys(keyHead, tile) })
 	})
 }
 
-// differentiateBlock adds one block's terms to the three gradients. first is its first packed row.
+// span is the indices [begin, end) in generated code, of which there is at least one.
+type span struct{ begin, end value }
+
+// allOr returns all of count indices if whole holds, and otherwise just one.
+func allOr(whole, count, one value) span {
+	return span{whole.Select(count.Const(0), one), whole.Select(count, one.Plus(1))}
+}
+
+// differentiate performs a task of either later phase. It finishes the gradients whose terms it covers.
+func (a attender) differentiate(task value) {
+	ofKeys, whole := a.phase.Eq(a.Int(keysPhase)), a.own(splitWord).Eq(a.Int(0))
+	ofQueries := whole.Or(ofKeys.Not())
+	keyHead, piece := task.DivMod(whole.Select(a.Int(1), ofKeys.Select(a.laneTiles, a.groupBlocks())))
+	member, rowBlock := piece.DivMod(a.rowBlocks)
+	tiles, members := allOr(ofQueries, a.laneTiles, fromBothEnds(piece, a.laneTiles)), allOr(ofKeys, a.dims[kernel.GroupDim], member)
+	blocks := allOr(ofKeys, a.rowBlocks, fromBothEnds(rowBlock, a.rowBlocks))
+	rows := span{blocks.begin.Times(blockRows), blocks.end.Times(blockRows).Min(a.padded)}
+
+	m := a.gradientMemory(keyHead)
+	sumsOf := func(member, row value) value {
+		return m.dQueries.At(member.Sub(members.begin).Mul(a.padded).Add(row.Sub(rows.begin)).Times(a.sumColumns()))
+	}
+	sums, bothPanels := members.end.Sub(members.begin).Mul(rows.end.Sub(rows.begin)).Times(a.sumColumns()), a.Int(2*a.depth*a.width)
+	a.If(whole, func() { a.Loop(a.Int(0), a.groupBlocks(), 1, func(block value) { a.packQueries(keyHead, block) }) })
+
+	a.withCare(func(careful value) value {
+		spoilt := a.Var(careful)
+		a.If(ofQueries, func() { a.clear(m.dQueries, sums) })
+		a.Loop(tiles.begin, tiles.end, 1, func(tile value) {
+			a.If(whole, func() { a.packKeys(keyHead, tile) })
+			a.If(ofKeys, func() { a.clear(m.dKeys, bothPanels) })
+			keys := a.keyTile(m, tile)
+			a.Loop(members.begin, members.end, 1, func(member value) {
+				head := m.body.At(kernel.GroupDim, member)
+				a.forBlocks(append(m.index[:kernel.GroupDim:kernel.GroupDim], member), tile, blocks, func(block scoreBlock) {
+					first := member.Mul(a.padded).Add(block.firstRow).Opaque()
+					a.differentiateScores(m, keys, head, block, first)
+					a.If(ofKeys, func() {
+						a.multiply(a.blend(m.dValues, m.dOuts.toBlend.At(first.Times(a.rowWords)), m.weights, block.rows, careful, m.scores))
+						a.multiply(a.blend(m.dKeys, m.queries.toBlend.At(first.Times(a.rowWords)), m.dScores, block.rows, careful, m.scores))
+					})
+					a.If(ofQueries, func() { a.addToQueries(sumsOf(member, block.firstRow), m, keys, block.rows, careful) })
+				})
+			})
+			a.If(ofKeys, func() {
+				spoilt.Set(spoilt.Get().Or(a.hasNaN(m.dKeys, bothPanels)))
+				a.unpackPanel(a.headRows(m.body, kernel.DK, kernel.SourceDim), tile.Times(a.width), m.dKeys, a.lateScale)
+				a.unpackPanel(a.headRows(m.body, kernel.DV, kernel.SourceDim), tile.Times(a.width), m.dValues, value{})
+			})
+		})
+		a.If(ofQueries, func() { spoilt.Set(spoilt.Get().Or(a.hasNaN(m.dQueries, sums))) })
+		return spoilt.Get()
+	})
+	a.If(ofQueries, func() {
+		a.Loop(members.begin, members.end, 1, func(member value) {
+			into := a.headRows(m.body.At(kernel.GroupDim, member), kernel.DQ, kernel.QueryDim)
+			a.Loop(rows.begin, rows.end.Min(into.count), 1, func(i value) { a.finishQuery(into.row(i), sumsOf(member, i)) })
+		})
+	})
+}
+
+// differentiateScores leaves a block's P in the weights, and its dS in dScores. first is its first packed row.
 //
 //	P = exp(S - LSE)    dS = P · (dOut Vᵀ - delta) · slope
 //	dV += Pᵀ dOut       dK += dSᵀ Q       dQ += dS K
-func (a attender) differentiateBlock(s gradientScratch, head *codegen.Body, block scoreBlock, first, dQueries, careful value) {
-	queries, dOuts := s.queries.At(first.Times(a.depth)), s.dOuts.At(first.Times(a.depth))
-	a.project(s.scores, queries, s.keys, block.rows)
-	a.adjust(head, block, s.scores, s.slopes)
-	a.project(s.dScores, dOuts, s.values, block.rows)
-	a.forBlockVectors(block.rows, func(row, at value, _ int) {
-		weight := a.weight(a.vector(s.scores.At(at)), s.baselines.At(first.Add(row)).Load())
-		dScore := weight.Mul(a.vector(s.dScores.At(at)).Sub(s.deltas.At(first.Add(row)).Load()))
-		if hasSlope(a.k) {
-			dScore = dScore.Mul(a.vector(s.slopes.At(at)))
+func (a attender) differentiateScores(m gradientMemory, tile keyTile, head *codegen.Body, block scoreBlock, first value) {
+	a.project(m.scores, m.queries.toProject.At(first.Times(a.rowWords)), tile.keys, block.rows, a.lateScale)
+	a.adjust(head, block, m.scores, m.slopes)
+	a.project(m.dScores, m.dOuts.toProject.At(first.Times(a.rowWords)), tile.values, block.rows, value{})
+	a.fillSteps(block.rows, []value{m.weights, m.dScores}, func(row value) [][]value {
+		var weights, dScores []value
+		for v := range a.width / a.Lanes {
+			at := row.Times(a.width).Plus(v * a.Lanes)
+			weight := a.weight(a.vector(m.scores.At(at)), m.baselines.At(first.Add(row)).Load())
+			dScore := weight.Mul(a.vector(m.dScores.At(at)).Sub(m.deltas.At(first.Add(row)).Load()))
+			if hasSlope(a.k) {
+				dScore = dScore.Mul(a.vector(m.slopes.At(at)))
+			}
+			weights, dScores = append(weights, weight), append(dScores, dScore)
 		}
-		s.weights.At(at).Store(weight)
-		s.dScores.At(at).Store(dScore)
+		if a.stepDepth > 1 {
+			a.dScoreRows(m).At(row.Times(a.width / a.stepDepth)).Store(joinAsBF16(dScores[0], dScores[1]).Bitcast(codegen.F32))
+		}
+		return [][]value{weights, dScores}
 	})
-	a.multiply(a.blend(s.dValues, dOuts, s.weights, block.rows, careful, s.scores))
-	a.multiply(a.blend(s.dKeys, queries, s.dScores, block.rows, careful, s.scores))
+}
 
-	keysPerStep := 1
-	if a.paired() {
-		keysPerStep = 2
+// dScoreRows returns dS with a word for each step along the keys. Pairs take the half that the weights leave free.
+func (a attender) dScoreRows(m gradientMemory) value {
+	if a.stepDepth == 1 {
+		return m.dScores
+	}
+	return m.weights.Skip(blockRows * a.width / a.stepDepth)
+}
+
+func (a attender) addToQueries(sums value, m gradientMemory, tile keyTile, rows, careful value) {
+	words, perStep := a.width/a.stepDepth, 1
+	if a.interleaves() {
+		perStep = 2
 	}
 	a.multiply(blockProduct{
-		into: dQueries.At(first.Times(a.sumColumns())), rows: block.rows, columns: a.sumColumns(),
-		steps: a.Int(a.width / keysPerStep), initial: keepSum,
-		left: s.dScores, leftRow: a.width, leftStep: keysPerStep, paired: a.paired(), leftScores: s.scores, careful: careful,
-		right: s.keyRows,
+		into: sums, rows: rows, columns: a.sumColumns(), steps: a.Int(words / perStep), adds: true,
+		left: a.dScoreRows(m), leftRow: words, leftStep: perStep, interleaved: a.interleaves(), leftScores: m.scores, careful: careful,
+		right: tile.keyRows,
 	})
 }
 
-// packQueries fills in what the scratch holds for each query of a key head's group.
-func (a attender) packQueries(s gradientScratch, keyHead *codegen.Body) {
-	a.Loop(a.Int(0), a.dims[kernel.GroupDim], 1, func(member value) {
-		head, firstRow := keyHead.At(kernel.GroupDim, member), member.Mul(a.padded)
-		from := func(operand int) headRows { return a.headRows(head, operand, kernel.QueryDim) }
-		a.Loop(a.Int(0), a.padded, 1, func(i value) {
-			row := firstRow.Add(i)
-			a.prefetchRows(i.Plus(rowsAhead), from(kernel.Q), from(kernel.DOut), from(kernel.Out))
-			a.packRow(s.queries.At(row.Times(a.depth)), from(kernel.Q).row(i), a.depth, a.scale)
-			a.packRow(s.dOuts.At(row.Times(a.depth)), from(kernel.DOut).row(i), a.depth, value{})
-			s.baselines.At(row).Store(baseline(from(kernel.LSE).row(i).Load()))
-		})
-
-		// Summed in project's order, delta cancels dOut·V exactly where one key has all the weight. Each
-		// term waits for the last, so several rows are summed side by side.
-		const together = 4
-		a.Loop(a.Int(0), a.padded, together, func(first value) {
-			dOuts, outs := s.dOuts.At(firstRow.Add(first).Times(a.depth)).Opaque(), make([]value, together)
-			for i := range outs {
-				outs[i] = from(kernel.Out).row(first.Plus(i)).Opaque()
-			}
-			deltas := a.Vars(together, a.Const(codegen.F32.Scalar(), 0))
-			a.Loop(a.Int(0), a.Int(a.headDim), 1, func(d value) {
-				for i, delta := range deltas {
-					delta.Set(dOuts.At(d).Skip(i*a.depth).Load().MulAdd(outs[i].At(d).Load().Convert(codegen.F32), delta.Get()))
-				}
-			})
-			for i, delta := range deltas {
-				s.deltas.At(firstRow.Add(first)).Skip(i).Store(delta.Get())
-			}
-		})
-	})
-}
-
-// packKeyRows packs a lane tile of keys as rows of sumColumns floats, two to a row if they are paired.
-func (a attender) packKeyRows(into value, keys headRows, first value) {
-	if !a.paired() {
-		a.Loop(a.Int(0), a.Int(a.width), 1, func(i value) {
-			a.packRow(into.At(i.Times(a.sumColumns())), keys.row(first.Add(i)), a.sumColumns(), value{})
-		})
-		return
-	}
-	half := a.Lanes / 2
-	a.Loop(a.Int(0), a.Int(a.width), 2, func(i value) {
-		a.forPieces(half, half, func(_, mask value) {
-			even, odd := loadWide(keys.row(first.Add(i)), half, mask), loadWide(keys.row(first.Add(i).Plus(1)), half, mask)
-			into.At(i.Times(half)).Store(even.Shuffle(odd, a.Lanes, func(lane int) int { return lane/2 + lane%2*half }))
-		})
-	})
-}
-
-// collect adds up the shares of one head's DQ.
-func (a attender) collect(task value) {
-	index, shares := unravel(task, a.dims[:kernel.QueryDim]...), a.own(sharesWord)
-	dQueries := a.headRows(a.at(a.body(), index...), kernel.DQ, kernel.QueryDim)
-	parts, floats := a.querySums(task.Div(a.dims[kernel.GroupDim]).Mul(shares))
+// finishQuery stores a row of DQ from its sums.
+func (a attender) finishQuery(into, sums value) {
 	lanes := a.Lanes
-	if a.paired() {
+	if a.interleaves() {
 		lanes /= 2
 	}
-	a.Loop(a.Int(0), a.dims[kernel.QueryDim], 1, func(i value) {
-		row := parts.At(index[kernel.GroupDim].Mul(a.padded).Add(i).Times(a.sumColumns()))
-		a.forPieces(roundUpTo(a.headDim, lanes), lanes, func(d, mask value) {
-			total := a.Var(a.vector(row.At(d)))
-			a.For(a.Int(1), shares, 1, func(share value) { total.Set(total.Get().Add(a.vector(row.At(share.Mul(floats).Add(d))))) })
-			sum := total.Get()
-			if a.paired() {
-				even := sum.Shuffle(sum, lanes, func(lane int) int { return 2 * lane })
-				sum = even.Add(sum.Shuffle(sum, lanes, func(lane int) int { return 2*lane + 1 }))
-			}
-			storeRounded(dQueries.row(i).At(d), sum.Mul(a.scale), mask)
-		})
+	a.forPieces(roundUpTo(a.headDim, lanes), lanes, func(d, mask value) {
+		sum := a.vector(sums.At(d))
+		if a.interleaves() {
+			even := sum.Shuffle(sum, lanes, func(lane int) int { return 2 * lane })
+			sum = even.Add(sum.Shuffle(sum, lanes, func(lane int) int { return 2*lane + 1 }))
+		}
+		a.storeRounded(into.At(d), sum.Mul(a.scale), mask)
 	})
 }

@@ -7,21 +7,21 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// bindAttention schedules two phases. The first classifies blocks, and packs each head's keys and
-// then its values into the workspace. In the second, a task is one lane tile of one head's queries.
+// bindAttention schedules two phases. The first classifies blocks, and packs each head's keys and then its values
+// into the workspace, a row block to a task. In the second, a task is one lane tile of one head's queries.
 func (t Target) bindAttention(c kernel.Call) Binding {
 	g, keyHeads := t.blocking(c.Kernel), c.Dims[kernel.BatchDim]*c.Dims[kernel.KeyHeadDim]
-	prepare, classBytes := g.classification(c)
-	packed := 2 * roundUpTo(c.Dims[kernel.SourceDim], g.tileRows) * g.depth
+	classify, classBytes := g.classification(c)
+	packed, rowBlocks := 2*roundUpTo(c.Dims[kernel.SourceDim], g.rowUnit)*g.rowWords, divUp(c.Dims[kernel.SourceDim], blockRows)
 	tiles := keyHeads * c.Dims[kernel.GroupDim] * divUp(c.Dims[kernel.QueryDim], g.width)
 	return Binding{
-		Block: newBlock(c, prepare.Tasks, classBytes),
+		Block: newBlock(c, classify.Tasks, classBytes),
 		Phases: []Phase{
-			{Tasks: prepare.Tasks + keyHeads, Cost: max(prepare.Cost, 0.1*float64(packed))},
-			{Tasks: tiles, Cost: g.blockCost(2) * float64(divUp(c.Dims[kernel.SourceDim], blockRows))},
+			classify.And(Phase{Tasks: keyHeads * rowBlocks, Cost: packCost * float64(packed/rowBlocks)}),
+			{Tasks: tiles, Cost: g.blockCost(2)*float64(rowBlocks) + packCost*float64(2*g.depth*g.width)},
 		},
-		Workspace: classBytes + 4*keyHeads*packed,
-		Scratch:   4 * 2 * (g.depth + blockRows) * g.width,
+		Workspace: classBytes + f32Size*keyHeads*packed,
+		Scratch:   f32Size * 2 * (g.depth + blockRows) * g.width,
 	}
 }
 
@@ -31,21 +31,27 @@ func (t Target) generateAttention(k *kernel.Kernel) Routine {
 
 // packedKeys returns the packed keys and values of a head, counted across the batch.
 func (a attender) packedKeys(keyHead value) (keys, values value) {
-	floats := a.padded.Times(a.depth)
-	keys = a.workspace.At(a.own(classBytesWord)).PointerTo(codegen.F32).At(keyHead.Mul(floats).Times(2))
-	return keys, keys.At(floats)
+	words := a.padded.Times(a.rowWords)
+	keys = a.packedHeads().At(keyHead.Mul(words).Times(2))
+	return keys, keys.At(words)
 }
 
 func (a attender) prepare(task value) {
-	keyHead := task.Sub(a.own(classTasksWord))
-	a.IfElse(keyHead.Lt(a.Int(0)), func() { a.classify(task) }, func() {
-		head := a.at(a.body(), unravel(keyHead, a.dims[:kernel.GroupDim]...)...)
+	a.classifyOr(task, func(task value) {
+		keyHead, rowBlock := task.DivMod(a.rowBlocks)
+		head, block := a.at(a.body(), unravel(keyHead, a.dims[:kernel.GroupDim]...)...), a.blockAt(rowBlock, a.Int(0))
+		k, v := a.headRows(head, kernel.K, kernel.SourceDim), a.headRows(head, kernel.V, kernel.SourceDim)
 		keys, values := a.packedKeys(keyHead)
-		a.Loop(a.Int(0), a.padded, 1, func(i value) {
-			a.prefetchRows(i.Plus(rowsAhead), a.headRows(head, kernel.K, kernel.SourceDim), a.headRows(head, kernel.V, kernel.SourceDim))
-			a.packRow(keys.At(i.Times(a.depth)), a.headRows(head, kernel.K, kernel.SourceDim).row(i), a.depth, value{})
-			a.packRow(values.At(i.Times(a.depth)), a.headRows(head, kernel.V, kernel.SourceDim).row(i), a.depth, value{})
+		a.Loop(block.firstRow, block.firstRow.Add(block.rows), 1, func(i value) {
+			a.prefetchRows(i.Plus(rowsAhead), k, v)
+			a.packRow(keys.At(i.Times(a.rowWords)), k.row(i), a.depth, value{})
+			if a.stepDepth == 1 {
+				a.packRow(values.At(i.Times(a.rowWords)), v.row(i), a.depth, value{})
+			}
 		})
+		if a.stepDepth > 1 {
+			a.packPairedColumns(values.At(block.firstRow.Times(a.rowWords)), v, block.firstRow)
+		}
 	})
 }
 
@@ -53,25 +59,26 @@ func (a attender) prepare(task value) {
 // score so far, and the sums of weights and of weighted values relative to that.
 func (a attender) attend(task value) {
 	index := unravel(task, a.dims[kernel.BatchDim], a.dims[kernel.KeyHeadDim], a.dims[kernel.GroupDim], a.laneTiles)
-	head, tile := a.at(a.body(), index[:kernel.QueryDim]...), index[kernel.QueryDim]
+	head, tile := a.at(a.body(), index[:kernel.QueryDim]...), fromBothEnds(index[kernel.QueryDim], a.laneTiles)
 	first, vectors := tile.Times(a.width), a.width/a.Lanes
 	keys, values := a.packedKeys(index[kernel.BatchDim].Mul(a.dims[kernel.KeyHeadDim]).Add(index[kernel.KeyHeadDim]))
 
 	take, panelSize, blockSize := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
 	queries, out, scores, weights := take(panelSize), take(panelSize), take(blockSize), take(blockSize)
-	a.packPanel(queries, a.headRows(head, kernel.Q, kernel.QueryDim), first, a.scale)
-	a.prefetchPanels(first.Plus(a.width), a.headRows(head, kernel.Q, kernel.QueryDim), a.headRows(head, kernel.Out, kernel.QueryDim))
+	a.packPanel(queries, a.headRows(head, kernel.Q, kernel.QueryDim), first, a.earlyScale)
+	next := fromBothEnds(index[kernel.QueryDim].Plus(1), a.laneTiles).Times(a.width)
+	a.prefetchPanels(next, a.headRows(head, kernel.Q, kernel.QueryDim), a.headRows(head, kernel.Out, kernel.QueryDim))
 
 	a.withCare(func(careful value) value {
 		highest, total := a.Vars(vectors, a.splat(math.Inf(-1))), a.Vars(vectors, a.splat(0))
 		a.clear(out, panelSize)
-		a.forBlocks(index, tile, func(block scoreBlock) {
-			packedRow := block.firstRow.Times(a.depth)
-			a.project(scores, keys.At(packedRow), queries, block.rows)
+		a.forBlocks(index, tile, span{a.Int(0), a.rowBlocks}, func(block scoreBlock) {
+			packedRow := block.firstRow.Times(a.rowWords)
+			a.project(scores, keys.At(packedRow), queries, block.rows, a.lateScale)
 			a.adjust(head, block, scores, value{})
 			decay := a.weigh(weights, scores, block.rows, highest, total)
 			sum := a.blend(out, values.At(packedRow), weights, block.rows, careful, scores)
-			sum.initial = func(old value, v int) value { return old.Mul(decay[v]) }
+			sum.decay = decay
 			a.multiply(sum)
 		})
 
@@ -87,7 +94,7 @@ func (a attender) attend(task value) {
 		a.forBlockVectors(a.Int(a.depth), func(_, at value, v int) { out.At(at).Store(a.vector(out.At(at)).Mul(inverse[v])) })
 		return a.hasNaN(out, panelSize)
 	})
-	a.unpackPanel(a.headRows(head, kernel.Out, kernel.QueryDim), first, out)
+	a.unpackPanel(a.headRows(head, kernel.Out, kernel.QueryDim), first, out, value{})
 }
 
 // weigh turns a block of scores into weights, and brings highest and total up to date. It returns the
@@ -103,10 +110,13 @@ func (a attender) weigh(weights, scores, rows value, highest, total []*codegen.V
 		decay = append(decay, a.weight(before[v], base[v]))
 	}
 	added := a.Vars(len(total), a.splat(0))
-	a.forBlockVectors(rows, func(_, at value, v int) {
-		weight := a.weight(a.vector(scores.At(at)), base[v])
-		weights.At(at).Store(weight)
-		added[v].Set(added[v].Get().Add(weight))
+	a.fillSteps(rows, []value{weights}, func(row value) [][]value {
+		vectors := make([]value, len(added))
+		for v, sum := range added {
+			vectors[v] = a.weight(a.vector(scores.At(row.Times(a.width)).Skip(v*a.Lanes)), base[v])
+			sum.Set(sum.Get().Add(vectors[v]))
+		}
+		return [][]value{vectors}
 	})
 	for v, sum := range total {
 		sum.Set(sum.Get().MulAdd(decay[v], added[v].Get()))

@@ -26,6 +26,12 @@ func (g blocking) classification(c kernel.Call) (p Phase, bytes int) {
 	return p, roundUpTo(p.Tasks*divUp(c.Dims[g.rowDim], blockRows), 64)
 }
 
+// classifyOr performs a task of the first phase. Those that do not classify are numbered anew from 0.
+func (a attender) classifyOr(task value, other func(task value)) {
+	rest := task.Sub(a.own(classTasksWord))
+	a.IfElse(rest.Lt(a.Int(0)), func() { a.classify(task) }, func() { other(rest) })
+}
+
 // classify finds the class of each block of one lane tile of one mask.
 func (a attender) classify(task value) {
 	dims, b := a.k.MaskDims(), a.body()
@@ -53,7 +59,7 @@ func (a attender) classify(task value) {
 // scoreBlock is a block's place in the matrix of scores.
 type scoreBlock struct {
 	firstRow, firstColumn value
-	rows                  value // those that exist, rounded up to tileRows
+	rows                  value // those that exist, rounded up to rowUnit
 	partial               value
 }
 
@@ -62,14 +68,14 @@ func (a attender) blockAt(rowBlock, laneTile value) scoreBlock {
 	return scoreBlock{firstRow: first, firstColumn: laneTile.Times(a.width).Opaque(), rows: a.padded.Sub(first).Min(a.Int(blockRows))}
 }
 
-// forBlocks visits the blocks of a lane tile that are not empty. head holds the three leading indices.
-func (a attender) forBlocks(head []value, laneTile value, visit func(block scoreBlock)) {
+// forBlocks visits those of some row blocks of a lane tile that are not empty. head holds the three leading indices.
+func (a attender) forBlocks(head []value, laneTile value, rowBlocks span, visit func(block scoreBlock)) {
 	mask := a.Int(0)
 	for _, d := range a.k.MaskDims() {
 		mask = mask.Mul(a.dims[d]).Add(head[d])
 	}
 	classes := a.workspace.At(mask.Mul(a.laneTiles).Add(laneTile).Mul(a.rowBlocks))
-	a.Loop(a.Int(0), a.rowBlocks, 1, func(rowBlock value) {
+	a.Loop(rowBlocks.begin, rowBlocks.end, 1, func(rowBlock value) {
 		class := classes.At(rowBlock).Load()
 		a.If(class.Ne(class.Const(emptyBlock)), func() {
 			block := a.blockAt(rowBlock, laneTile)

@@ -42,7 +42,12 @@ func loadWide(from value, lanes int, mask value) value {
 }
 
 // storeRounded is the inverse of loadWide.
-func storeRounded(into, x, mask value) { into.StoreMasked(x.Convert(into.Elem), mask) }
+func (a attender) storeRounded(into, x, mask value) {
+	if a.roundSum != nil && into.Elem == codegen.BF16 {
+		x = a.roundSum(x)
+	}
+	into.StoreMasked(x.Convert(into.Elem), mask)
+}
 
 // forPieces covers the first floats of a row with vectors. The mask leaves out what is past headDim.
 func (a attender) forPieces(floats, lanes int, visit func(d, mask value)) {
@@ -58,10 +63,33 @@ func (a attender) forPieces(floats, lanes int, visit func(d, mask value)) {
 // pieceLanes returns the widest vector that divides a packed row.
 func (a attender) pieceLanes() int { return min(a.Lanes, a.depth&-a.depth) }
 
-// packRow copies a row, times factor, and pads it with zeros to the given number of floats.
-func (a attender) packRow(into, from value, floats int, factor value) {
-	a.forPieces(floats, a.pieceLanes(), func(d, mask value) {
-		into.At(d).Store(scaled(loadWide(from.At(d), a.pieceLanes(), mask), factor))
+// packRow copies a row, times factor, and pads it with zeros to the given number of elements.
+func (a attender) packRow(into, from value, elements int, factor value) {
+	a.forPieces(elements, a.pieceLanes()*a.stepDepth, func(d, mask value) {
+		into.At(a.stepsIn(d)).Store(scaled(a.loadWords(from.At(d), a.pieceLanes(), mask), factor))
+	})
+}
+
+// loadWords returns words along a row. The mask has a lane for each element.
+func (a attender) loadWords(from value, lanes int, mask value) value {
+	if a.stepDepth == 1 {
+		return loadWide(from, lanes, mask)
+	}
+	return from.LoadVector(a.stepDepth*lanes, mask).Bitcast(codegen.F32)
+}
+
+// pairRows returns the words that pair a vector of row i, from d on, with that of the next row.
+func (a attender) pairRows(h headRows, i, d, mask value) value {
+	return pairUp(h.row(i).At(d).LoadVector(a.Lanes, mask), h.row(i.Plus(1)).At(d).LoadVector(a.Lanes, mask))
+}
+
+// packPairedColumns packs a block's rows, from first on, as [depth][pair of rows].
+func (a attender) packPairedColumns(into value, from headRows, first value) {
+	const steps = blockRows / 2
+	a.forPieces(a.depth, a.Lanes, func(d, mask value) {
+		a.storeColumns(gemmMatrix{into.At(d.Times(steps)), a.Int(steps)}, func(step value) value {
+			return a.pairRows(from, first.Add(step.Times(2)), d, mask)
+		})
 	})
 }
 
@@ -73,12 +101,22 @@ func scaled(x, factor value) value {
 	return x.Mul(factor)
 }
 
-// squareSide is the side of the squares in which panels are transposed. Larger ones run no faster,
-// and their shuffles take LLVM longer than the rest of the kernel.
+// squareSide is the side of the squares in which panels are transposed, where products are of f32. Beside those,
+// larger ones gain nothing, and their shuffles take LLVM longer than the rest of the kernel.
 const squareSide = 4
 
 // packPanel fills the columns of a panel with the rows from first on, times factor.
 func (a attender) packPanel(panel value, from headRows, first, factor value) {
+	if a.stepDepth > 1 {
+		a.Loop(a.Int(0), a.Int(a.width), a.Lanes, func(column value) {
+			a.forPieces(a.depth, a.stepDepth*a.Lanes, func(d, mask value) {
+				a.storeColumns(gemmMatrix{panel.At(a.stepsIn(d).Times(a.width).Add(column)), a.Int(a.width)}, func(i value) value {
+					return a.loadWords(from.row(first.Add(column).Add(i)).At(d), a.Lanes, mask)
+				})
+			})
+		})
+		return
+	}
 	a.Loop(a.Int(0), a.Int(a.width), squareSide, func(column value) {
 		a.forPieces(a.depth, squareSide, func(d, mask value) {
 			square := make([]value, squareSide)
@@ -92,9 +130,22 @@ func (a attender) packPanel(panel value, from headRows, first, factor value) {
 	})
 }
 
-// unpackPanel writes the columns of a panel to those rows from first on that exist.
-func (a attender) unpackPanel(into headRows, first, panel value) {
-	a.Loop(a.Int(0), into.count.Sub(first).Min(a.Int(a.width)), squareSide, func(column value) {
+// unpackPanel writes the columns of a panel of f32, times factor, to those rows from first on that exist.
+func (a attender) unpackPanel(into headRows, first, panel, factor value) {
+	exist := into.count.Sub(first).Min(a.Int(a.width))
+	if a.stepDepth > 1 {
+		square := gemmMatrix{a.Stack(codegen.F32, a.Lanes*a.Lanes), a.Int(a.Lanes)}
+		a.Loop(a.Int(0), exist, a.Lanes, func(column value) {
+			a.forPieces(a.depth, a.Lanes, func(d, mask value) {
+				a.storeColumns(square, func(i value) value { return scaled(a.vector(panel.At(d.Add(i).Times(a.width).Add(column))), factor) })
+				a.Loop(a.Int(0), exist.Sub(column).Min(a.Int(a.Lanes)), 1, func(i value) {
+					a.storeRounded(into.row(first.Add(column).Add(i)).At(d), a.vector(square.row(i)), mask)
+				})
+			})
+		})
+		return
+	}
+	a.Loop(a.Int(0), exist, squareSide, func(column value) {
 		a.forPieces(a.depth, squareSide, func(d, mask value) {
 			square := make([]value, squareSide)
 			for i := range square {
@@ -103,7 +154,7 @@ func (a attender) unpackPanel(into headRows, first, panel value) {
 			// Columns past the end land on the last row, so the real one is written after them.
 			square = codegen.Transpose(square)
 			for i := squareSide - 1; i >= 0; i-- {
-				storeRounded(into.row(first.Add(column).Plus(i)).At(d), square[i], mask)
+				a.storeRounded(into.row(first.Add(column).Plus(i)).At(d), scaled(square[i], factor), mask)
 			}
 		})
 	})

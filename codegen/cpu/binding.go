@@ -28,3 +28,11 @@ type Phase struct {
 	Tasks int
 	Cost  float64 // roughly the nanoseconds that one task takes, to decide whether to wake threads
 }
+
+// And returns the phase that has p's tasks and then q's.
+func (p Phase) And(q Phase) Phase {
+	if tasks := p.Tasks + q.Tasks; tasks > 0 {
+		return Phase{tasks, (p.Cost*float64(p.Tasks) + q.Cost*float64(q.Tasks)) / float64(tasks)}
+	}
+	return p
+}

@@ -15,12 +15,29 @@ var emulated = Target{Name: "avx512-emulated", Lanes: 16, Registers: 32, MaskReg
 // onEachGEMMTarget is onEachTarget, with emulated if the processor has no dot products of its own.
 func onEachGEMMTarget(t *testing.T, test func(t *testing.T, target Target)) {
 	onEachTarget(t, test)
-	if !slices.ContainsFunc(Targets(library(t).HostFeatures), Target.MultipliesBF16) {
-		t.Run(emulated.Name, func(t *testing.T) {
-			t.Parallel()
-			test(t, emulated)
-		})
+	if !slices.ContainsFunc(Targets(library(t).HostFeatures), func(t Target) bool { return t.bf16 == dotProducts }) {
+		runOn(t, emulated, test)
 	}
+}
+
+// onEachBF16Target is onEachGEMMTarget, and the model of AMX.
+func onEachBF16Target(t *testing.T, test func(t *testing.T, target Target)) {
+	onEachGEMMTarget(t, test)
+	runOn(t, modelTarget(t), test)
+}
+
+func runOn(t *testing.T, target Target, test func(t *testing.T, target Target)) {
+	t.Run(target.Name, func(t *testing.T) {
+		t.Parallel()
+		test(t, target)
+	})
+}
+
+func modelTarget(t testing.TB) Target {
+	if features := library(t).HostFeatures; hasFeature(features, "avx512bf16") {
+		return Targets(features)[0].withTiles("amx-model", amxModel)
+	}
+	return emulated.withTiles("amx-emulated", amxModel)
 }
 
 // emulations holds the bodies of the instructions, whose parameters are %0, %1 and so on. F, I and H stand
@@ -49,8 +66,16 @@ var emulations = map[string]string{
 		%low = call H @round(F %1)
 		%both = shufflevector H %low, H %high, <32 x i32> <` + lanesOf(32, func(i int) string { return fmt.Sprint(i) }) + `>
 		ret <32 x i16> %both`,
+	"avx512.mask.reduce.ps.512": `
+		%floor = call F @llvm.floor.v16f32(F %0)
+		%whole = fcmp oeq F %floor, %0
+		%above = fsub F %0, %floor
+		%rest = select <16 x i1> %whole, F zeroinitializer, F %above
+		ret F %rest`,
 	"avx512.mask.scalef.ps.512": `
-		%n = fptosi F %1 to I
+		%floor = call F @llvm.floor.v16f32(F %1)
+		%any = fptosi F %floor to I
+		%n = freeze I %any
 		%half = ashr I %n, #1
 		%rest = sub I %n, %half
 		%a = call F @power(I %half)
@@ -109,6 +134,9 @@ func emulateAVX512(ir string) string {
 	})
 	if strings.Contains(ir, "@llvm.x86.") {
 		defined += spellOut(emulationHelpers)
+		if !strings.Contains(ir, "@llvm.floor.v16f32") {
+			defined += spellOut("\ndeclare F @llvm.floor.v16f32(F)")
+		}
 	}
 	return strings.ReplaceAll(defined, "@llvm.x86.", "@emulated.")
 }

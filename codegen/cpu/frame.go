@@ -51,9 +51,9 @@ func define(k *kernel.Kernel, body func(f *frame)) Routine {
 }
 
 // outline emits body as a helper called name, once, and calls it. The helper has a frame of its own,
-// and may use no value of the caller.
-func (f *frame) outline(name string, body func(f *frame)) {
-	params := []value{f.block, f.phase, f.begin, f.end, f.workspace, f.scratch}
+// and may use no value of the caller but the extra ones, which end its parameters.
+func (f *frame) outline(name string, body func(f *frame), extra ...value) {
+	params := append([]value{f.block, f.phase, f.begin, f.end, f.workspace, f.scratch}, extra...)
 	f.Outline(name, params, func(helper *codegen.Func) { body(newFrame(helper, f.k)) })
 }
 

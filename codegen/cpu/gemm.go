@@ -72,10 +72,15 @@ type gemmFactor struct {
 	panel      int  // the indices that lie side by side when it is packed: see gemmView
 }
 
+// gemmOn returns what all products on a unit have in common.
+func (t Target) gemmOn(unit *matrixUnit) *gemm {
+	return &gemm{Target: t, matrixUnit: unit, tileRows: unit.tile.rows, tileColumns: unit.tile.vectors * t.Lanes, ragged: notRagged}
+}
+
 func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	p := k.Product()
-	g := &gemm{Target: t, matrixUnit: t.unitFor(k.Body[p.Factors[0].Value].DType), depthDim: p.K, ragged: notRagged}
-	g.tileRows, g.tileColumns = g.tile.rows, g.tile.vectors*t.Lanes
+	g := t.gemmOn(t.unitFor(k.Body[p.Factors[0].Value].DType))
+	g.depthDim = p.K
 	if k.Kind == kernel.GroupedGEMM {
 		g.ragged = k.Ragged
 	}
@@ -84,9 +89,9 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 		g.a, g.b = g.b, g.a
 	}
 
-	// A's elements are broadcast one by one, so it is packed in whichever order needs no transpose.
+	// Vectors broadcast A's elements one by one, so it is packed in whichever order needs no transpose.
 	g.a.panel = max(g.tileRows, t.Lanes-t.Lanes%g.tileRows)
-	if g.a.alongDepth {
+	if g.a.alongDepth || g.tiles != nil {
 		g.a.panel = 1
 	}
 	g.b.panel = g.tileColumns

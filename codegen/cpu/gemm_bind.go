@@ -114,11 +114,12 @@ func (g *gemmBinder) chooseSplits() {
 // chooseSlices shapes the slice of B that stays in L2.
 //
 // A deep slice spares the traffic of unfinished sums, and a wide one spares passes over A. Depth
-// matters more when A's rows are read where they lie, and width when A is packed.
+// matters more when A's rows are read where they lie, and width when A is packed. AMX's tiles
+// are so fast that they would wait for the sums.
 func (g *gemmBinder) chooseSlices() {
 	deep := g.L1 / f32Size / 16 // a tile's rows of A take at most half of L1
 	depth, area := deep/2, g.cache()/2
-	if g.a.hasRows {
+	if g.a.hasRows || g.tiles != nil {
 		depth = deep
 		if g.rows <= fewRows {
 			area /= 2 // leaves room for the next slice, and shortens the wait for the first
@@ -137,8 +138,10 @@ func (g *gemmBinder) chooseStaging() {
 		return g.splits == 1 && g.sameForAllBatches(x) && !g.groupsCutWords() && indices*g.k <= maxSharedCaches*g.cache()
 	}
 	switch {
-	case g.a.hasRows:
+	case g.a.hasRows && g.tiles == nil:
 		g.a.mode = stageInPlace
+	case g.a.hasRows: // the copy pads it to whole tiles, whose rows are lines in different sets of the cache
+		g.a.mode = stagePrivate
 	case g.n > 2*g.blockColumns && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
 		g.a.mode = stageShared
 	default:
@@ -261,18 +264,21 @@ func (g *gemmBinder) place(x *stagedFactor, indices int) {
 		taskIndices, taskSteps := x.sharedPackSize()
 		x.packTasks = divUp(indices, taskIndices) * divUp(depth, taskSteps)
 	}
+	if g.tiles != nil && x.mode == stageShared {
+		indices += g.tileRows // a group's last tile may begin at the last row
+	}
 	x.paddedDepth = oddLines(depth)
 	x.offset = reserve(used, roundUpTo(indices, x.panel)*x.paddedDepth)
 }
 
 func (g *gemmBinder) phases() []Phase {
-	const multiplyAddCost, moveCost = 0.2, 2.0 // nanoseconds for a vector
+	const moveCost = 2.0 // nanoseconds for a vector
 	share := func(tasks int, cost float64) Phase { return Phase{Tasks: tasks, Cost: cost / float64(max(tasks, 1))} }
 	outputs, packed := float64(g.outputs/g.m/g.n*roundUpTo(g.m, g.tileRows)*divUp(g.n, g.Lanes)), float64(g.workspace/g.Lanes)
 
 	phases := make([]Phase, gemmPhases)
 	phases[gemmPackShared] = share(g.a.packTasks+g.b.packTasks, packed*moveCost)
-	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*multiplyAddCost+moveCost))
+	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*g.stepCost+moveCost))
 	if g.splits > 1 {
 		phases[gemmAddSplits] = share(g.batches*divUp(g.m, g.tileRows), outputs*float64(g.splits)*moveCost)
 	}

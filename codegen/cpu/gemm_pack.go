@@ -13,13 +13,16 @@ import (
 // This file generates the routines that pack factors. They write whole vectors along K, and whole
 // panels or vectors across it, so a packed factor is padded to those. What the padding holds reaches no output.
 
-// definePack returns the routine that evaluates a region of x. If x lies along K, that makes a row of
-// words for each index, and otherwise the panels of a gemmView.
+// definePack returns the routine that evaluates a region of x. If x lies along K or has no panels, that makes a
+// row of words for each index, and otherwise the panels of a gemmView.
 func (g *gemm) definePack(k *kernel.Kernel, x gemmFactor) Routine {
 	part := x.extract(k)
 	hash := strings.TrimPrefix(part.Name(), part.Kind.String())
 	if x.alongDepth {
 		return g.definePart("pack_rows"+g.suffix+hash, part, partFrame.packRows)
+	}
+	if x.panel == 1 {
+		return g.definePart("pack_turned"+g.suffix+hash, part, partFrame.packTurned)
 	}
 	return g.definePart(fmt.Sprint("pack_panels_", x.panel, g.suffix, hash), part, func(f partFrame) { f.packPanels(x.panel) })
 }
@@ -73,6 +76,45 @@ func (f partFrame) packPanels(panel int) {
 			_, within := i.DivMod(f.Int(panel))
 			pack(i.Sub(within), within, f.rows.Sub(i).FirstLanes(lanes))
 		})
+	})
+	if f.stepUnit > 1 {
+		steps := f.stepsIn(f.columns)
+		f.For(steps, steps.CeilDiv(f.stepUnit).Times(f.stepUnit), 1, func(step value) {
+			f.Loop(f.Int(0), f.rows, panel, func(first value) {
+				f.matrix.row(first).At(step.Times(panel)).Store(f.Const(codegen.F32.Vector(panel), 0))
+			})
+		})
+	}
+}
+
+// packTurned makes rows of a factor that lies across K, a square of words at a time. Steps past the end are zeros.
+func (f partFrame) packTurned() {
+	f.Loop(f.Int(0), f.columns, f.Lanes*f.stepDepth, func(corner value) {
+		f.Loop(f.Int(0), f.rows, f.Lanes, func(first value) {
+			span := codegen.Span{Dim: partRows, Lanes: f.Lanes, Mask: f.rows.Sub(first).FirstLanes(f.Lanes)}
+			f.storeColumns(gemmMatrix{f.matrix.row(first).At(f.stepsIn(corner)), f.matrix.stride}, func(step value) value {
+				k, words := corner.Add(step.Times(f.stepDepth)), f.Var(f.Const(codegen.F32.Vector(f.Lanes), 0))
+				f.If(k.Lt(f.columns), func() { words.Set(f.wordsAcross(f, k, first, span)) })
+				return words.Get()
+			})
+		})
+	})
+}
+
+// storeColumns stores a square of words, given each of its columns as a vector.
+func (t Target) storeColumns(to gemmMatrix, column func(j value) value) {
+	f := to.start.Func()
+	square := f.Stack(codegen.F32, t.Lanes*t.Lanes)
+	f.Loop(f.Int(0), f.Int(t.Lanes), 1, func(j value) { square.At(j.Times(t.Lanes)).Store(column(j)) })
+	f.Outline("transpose", []value{square, to.start, to.stride}, func(f *codegen.Func) {
+		columns, out := make([]value, t.Lanes), f.Params[1]
+		for j := range columns {
+			columns[j] = f.Params[0].Skip(j*t.Lanes).LoadVector(t.Lanes, value{})
+		}
+		for _, row := range codegen.Transpose(columns) {
+			out.Store(row)
+			out = out.At(f.Params[2])
+		}
 	})
 }
 

@@ -99,7 +99,7 @@ func TestBF16GEMMKeepsInfinitiesInPlace(t *testing.T) {
 // A weight is rounded to nearest even while it is packed, and overflows or stays a NaN as a cast does.
 func TestBF16GEMMRoundsItsWeights(t *testing.T) {
 	weights := []uint32{0x3f808000, 0x3f818000, 0x3f808001, 0xbf817fff, 0x7f7fffff, 0x7f800001, 0xffffffff, 0x00800000}
-	onEachGEMMTarget(t, func(t *testing.T, target Target) {
+	onEachBF16Target(t, func(t *testing.T, target Target) {
 		for _, layout := range []string{"NK", "KN"} {
 			s := kerneltest.NewGEMM(t, 9, len(weights), 1).Mixed("mk", layout, "mn")
 			load := s.Kernel.Body[s.B].Args[0]
@@ -117,7 +117,7 @@ func TestBF16GroupedGEMM(t *testing.T) {
 	} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onEachGEMMTarget(t, func(t *testing.T, target Target) {
+			onEachBF16Target(t, func(t *testing.T, target Target) {
 				rng := kerneltest.Seeded()
 				for i, shape := range gemmShapes(target, 16) {
 					all := kerneltest.Groupings(rng, shape[ragged-1])
@@ -131,7 +131,7 @@ func TestBF16GroupedGEMM(t *testing.T) {
 
 // Each odd group has a NaN for a neighbour, in the other half of what would be its last pair.
 func TestBF16GroupsShareNoPair(t *testing.T) {
-	onEachGEMMTarget(t, func(t *testing.T, target Target) {
+	onEachBF16Target(t, func(t *testing.T, target Target) {
 		for _, layouts := range [][]string{{"km", "kn", "BMN"}, {"mk", "nk", "bmn"}} {
 			s := kerneltest.NewGrouped(t, kernel.RaggedK, []int{3, 1, 33, 1, 1}, 140, 50, 40).Mixed(layouts[0], layouts[1], layouts[2])
 			for _, v := range []valueID{s.A, s.B} {
@@ -156,15 +156,28 @@ func TestF16GEMM(t *testing.T) {
 	})
 }
 
-func TestBF16GEMMUsesDotProductsWhereTheyExist(t *testing.T) {
+func TestBF16ProductsUseTheFastestInstructions(t *testing.T) {
+	t.Parallel()
 	const avx512 = "+sse2,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
-	k := kerneltest.NewGEMM(t, 9, 9, 9).Mixed("mk", "NK", "mn").Call().Kernel
-	for _, features := range []string{avx512, avx512 + ",+avx512bf16"} {
-		for _, target := range Targets(features)[:2] {
+	attention := kerneltest.NewAttention(t, kerneltest.Causal, 1, 2, 2, 3, 3, 64).NarrowHeads(graph.BF16)
+	for _, c := range []struct{ features, want string }{
+		{",+avx512bf16", "vfmadd"}, // Intel's dot products are slower than widening
+		{",+avx512bf16,+sse4a", "vdpbf16ps"},
+		{",+avx512bf16,+amx-tile,+amx-bf16", "tdpbf16ps"},
+	} {
+		target := Targets(avx512 + c.features)[0]
+		kernels := []*kernel.Kernel{kerneltest.NewGEMM(t, 9, 9, 9).Mixed("km", "KN", "mn").Call().Kernel}
+		if target.bf16 == amx { // no other test may get to assemble these
+			kernels = append(kernels, attention.ForwardCall().Kernel, attention.Call().Kernel)
+		}
+		for _, k := range kernels {
 			machine := llvm.Machine{Triple: "x86_64-unknown-linux-gnu", CPU: "x86-64", Features: target.Features}
 			code, err := library(t).Assembly(machine, target.Generate(k))
-			if want := features != avx512 && target.Name == "avx512"; err != nil || strings.Contains(code, "vdpbf16ps") != want {
-				t.Errorf("%s with %s: want dot products: %v; error %v", target.Name, features, want, err)
+			if err != nil || !strings.Contains(code, c.want) || strings.Contains(code, "dpbf16ps") != target.MultipliesBF16() {
+				t.Errorf("%v with %s: want %s; error %v", k.Kind, c.features, c.want, err)
+			}
+			if strings.Contains(code, "ldtilecfg") != (target.bf16 == amx) {
+				t.Errorf("%v with %s: the tiles must be configured just where they are used", k.Kind, c.features)
 			}
 		}
 	}

@@ -29,6 +29,8 @@ func (g *gemmBinder) chooseMethod() int {
 		return byTiles
 	case g.m <= g.Lanes*3/8:
 		return byDots
+	case g.tiles != nil: // which would need the rows of B padded
+		return byTiles
 	case g.stepDepth > 1 && !g.isLarge(g.n*g.k): // in cache, the narrow microkernel loses more than is saved
 		return byTiles
 	case g.m > g.fewRowsWidth()/2 && g.m <= g.fewRowsWidth() && g.n > g.Lanes:

@@ -35,7 +35,11 @@ func gemmShapes(target Target, random int) [][3]int {
 
 // onGEMMShapes verifies the exact kernel that build makes, at many shapes and with both sizes of cache.
 func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *kerneltest.Sketch) {
-	onEachGEMMTarget(t, func(t *testing.T, target Target) {
+	onEach := onEachGEMMTarget
+	if emulated.Multiplier(build(t, 1, 1, 1).Call().Kernel) == BF16Dot {
+		onEach = onEachBF16Target
+	}
+	onEach(t, func(t *testing.T, target Target) {
 		for i, shape := range gemmShapes(target, random) {
 			build(t, shape[0], shape[1], shape[2]).Check(on(withTinyCaches(target)), 0)
 			if i%2 == 1 {

@@ -51,28 +51,32 @@ const (
 	unrolledTerms = 48
 )
 
-// shortTileRows is the height of the microkernel for a last row of tiles.
-const shortTileRows = 4
-
 // defineTiles returns the routine that performs a tilesJob. It depends only on how A is staged.
 func (g *gemm) defineTiles() Routine {
 	symbol := fmt.Sprint("product_tiles_", g.a.panel, g.suffix)
+	if g.tiles != nil {
+		symbol += g.tiles.suffix
+	}
 	return Routine{symbol, []codegen.Type{wordsType}, func(f *codegen.Func) {
 		var job tilesJob[value]
 		loadJob(f.Params[0], job.words())
-		largest := g.tile
+		largest, registers := g.tile, g.tiles.open(f)
 		wide, rest := job.vectors.DivMod(f.Int(largest.vectors))
 		wideEnd := wide.Times(g.tileColumns)
 		f.Loop(f.Int(0), job.rows, g.tileRows, func(row value) {
 			tiles := func(shape tileShape, begin, end value) {
 				name := fmt.Sprintf("tiles_%dx%d", shape.rows, shape.vectors*g.Lanes)
-				f.Outline(name, []value{f.Params[0], row, begin, end}, func(f *codegen.Func) {
-					g.rowOfTiles(shape, f.Params[0], f.Params[1], f.Params[2], f.Params[3])
+				args, emit := []value{f.Params[0], row, begin, end}, microkernel.rowOfTiles
+				if g.tiles != nil {
+					args, emit = append(args, registers.state), microkernel.rowOfAMXTiles
+				}
+				f.Outline(name, args, func(f *codegen.Func) {
+					emit(microkernel{Func: f, gemm: g, address: f.Params[0], row: f.Params[1]}, shape, f.Params[2], f.Params[3])
 				})
 			}
 			f.If(wide.Gt(f.Int(0)), func() {
-				f.IfElse(job.rows.Sub(row).Le(f.Int(shortTileRows)),
-					func() { tiles(tileShape{shortTileRows, largest.vectors}, f.Int(0), wideEnd) },
+				f.IfElse(job.rows.Sub(row).Le(f.Int(g.shortRows)),
+					func() { tiles(tileShape{g.shortRows, largest.vectors}, f.Int(0), wideEnd) },
 					func() { tiles(largest, f.Int(0), wideEnd) })
 			})
 			for vectors := 1; vectors < largest.vectors; vectors++ {
@@ -106,10 +110,9 @@ func (m microkernel) job() (job tilesJob[value]) {
 	return job
 }
 
-// rowOfTiles emits the tiles that begin at a row, and at columns in [begin, end).
-func (g *gemm) rowOfTiles(shape tileShape, address, row, begin, end value) {
-	m := microkernel{Func: address.Func(), gemm: g, address: address, row: row}
-	job := m.job()
+// rowOfTiles emits the tiles that begin at m's row, and at columns in [begin, end).
+func (m microkernel) rowOfTiles(shape tileShape, begin, end value) {
+	g, row, job := m.gemm, m.row, m.job()
 	a := gemmMatrix{job.a.PointerTo(codegen.F32), job.aStride}
 	aRows := a.rowsFrom(row, shape.rows, job.rows)
 	if g.a.panel > 1 {
@@ -165,6 +168,39 @@ func (m microkernel) multiply(shape tileShape, aRows []value) {
 	if unrolled > 1 {
 		m.For(whole, job.steps, 1, func(k value) { steps(k, 1) })
 	}
+}
+
+// rowOfAMXTiles is rowOfTiles for sums in tile registers, whose state is the function's last parameter. Sums that
+// are stored as they are go straight to the output, and others by way of the stack and the vector registers.
+func (m microkernel) rowOfAMXTiles(shape tileShape, begin, end value) {
+	const rowsAtOnce = 8
+	tiles, job := tileRegisters{m.tiles, m.Params[len(m.Params)-1]}, m.job()
+	a := gemmMatrix{job.a.PointerTo(codegen.F32).At(m.row.Mul(job.aStride)), job.aStride}
+	spilled := gemmMatrix{m.Stack(codegen.F32, shape.rows*m.tileColumns), m.Int(m.tileColumns)}
+	rows := job.rows.Sub(m.row).Min(m.Int(shape.rows))
+	plain := job.earlier.Or(job.addend).Or(job.rounding).Or(job.streams).Eq(m.Int(0)).And(rows.Eq(m.Int(shape.rows)))
+	m.Loop(begin, end, m.tileColumns, func(column value) {
+		b := gemmMatrix{job.b.PointerTo(codegen.F32).At(column.Mul(job.bStride)), m.Int(m.tileColumns)}
+		tiles.clearSums(shape)
+		m.For(m.Int(0), job.steps, m.stepsPerBurst(), func(done value) {
+			m.prefetchBurst()
+			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), amxSide, func(step value) { tiles.multiply(shape, a, b, step) })
+		})
+		m.IfElse(plain, func() {
+			tiles.storeSums(shape, gemmMatrix{job.out.PointerTo(codegen.F32).At(m.row.Mul(job.outStride).Add(column)), job.outStride})
+		}, func() {
+			tiles.storeSums(shape, spilled)
+			m.Loop(m.Int(0), rows, rowsAtOnce, func(first value) {
+				part := microkernel{m.Func, m.gemm, m.address, m.row.Add(first), column, make([][]*codegen.Var, rowsAtOnce)}
+				for i := range part.sums {
+					for j := range shape.vectors {
+						part.sums[i] = append(part.sums[i], m.Var(spilled.row(first).Skip(i*m.tileColumns+j*m.Lanes).LoadVector(m.Lanes, value{})))
+					}
+				}
+				part.store()
+			})
+		})
+	})
 }
 
 // store ends the microkernel.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,7 +24,20 @@ func library(t testing.TB) *llvm.Library {
 }
 
 // hostTarget returns the target that a program would get.
-func hostTarget(t testing.TB) Target { return NewTarget(library(t).HostFeatures) }
+func hostTarget(t testing.TB) Target { return checked(t, NewTarget(library(t).HostFeatures)) }
+
+// checked skips a target whose tiles the system withholds, and fails if they differ from their model.
+func checked(t testing.TB, target Target) Target {
+	if target.bf16 == amx {
+		if err := requestTiles(); err != nil {
+			t.Skip(err)
+		}
+	}
+	if _, err := target.Checked(builder(t, target)); err != nil {
+		t.Fatal(err)
+	}
+	return target
+}
 
 // onEachTarget runs test for every vector width that this processor has.
 func onEachTarget(t *testing.T, test func(t *testing.T, target Target)) {
@@ -31,7 +45,7 @@ func onEachTarget(t *testing.T, test func(t *testing.T, target Target)) {
 	for _, target := range Targets(library(t).HostFeatures) {
 		t.Run(target.Name, func(t *testing.T) {
 			t.Parallel()
-			test(t, target)
+			test(t, checked(t, target))
 		})
 	}
 }
@@ -39,13 +53,12 @@ func onEachTarget(t *testing.T, test func(t *testing.T, target Target)) {
 // compilations holds a function that compiles once for each target and routine.
 var compilations sync.Map
 
-func compile(t testing.TB, target Target, k *kernel.Kernel) (code []llvm.Function) {
-	t.Helper()
+func builder(t testing.TB, target Target) func(Routine) (llvm.Function, error) {
 	lib := library(t)
-	for _, routine := range target.Routines(k) {
+	return func(routine Routine) (llvm.Function, error) {
 		once, _ := compilations.LoadOrStore(target.Name+routine.Symbol, sync.OnceValues(func() (llvm.Function, error) {
 			ir := routine.IR()
-			if target.Name == emulated.Name {
+			if strings.HasSuffix(target.Name, "emulated") {
 				ir = emulateAVX512(ir)
 			}
 			object, err := lib.Compile(ir, target.Features)
@@ -54,7 +67,14 @@ func compile(t testing.TB, target Target, k *kernel.Kernel) (code []llvm.Functio
 			}
 			return lib.Link(object, routine.Symbol)
 		}))
-		entry, err := once.(func() (llvm.Function, error))()
+		return once.(func() (llvm.Function, error))()
+	}
+}
+
+func compile(t testing.TB, target Target, k *kernel.Kernel) (code []llvm.Function) {
+	t.Helper()
+	for _, routine := range target.Routines(k) {
+		entry, err := builder(t, target)(routine)
 		if err != nil {
 			t.Fatalf("%v\n%v", err, k)
 		}
@@ -112,7 +132,7 @@ func (l *launch) scrambled() {
 	}
 }
 
-// run performs c on buffers, and fails the test if the result depends on how its tasks are shared.
+// run performs c on buffers, and fails the test if the result depends on how its tasks are cut or shared.
 func run(t testing.TB, target Target, c kernel.Call, buffers []kerneltest.Buffer) {
 	t.Helper()
 	l := newLaunch(t, target, c, buffers)
@@ -120,16 +140,19 @@ func run(t testing.TB, target Target, c kernel.Call, buffers []kerneltest.Buffer
 	for i, b := range buffers {
 		saved[i] = bytes.Clone(b.Bytes)
 	}
+	l.workspace.Poison()
+	l.scratch.Poison()
 	l.inOrder()
 	for i, b := range buffers {
 		result := bytes.Clone(b.Bytes)
 		copy(b.Bytes, saved[i])
 		saved[i] = result
 	}
-	l.scrambled()
+	target.Threads = 64
+	newLaunch(t, target, c, buffers).scrambled()
 	for i, b := range buffers {
 		if !bytes.Equal(b.Bytes, saved[i]) {
-			t.Fatalf("buffer %d depends on the order of the tasks, at sizes %v of\n%v", i, c.Dims, c.Kernel)
+			t.Fatalf("buffer %d depends on the tasks, at sizes %v of\n%v", i, c.Dims, c.Kernel)
 		}
 	}
 }

@@ -9,9 +9,12 @@ import (
 // that they hold, and how they multiply. The rest of a product is the same for all.
 type matrixUnit struct {
 	*packing
-	tile tileShape // the largest
+	tile      tileShape // the largest
+	shortRows int       // the height of the microkernel for a last row of tiles
+	stepCost  float64   // roughly the nanoseconds that a step takes, for one vector of sums
 
 	multiplyAdd func(a, b, sum value) value // on vectors of words
+	tiles       *tileSet                    // or nil, if the microkernel's sums are vectors
 }
 
 // packing is the form of a product's factors. The microkernel walks K in steps, and at each reads one 32-bit
@@ -19,6 +22,7 @@ type matrixUnit struct {
 type packing struct {
 	dtype     graph.DType // of what a word holds
 	stepDepth int         // how many of those, at consecutive indices of K: 1 or 2
+	stepUnit  int         // a packed factor is padded with zeros to a multiple of so many steps
 	suffix    string      // of the symbols of routines that deal in words
 
 	// wordsAcross returns a factor's words for a span of its indices, at the step that begins at k.
@@ -32,7 +36,7 @@ type packing struct {
 
 // singles has an f32 in each word, to which a narrower factor is widened.
 var singles = &packing{
-	dtype: graph.F32, stepDepth: 1,
+	dtype: graph.F32, stepDepth: 1, stepUnit: 1,
 	wordsAcross: func(f partFrame, k, first value, span codegen.Span) value {
 		return f.corner.At(partColumns, k).Across(first, span).Vector(f.factor()).Convert(codegen.F32)
 	},
@@ -44,8 +48,8 @@ var singles = &packing{
 // The multiply-adds of 16 and of 32 vector registers. The sums get three quarters of those, which leaves room
 // for a row of B and an element of A.
 var (
-	fma16 = &matrixUnit{packing: singles, tile: tileShape{6, 2}, multiplyAdd: value.MulAdd}
-	fma32 = &matrixUnit{packing: singles, tile: tileShape{8, 3}, multiplyAdd: value.MulAdd}
+	fma16 = &matrixUnit{packing: singles, tile: tileShape{6, 2}, shortRows: 4, stepCost: 0.2, multiplyAdd: value.MulAdd}
+	fma32 = &matrixUnit{packing: singles, tile: tileShape{8, 3}, shortRows: 4, stepCost: 0.2, multiplyAdd: value.MulAdd}
 )
 
 // unitFor returns the instructions that multiply factors of a dtype.

@@ -10,7 +10,7 @@ import (
 // an odd region ends in a zero in both factors. AVX-512's instructions that round factors and complete sums
 // flush denormals; otherwise they agree with graph.Cast.
 var pairs = &packing{
-	dtype: graph.BF16, stepDepth: 2, suffix: "_of_pairs",
+	dtype: graph.BF16, stepDepth: 2, stepUnit: 1, suffix: "_of_pairs",
 	wordsAcross: partFrame.pairsAcross, wordsAlong: partFrame.pairsAlong,
 	roundSum: func(sum value) value {
 		return sum.Func().Intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", codegen.BF16.Vector(sum.Lanes), sum)
@@ -19,7 +19,7 @@ var pairs = &packing{
 
 // dotProducts is vdpbf16ps. It takes denormal factors as zero, flushes denormal sums, and adds the later
 // index of a pair first.
-var dotProducts = &matrixUnit{packing: pairs, tile: fma32.tile, multiplyAdd: func(a, b, sum value) value {
+var dotProducts = &matrixUnit{packing: pairs, tile: fma32.tile, shortRows: 4, stepCost: 0.2, multiplyAdd: func(a, b, sum value) value {
 	return sum.Func().Intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", sum.Type, sum, a.Bitcast(codegen.I32), b.Bitcast(codegen.I32))
 }}
 
@@ -27,8 +27,7 @@ func (f partFrame) pairsAcross(k, first value, span codegen.Span) value {
 	at := func(k value) *codegen.Body { return f.corner.At(partColumns, k).Across(first, span) }
 	exists := k.Plus(1).Lt(f.columns)
 	even, odd := f.unrounded(at(k)), f.unrounded(at(exists.Select(k.Plus(1), k)))
-	both := joinAsBF16(even, odd)
-	words := both.Shuffle(both, both.Lanes, func(i int) int { return i/2 + i%2*f.Lanes }).Bitcast(codegen.I32)
+	words := pairUp(even, odd).Bitcast(codegen.I32)
 	return words.And(exists.Select(f.Int(-1), f.Int(0xffff)).Convert(codegen.I32)).Bitcast(codegen.F32)
 }
 
@@ -73,4 +72,10 @@ func joinAsBF16(low, high value) value {
 		return low.Func().Intrinsic("llvm.x86.avx512bf16.cvtne2ps2bf16.512", codegen.BF16.Vector(2*low.Lanes), high, low)
 	}
 	return low.Shuffle(high, 2*low.Lanes, func(i int) int { return i })
+}
+
+// pairUp returns the words that pair each lane of even with that of odd.
+func pairUp(even, odd value) value {
+	both := joinAsBF16(even, odd)
+	return both.Shuffle(both, both.Lanes, func(i int) int { return i/2 + i%2*even.Lanes }).Bitcast(codegen.F32)
 }

@@ -23,6 +23,9 @@ func (t Target) MultiplierProbe(m Multiplier) Probe {
 	if m == BF16Dot {
 		g = t.bf16
 	}
+	if g.tiles != nil {
+		return tilesProbe(g)
+	}
 	floats := roundUpTo((chains+2)*t.Lanes, 2*lineOfF32)
 	return newProbe("probe_multiplier", floats, 2*g.stepDepth*t.Lanes*chains*steps, func(f *codegen.Func, data value) {
 		vector := func(i int) value { return data.Skip(i*t.Lanes).LoadVector(t.Lanes, value{}) }
@@ -42,6 +45,17 @@ func (t Target) MultiplierProbe(m Multiplier) Probe {
 		for i, sum := range sums {
 			data.Skip(i * t.Lanes).Store(sum.Get())
 		}
+	})
+}
+
+func tilesProbe(unit *matrixUnit) Probe {
+	const products, side = 1024, 2 * amxSide
+	return newProbe("probe_multiplier", side*side, 2*side*side*unit.stepDepth*amxSide*products, func(f *codegen.Func, data value) {
+		tiles, zeros := unit.tiles.open(f), gemmMatrix{data, f.Int(side)}
+		tiles.clearSums(unit.tile)
+		tiles.multiply(unit.tile, zeros, zeros, f.Int(0))
+		f.Loop(f.Int(1), f.Int(products), 1, func(value) { forSumTiles(unit.tile, tiles.multiplyLoaded) })
+		tiles.storeSums(unit.tile, zeros)
 	})
 }
 

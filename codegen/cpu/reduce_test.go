@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -126,8 +127,13 @@ func TestLongSumsDoNotDrift(t *testing.T) {
 }
 
 func BenchmarkSoftmax(b *testing.B) {
-	s := kerneltest.Softmax(b, 2048, 512)
-	measure(b, s.Call(), s.Buffers, 2048*512, "Gelements/s")
+	for _, mask := range []float64{0, -80, -1e9, math.Inf(-1)} {
+		s := kerneltest.Softmax(b, 2048, 512)
+		for i, scores := 1, s.Buffer(0); i < scores.Len(); i += 2 {
+			scores.SetFloat(i, scores.Float(i)+mask)
+		}
+		b.Run(fmt.Sprint("mask=", mask), func(b *testing.B) { measure(b, s.Call(), s.Buffers, 2048*512, "Gelements/s") })
+	}
 }
 
 func BenchmarkRMSNorm(b *testing.B) {

@@ -15,13 +15,14 @@ import (
 
 // Target is what generated code assumes of the processor.
 type Target struct {
-	Name          string // of its vectors: "avx512", "avx2" or "128"
+	Name          string // of its instructions: "amx", "avx512", "avx2" or "128"
 	Features      string // the features that LLVM must compile the code with
 	Lanes         int    // f32 lanes in a vector register
 	Registers     int    // vector registers
 	MaskRegisters bool   // whether a masked operation costs no more than a plain one
 	F16C          bool   // whether it has x86's conversions between f16 and f32
 	L1, L2        int    // bytes of data cache that a core can count on
+	Threads       int    // that calls are cut up for, which changes neither their code nor their results
 
 	*extensions
 	bf16 *matrixUnit // or nil, if products widen bf16
@@ -30,18 +31,32 @@ type Target struct {
 // MultipliesBF16 reports whether the target has instructions for products of bf16.
 func (t Target) MultipliesBF16() bool { return t.bf16 != nil }
 
+func (t Target) threads() int { return max(1, t.Threads) }
+
 // NewTarget returns the target for a processor with the given LLVM features, such as "+avx2,+fma".
-// It has the widest vectors, unless GOCOMPILE_VECTORS names narrower ones.
+// It is the fastest, unless GOCOMPILE_VECTORS names another: one of [Targets], or "amx-model".
 func NewTarget(features string) Target {
 	targets := Targets(features)
+	if t := targets[0]; t.Lanes == amxSide && hasFeature(features, "avx512bf16") {
+		targets = append(targets, t.withTiles("amx-model", amxModel))
+	}
 	forced := os.Getenv("GOCOMPILE_VECTORS")
 	return targets[max(0, slices.IndexFunc(targets, func(t Target) bool { return t.Name == forced }))]
 }
 
-// Targets returns every target that a processor with the given features can run, widest first.
+// withTiles returns t with AMX's products, and the cache that every processor with those has.
+func (t Target) withTiles(name string, unit *matrixUnit) Target {
+	t.Name, t.bf16, t.L2 = name, unit, 2<<20
+	return t
+}
+
+func hasFeature(features, feature string) bool {
+	return slices.Contains(strings.Split(features, ","), "+"+feature)
+}
+
+// Targets returns every target that a processor with the given features can run, fastest first.
 func Targets(features string) []Target {
-	list := strings.Split(features, ",")
-	has := func(feature string) bool { return slices.Contains(list, "+"+feature) }
+	has := func(feature string) bool { return hasFeature(features, feature) }
 
 	var targets []Target
 	if has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq") {
@@ -49,8 +64,12 @@ func Targets(features string) []Target {
 			Name: "avx512", Features: features, Lanes: 16, Registers: 32, MaskRegisters: true,
 			F16C: true, L1: 32 << 10, L2: 1 << 20, extensions: avx512Extensions,
 		})
-		if has("avx512bf16") {
+		// Only AMD has SSE4a. Its dot products have twice the rate of f32, and Intel's half.
+		if has("avx512bf16") && has("sse4a") {
 			targets[0].bf16 = dotProducts
+		}
+		if has("avx512bf16") && has("amx-tile") && has("amx-bf16") {
+			targets = slices.Insert(targets, 0, targets[0].withTiles("amx", amx))
 		}
 	}
 	if has("avx512f") {

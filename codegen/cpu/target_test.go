@@ -113,7 +113,7 @@ func TestEveryKindCompilesForOtherProcessors(t *testing.T) {
 		{Triple: "aarch64-unknown-linux-gnu", CPU: "neoverse-n1", Features: "+neon"},
 		{Triple: x86, CPU: "x86-64-v2", Features: "+sse2"},
 		{Triple: x86, CPU: "haswell", Features: avx2},
-		{Triple: x86, CPU: "cooperlake", Features: avx512 + ",+avx512bf16"},
+		{Triple: x86, CPU: "skylake-avx512", Features: avx512 + ",+avx512bf16,+sse4a"},
 	} {
 		target := Targets(machine.Features)[0]
 		if target.Lanes > 4 && slices.ContainsFunc(host, func(h Target) bool { return h.Name == target.Name }) {

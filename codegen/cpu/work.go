@@ -58,16 +58,21 @@ func CallOf(k *kernel.Kernel, block []int64) kernel.Call {
 
 // Multiplier returns the instruction that k's products use.
 func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
+	var unit *matrixUnit
 	switch k.Kind {
 	case kernel.GEMM, kernel.GroupedGEMM:
-		if t.newGEMM(k).dtype == graph.BF16 {
-			return BF16Dot
-		}
+		unit = t.newGEMM(k).matrixUnit
+	case kernel.Attention, kernel.AttentionGrad:
+		unit = t.blocking(k).matrixUnit
+	case kernel.Convolution:
 		return FMA
-	case kernel.Attention, kernel.AttentionGrad, kernel.Convolution:
-		return FMA
+	default:
+		return NoProducts
 	}
-	return NoProducts
+	if unit == t.bf16 {
+		return BF16Dot
+	}
+	return FMA
 }
 
 // Work counts the work of a call that has just run.

@@ -3,6 +3,7 @@
 package cpu
 
 import (
+	"log/slog"
 	"os"
 	"slices"
 	"sync"
@@ -53,14 +54,17 @@ func (Backend) Plan(g *graph.Graph, options backend.Options) (*backend.Plan, err
 type jit struct {
 	llvm   *llvm.Library
 	target cpu.Target
-	loader backend.Loader[llvm.Function] // of routines, which one kernel or several call
-	codes  sync.Map                      // of *code, by kernel key
+	// checked is target, once its instructions that need a check have had one.
+	checked func() cpu.Target
+	loader  backend.Loader[llvm.Function] // of routines, which one kernel or several call
+	codes   sync.Map                      // of *code, by kernel key
 }
 
 // code is one kernel's machine code.
 type code struct {
 	kernel  *kernel.Kernel
 	name    string
+	target  cpu.Target
 	entries atomic.Pointer[[]llvm.Function] // of its routines, once they are loaded
 }
 
@@ -69,22 +73,37 @@ var hostJIT = sync.OnceValues(func() (*jit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures).WithCaches(os.DirFS("/sys"))}, nil
+	j := &jit{llvm: library, target: cpu.NewTarget(library.HostFeatures).WithCaches(os.DirFS("/sys"))}
+	j.checked = sync.OnceValue(func() cpu.Target {
+		target, err := j.target.Checked(func(r cpu.Routine) (llvm.Function, error) { return j.source(r.Symbol, r.IR).Build() })
+		if err != nil {
+			slog.Warn("gocompile: multiplying bf16 without AMX, which is several times slower", "cause", err)
+		}
+		return target
+	})
+	return j, nil
 })
 
-// Source returns a kernel's LLVM IR for this machine.
-func Source(k *kernel.Kernel) string {
+// describedTarget returns the target of plans that do not run.
+func describedTarget() cpu.Target {
 	if j, err := hostJIT(); err == nil {
-		return j.target.Generate(k)
+		return j.target
 	}
-	return cpu.NewTarget("").Generate(k)
+	return cpu.NewTarget("")
 }
+
+// Source returns a kernel's LLVM IR for this machine.
+func Source(k *kernel.Kernel) string { return describedTarget().Generate(k) }
 
 func (j *jit) codeOf(k *kernel.Kernel) *code {
 	key := k.Key()
 	c, known := j.codes.Load(key)
 	if !known {
-		c, _ = j.codes.LoadOrStore(key, &code{kernel: k, name: k.Name()})
+		target := j.target
+		if target.NeedsCheck(k) {
+			target = j.checked()
+		}
+		c, _ = j.codes.LoadOrStore(key, &code{kernel: k, name: k.Name(), target: target})
 	}
 	return c.(*code)
 }
@@ -102,7 +121,7 @@ func (j *jit) load(launches []launch) (int, error) {
 	var sources []backend.Source[llvm.Function]
 	counts := make([]int, len(missing))
 	for i, c := range missing {
-		for _, r := range j.target.Routines(c.kernel) {
+		for _, r := range c.target.Routines(c.kernel) {
 			sources, counts[i] = append(sources, j.source(r.Symbol, r.IR)), counts[i]+1
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/runtime/backend"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
 // executable runs a program's generated kernels on the CPU. A run's scratch memory is laid out as
@@ -58,17 +59,18 @@ func newExecutable(j *jit, p *kernel.Program) *executable {
 		l := launch{Launch: planned}
 		if l.Calls = nil; len(planned.Calls) > 0 {
 			l.code = j.codeOf(planned.Calls[0].Kernel)
-			x.bind(j, &l, planned.Calls)
+			x.bind(&l, planned.Calls)
 		}
 		x.launches = append(x.launches, l)
 	}
 	return x
 }
 
-func (x *executable) bind(j *jit, l *launch, calls []kernel.Call) {
-	workspace := 0
+func (x *executable) bind(l *launch, calls []kernel.Call) {
+	workspace, target := 0, l.code.target
+	target.Threads = threads.Shared().Size()
 	for _, c := range calls {
-		b := j.target.Bind(c)
+		b := target.Bind(c)
 		l.calls = append(l.calls, call{len(x.blocks), workspace, b.Driver})
 		for i, arg := range c.Args {
 			if arg.Buffer == kernel.NoBuffer {

@@ -193,18 +193,17 @@ func (f *frame) sample() backend.Sample {
 	f.perform()
 	s.Took = time.Since(s.Start)
 
-	j, _ := hostJIT() // which made this plan
 	calls := make([]kernel.Call, len(l.calls))
 	for i, c := range l.calls {
 		calls[i] = cpu.CallOf(l.code.kernel, f.blocks[c.block:])
-		work := j.target.Work(calls[i], cpu.Aftermath{
+		work := l.code.target.Work(calls[i], cpu.Aftermath{
 			Workspace: f.memory[f.arena+c.workspace:],
 			GroupSize: func(offset int) int { return f.loadInt(c.block, offset) },
 		})
 		s.FLOPs, s.Bytes, s.Points = s.FLOPs+work.FLOPs, s.Bytes+work.Bytes, s.Points+graph.Len(calls[i].Dims)
 	}
 	s.Kind, _ = kernel.Launch{Calls: calls}.Describe()
-	s.Dims, s.Multiplier = calls[0].Dims, j.target.Multiplier(l.code.kernel)
+	s.Dims, s.Multiplier = calls[0].Dims, l.code.target.Multiplier(l.code.kernel)
 	return s
 }
 

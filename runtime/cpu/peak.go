@@ -46,9 +46,13 @@ func MeasurePeaks(wantBF16 bool) (Peaks, error) {
 	if err != nil {
 		return Peaks{}, err
 	}
-	p := Peaks{Threads: min(threads.Shared().Size(), runtime.GOMAXPROCS(0)), Vectors: j.target.Name}
+	target := j.target
+	if wantBF16 {
+		target = j.checked()
+	}
+	p := Peaks{Threads: min(threads.Shared().Size(), runtime.GOMAXPROCS(0)), Vectors: target.Name}
 	multiplier := func(m cpu.Multiplier) (trials, error) {
-		probe := j.target.MultiplierProbe(m)
+		probe := target.MultiplierProbe(m)
 		return j.runProbes(p.Threads*tasksOfThread*probe.TaskBytes, probe)
 	}
 	fma, err := multiplier(cpu.FMA)
@@ -56,7 +60,7 @@ func MeasurePeaks(wantBF16 bool) (Peaks, error) {
 		return Peaks{}, err
 	}
 	p.FMA, p.CoreShare = fma.bestRate, fma.running.Seconds()/fma.elapsed.Seconds()/float64(p.Threads)
-	if wantBF16 && j.target.MultipliesBF16() {
+	if wantBF16 && target.MultipliesBF16() {
 		dot, err := multiplier(cpu.BF16Dot)
 		if err != nil {
 			return Peaks{}, err
