@@ -24,6 +24,7 @@ Only the model's config.json is read and no weights are allocated, so the model
 may be far larger than this machine.`,
 		Example: `  gocompile explain --html step.html
   gocompile explain --model Llama-4-Scout --seq 8192 --checkpoint-activations --json
+  gocompile explain --model Llama-3-8B --batch 1 --seq 4096 --threads 64
   gocompile explain --model tiny-llama --emit ir
   gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --emit ptx
   gocompile explain --model Llama-3-8B --device cuda --dtype bf16 --fsdp --ranks 8`,

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/report"
 )
@@ -112,6 +113,21 @@ func TestExplainToBadPaths(t *testing.T) {
 		}
 		if r := command("explain", flag, ""); r.status != exitUsage || !strings.Contains(r.stderr, flag+" is empty") {
 			t.Errorf("an empty %s: got %+v", flag, r)
+		}
+	}
+}
+
+func TestTasksSufficeForManyThreads(t *testing.T) {
+	defer gocompile.SetThreads(0)
+	dir := t.TempDir()
+	writeFile(t, dir, "config.json", `{"model_type":"llama","vocab_size":8192,"hidden_size":512,"intermediate_size":1408,
+		"num_attention_heads":8,"num_key_value_heads":4,"num_hidden_layers":4}`)
+	for threads, least := range map[int]float64{1: 1, 64: 56} {
+		var e report.Document
+		out := succeed(t, "explain", "--json", "--model", dir, "--batch", "2", "--seq", "512", "--threads", fmt.Sprint(threads))
+		check(t, json.Unmarshal([]byte(out.stdout), &e))
+		if e.Threads != threads || e.SpeedUp < least || e.SpeedUp > float64(threads) {
+			t.Errorf("%d threads allow %.1f times the speed on %d", threads, e.SpeedUp, e.Threads)
 		}
 	}
 }

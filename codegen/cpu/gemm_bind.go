@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
@@ -14,12 +15,12 @@ const (
 	// fewRows is the most rows for which reading B costs about as much as multiplying by it.
 	fewRows = 128
 
-	// Enough tasks for a large machine, and the least work of each, in vector multiply-adds.
-	wantedGEMMTasks = 64
-	minGEMMTask     = 16 << 10
+	// minGEMMTask is the least work of a task, in vector multiply-adds.
+	minGEMMTask = 16 << 10
 
-	// minSplitDepth repays storing a sum and adding it later.
-	minSplitDepth = 256
+	// minSplitDepth repays storing a sum and adding it later. Splits bear on the result, so no count of threads
+	// may change them.
+	minSplitDepth, maxSplits = 256, 64
 
 	// In sizes of L2: the largest factor that is packed whole, and the smallest output that bypasses the caches.
 	maxSharedCaches   = 16
@@ -106,7 +107,7 @@ func (g *gemmBinder) cache() int { return g.L2 / f32Size }
 func (g *gemmBinder) chooseSplits() {
 	g.splitDepth = g.k
 	if g.ragged == notRagged && g.outputs <= g.cache()/8 && g.k >= 2*max(g.m, g.n) {
-		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/wantedGEMMTasks), lineOfF32)
+		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/maxSplits), lineOfF32)
 	}
 	g.splits = divUp(g.k, g.splitDepth)
 }
@@ -142,7 +143,7 @@ func (g *gemmBinder) chooseStaging() {
 		g.a.mode = stageInPlace
 	case g.a.hasRows: // the copy pads it to whole tiles, whose rows are lines in different sets of the cache
 		g.a.mode = stagePrivate
-	case g.n > 2*g.blockColumns && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
+	case (g.n > 2*g.blockColumns || g.m/g.rowUnit() < g.neededTasks()) && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
 		g.a.mode = stageShared
 	default:
 		g.a.mode = stagePrivate
@@ -192,11 +193,13 @@ func (g *gemmBinder) chooseTasks() {
 	g.rowTasks = divUp(g.outputs/g.batches/g.n, g.taskRows)
 
 	// Narrower blocks would pack A more often, or B in shorter runs.
-	if g.a.mode != stagePrivate && (g.b.mode != stagePrivate || g.b.alongDepth) {
-		balanced := g.n * g.splits * g.batches * g.rowTasks / wantedGEMMTasks
-		worthwhile := minGEMMTask * g.Lanes / (g.m * min(g.depth, g.splitDepth))
-		g.blockColumns = evenPiece(g.n, min(g.blockColumns, roundUpTo(max(balanced, worthwhile, 1), g.tileColumns)), g.tileColumns)
+	tasks := g.wantedTasks()
+	if g.a.mode == stagePrivate || g.b.mode == stagePrivate && !g.b.alongDepth {
+		tasks = g.neededTasks()
 	}
+	balanced := g.n * g.splits * g.batches * g.rowTasks / tasks
+	worthwhile := minGEMMTask * g.Lanes / (g.m * min(g.depth, g.splitDepth))
+	g.blockColumns = evenPiece(g.n, min(g.blockColumns, roundUpTo(max(balanced, worthwhile, 1), g.tileColumns)), g.tileColumns)
 	g.columnBlocks = divUp(g.n, g.blockColumns)
 
 	// A strip's sums stay in L1 for the epilogue. One that is packed across K is read in long runs.
@@ -274,11 +277,22 @@ func (g *gemmBinder) place(x *stagedFactor, indices int) {
 func (g *gemmBinder) phases() []Phase {
 	const moveCost = 2.0 // nanoseconds for a vector
 	share := func(tasks int, cost float64) Phase { return Phase{Tasks: tasks, Cost: cost / float64(max(tasks, 1))} }
-	outputs, packed := float64(g.outputs/g.m/g.n*roundUpTo(g.m, g.tileRows)*divUp(g.n, g.Lanes)), float64(g.workspace/g.Lanes)
+	outputs := float64(g.outputs / g.m / g.n * roundUpTo(g.m, g.tileRows) * divUp(g.n, g.Lanes))
+
+	// A private A is packed for each block of columns, and a private B for each range of rows that a thread claims.
+	// Claims halve what is left of a thread's share.
+	claims := g.threads() * bits.Len(uint(g.tasks()/g.threads()))
+	ranges := min(g.rowTasks, max(divUp(g.m, max(g.blockRows, 1)), divUp(claims*g.rowTasks, g.tasks())))
+	if g.threads() == 1 {
+		ranges = divUp(g.m, max(g.blockRows, 1))
+	}
+	var moved [stageShared + 1]float64 // vectors, by mode
+	moved[g.a.mode] += float64(g.batches * g.m * g.k / g.Lanes * g.a.packings(g.columnBlocks))
+	moved[g.b.mode] += float64(g.wordsOfB / g.Lanes * g.b.packings(ranges))
 
 	phases := make([]Phase, gemmPhases)
-	phases[gemmPackShared] = share(g.a.packTasks+g.b.packTasks, packed*moveCost)
-	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*g.stepCost+moveCost))
+	phases[gemmPackShared] = share(g.a.packTasks+g.b.packTasks, moved[stageShared]*moveCost)
+	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*g.stepCost+moveCost)+moved[stagePrivate]*moveCost)
 	if g.splits > 1 {
 		phases[gemmAddSplits] = share(g.batches*divUp(g.m, g.tileRows), outputs*float64(g.splits)*moveCost)
 	}

@@ -44,7 +44,7 @@ func (g *gemmBinder) planFewRows() {
 	g.splits, g.splitDepth, g.rowTasks = 1, g.k, 1
 
 	// Each task stages all of A, which costs as much as a vector of columns.
-	g.blockColumns = evenPiece(g.n, max(2*fewRowsPiece, min(g.n/wantedGEMMTasks, g.cache()/8/g.Lanes)), fewRowsPiece)
+	g.blockColumns = evenPiece(g.n, max(2*fewRowsPiece, min(g.n/g.wantedTasks(), g.cache()/8/g.Lanes)), fewRowsPiece)
 	g.columnBlocks = divUp(g.n, g.blockColumns)
 
 	for _, x := range []*stagedFactor{&g.a, &g.b} {

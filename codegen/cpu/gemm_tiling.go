@@ -55,3 +55,11 @@ const (
 	stagePrivate        // packed into the scratch, a region at a time, by the task that needs it
 	stageShared         // packed whole into the workspace, in the first phase
 )
+
+// packings returns how often x is packed, if tasks need each part of it so many times.
+func (x *stagedFactor) packings(uses int) int {
+	if x.mode == stagePrivate {
+		return uses
+	}
+	return 1
+}

@@ -33,6 +33,12 @@ func (t Target) MultipliesBF16() bool { return t.bf16 != nil }
 
 func (t Target) threads() int { return max(1, t.Threads) }
 
+// wantedTasks is how many tasks even out the threads' work, where cutting costs next to nothing.
+func (t Target) wantedTasks() int { return max(64, 16*t.threads()) }
+
+// neededTasks is how many keep the threads busy enough to repay cuts that do cost.
+func (t Target) neededTasks() int { return max(1, 8*(t.threads()-1)) }
+
 // NewTarget returns the target for a processor with the given LLVM features, such as "+avx2,+fma".
 // It is the fastest, unless GOCOMPILE_VECTORS names another: one of [Targets], or "amx-model".
 func NewTarget(features string) Target {

@@ -33,6 +33,10 @@ type Document struct {
 
 	Roofline *Roofline `json:"roofline,omitempty"` // of the runs since the mark, if they were only described for a GPU
 
+	// SpeedUp is what the kernels' tasks allow on so many Threads: see [Document.ModelThreads].
+	Threads int     `json:"threads,omitempty"`
+	SpeedUp float64 `json:"speed_up,omitempty"`
+
 	RecompiledCalls int `json:"recompiled_calls"`
 	Fallbacks       int `json:"fallbacks"`
 
@@ -76,6 +80,9 @@ type Kernel struct {
 	Kind string `json:"kind"`
 	Ops  int    `json:"ops"`
 	backend.Cost
+
+	Alone  time.Duration `json:"alone_ns,omitempty"`
+	Shared time.Duration `json:"shared_ns,omitempty"`
 }
 
 func newBreak(b trace.Break) Break {
@@ -131,7 +138,18 @@ func (j *Journal) Document() *Document {
 
 func (d *Document) addKernels(launches []runtime.Launch) {
 	for _, launch := range launches {
-		d.Kernels = append(d.Kernels, Kernel{launch.Name, launch.Kind, launch.Ops, launch.Cost})
+		d.Kernels = append(d.Kernels, Kernel{launch.Name, launch.Kind, launch.Ops, launch.Cost, launch.Alone, launch.Shared})
+	}
+}
+
+// ModelThreads sets Threads to the count that the kernels were planned for, and SpeedUp, if they have modelled times.
+func (d *Document) ModelThreads(threads int) {
+	var alone, shared time.Duration
+	for _, k := range d.Kernels {
+		alone, shared = alone+k.Alone, shared+k.Shared
+	}
+	if shared > 0 {
+		d.Threads, d.SpeedUp = threads, float64(alone)/float64(shared)
 	}
 }
 

@@ -24,6 +24,9 @@ func (d *Document) String() string {
 	if d.PeakBytes > 0 {
 		fmt.Fprintf(&s, "memory      %s at the peak, of which %s is scratch\n", units.Bytes(d.PeakBytes), units.Bytes(d.ScratchBytes))
 	}
+	if d.Threads > 0 {
+		fmt.Fprintf(&s, "threads     %d, on which the kernels' tasks allow %.1f times the speed of one\n", d.Threads, d.SpeedUp)
+	}
 	s.WriteString(d.ranksText())
 	fmt.Fprintf(&s, "breaks      %d\n", len(d.Breaks))
 	for _, b := range d.Breaks {

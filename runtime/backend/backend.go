@@ -62,7 +62,9 @@ type Plan struct {
 type Launch struct {
 	Name, Kind string
 	Ops        int
-	Cost       // if its plan has a card
+	// Alone and Shared are its modelled times on one thread and on all, in a plan that is described for the CPU.
+	Alone, Shared time.Duration
+	Cost          // if its plan has a card
 }
 
 // Stage is the result of one pass: a graph, or from the pass that lowers it on, a program.

@@ -20,7 +20,7 @@ func NewMapping(size int) (Mapping, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot allocate %d bytes: %w", size, err)
 	}
-	preferHugePages(bytes)
+	advise(bytes)
 	return bytes, nil
 }
 

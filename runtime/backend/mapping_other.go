@@ -2,4 +2,4 @@
 
 package backend
 
-func preferHugePages([]byte) {}
+func advise([]byte) {}

@@ -15,6 +15,7 @@ import (
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime/backend"
+	"github.com/gocompile/gocompile/runtime/cpu/threads"
 )
 
 // Backend is the CPU's [backend.Backend].
@@ -35,7 +36,12 @@ func (Backend) Plan(g *graph.Graph, options backend.Options) (*backend.Plan, err
 			p.Exchanges = append(p.Exchanges, &launch.Start.Exchange)
 		} else if len(launch.Calls) > 0 {
 			kind, ops := launch.Describe()
-			p.Launches = append(p.Launches, backend.Launch{Name: launch.Calls[0].Kernel.Name(), Kind: kind, Ops: ops})
+			l := backend.Launch{Name: launch.Calls[0].Kernel.Name(), Kind: kind, Ops: ops}
+			if options.Describe {
+				target := describedTarget()
+				l.Alone, l.Shared = estimate(target, launch.Calls, 1), estimate(target, launch.Calls, threads.Shared().Size())
+			}
+			p.Launches = append(p.Launches, l)
 		}
 	}
 	if options.Describe {

@@ -49,8 +49,8 @@ type call struct {
 // phase numbers the tasks of all a launch's calls in one range, so that threads share a foreach by
 // work rather than by tensor.
 type phase struct {
+	cpu.Phase
 	ends []int // by call
-	cost float64
 }
 
 func newExecutable(j *jit, p *kernel.Program) *executable {
@@ -89,31 +89,18 @@ func (x *executable) bind(l *launch, calls []kernel.Call) {
 			l.phases = make([]phase, len(b.Phases))
 		}
 		for i, part := range b.Phases {
-			l.phases[i].add(part.Tasks, part.Cost)
+			p := &l.phases[i]
+			p.Phase = p.And(part)
+			p.ends = append(p.ends, p.Tasks)
 		}
 	}
 	x.workspace = max(x.workspace, workspace)
 }
 
-func (p *phase) add(tasks int, cost float64) {
-	before := p.tasks()
-	p.ends = append(p.ends, before+tasks)
-	if tasks > 0 {
-		p.cost = (p.cost*float64(before) + cost*float64(tasks)) / float64(before+tasks)
-	}
-}
-
-func (p *phase) tasks() int {
-	if len(p.ends) == 0 {
-		return 0
-	}
-	return p.ends[len(p.ends)-1]
-}
-
 // cost estimates the nanoseconds that one thread takes.
 func (l *launch) cost() (cost float64) {
 	for _, p := range l.phases {
-		cost += p.cost * float64(p.tasks())
+		cost += p.Cost * float64(p.Tasks)
 	}
 	return cost
 }

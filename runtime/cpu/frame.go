@@ -120,8 +120,8 @@ func (f *frame) point(l *launch) *address {
 func (f *frame) perform() {
 	f.launched++
 	for f.phase = range f.launch.phases {
-		if p := &f.launch.phases[f.phase]; p.tasks() > 0 {
-			f.pool.Run(p.tasks(), p.cost, f)
+		if p := &f.launch.phases[f.phase]; p.Tasks > 0 {
+			f.pool.Run(p.Tasks, p.Cost, f)
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (f *frame) performAlone(worker int) bool {
 	}
 	f.launched++
 	for f.phase = range f.launch.phases {
-		f.Run(worker, 0, f.launch.phases[f.phase].tasks())
+		f.Run(worker, 0, f.launch.phases[f.phase].Tasks)
 	}
 	return true
 }

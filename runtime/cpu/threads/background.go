@@ -44,7 +44,7 @@ func (b *Background) run() {
 // Await is for the work itself. It waits a moment for ready, and reports whether the work should go on.
 func (b *Background) Await(ready func() bool) bool {
 	over := func() bool { return b.cancelled.Load() || ready() }
-	return (over() || spinUntil(maxSpin, over)) && !b.cancelled.Load()
+	return (over() || spinUntil(maxSpin, true, over)) && !b.cancelled.Load()
 }
 
 // Cancel returns once the work has ended, or will never begin.

@@ -67,13 +67,18 @@ func (r round) workers() int   { return int(r & maxWorkers) }
 func (r round) next(workers int) round { return round((r.serial()+1)<<workerBits) | round(workers) }
 
 // New returns a pool of n workers, or of one if n is less.
-func New(n int) *Pool {
+func New(n int) *Pool { return newOn(Nodes(), n) }
+
+func newOn(nodes []Node, n int) *Pool {
 	n = max(1, min(n, maxWorkers))
 	p := &Pool{shares: make([]share, n), waiters: make([]waiter, n)}
 	for worker := range n {
 		p.waiters[worker].wakeup = make(chan struct{}, 1)
 		if worker > 0 {
-			p.exited.Go(func() { p.serve(worker) })
+			p.exited.Go(func() {
+				p.waiters[worker].pinned = len(nodes) > 1 && nodeOf(nodes, worker, n).pin()
+				p.serve(worker)
+			})
 		}
 	}
 	return p
@@ -92,7 +97,7 @@ func (p *Pool) Run(tasks int, cost float64, job Job) {
 		return
 	}
 	total := float64(tasks) * cost
-	workers := pieces(total, minShareCost, min(tasks, p.Size()))
+	workers := sharers(p.Size(), tasks, cost)
 	if workers > 1 {
 		workers = min(workers, runtime.GOMAXPROCS(0))
 	}
@@ -112,6 +117,17 @@ func (p *Pool) Run(tasks int, cost float64, job Job) {
 	p.waiters[0].await(r.spinTime(), func() bool { return p.pending.Load() == 0 })
 	p.job = nil
 	p.busy.Store(false)
+}
+
+// sharers returns how many workers of a pool a job is worth.
+func sharers(size, tasks int, cost float64) int {
+	return pieces(float64(tasks)*cost, minShareCost, min(tasks, size))
+}
+
+// Estimate returns the nanoseconds that the busiest worker of a pool of some size has of a job.
+func Estimate(size, tasks int, cost float64) float64 {
+	workers := max(1, sharers(size, tasks, cost))
+	return float64((tasks+workers-1)/workers) * cost
 }
 
 // runRange performs the tasks [begin, end), if there are any, in ranges of bounded cost.
@@ -167,15 +183,25 @@ func (p *Pool) serve(worker int) {
 // wakeFanOut is how many others each worker wakes, so that no one pays for a whole machine's wake-ups.
 const wakeFanOut = 4
 
-// work performs the worker's own share of r from the front, and then what is left of the others'
-// from the back. Nobody waits for a worker that has claimed nothing, so r may be long over.
+// work performs the worker's own share of r from the front, and then what is left of others' from the back.
+// Nobody waits for a worker that has claimed nothing, so r may be long over, and the caller of Run must be ready to
+// take any share. The rest try only those at distances that are powers of two, since each look is a cache miss.
 func (p *Pool) work(worker int, r round) {
 	for child := worker*wakeFanOut + 1; child <= (worker+1)*wakeFanOut && child < r.workers(); child++ {
 		p.waiters[child].wake()
 	}
+	further := func(distance int) int {
+		if worker == 0 || distance == 0 {
+			return distance + 1
+		}
+		return 2 * distance
+	}
 	slices := int(p.slices.Load())
-	for i := range r.workers() {
-		owner := (worker + i) % r.workers()
+	for distance := 0; distance < r.workers(); distance = further(distance) {
+		if distance > 1 && p.pending.Load() == 0 {
+			return
+		}
+		owner := (worker + distance) % r.workers()
 		finished := 0
 		for {
 			first, last := p.shares[owner].claim(r.serial(), slices, owner == worker)

@@ -29,12 +29,13 @@ func (r round) spinTime() time.Duration {
 type waiter struct {
 	asleep atomic.Bool // whoever clears it for the sleeper owes it one wakeup
 	wakeup chan struct{}
+	pinned bool // to a thread, which would make yielding a matter of two system calls
 	_      cacheLine
 }
 
 // await returns once ready has returned true. It spins for the given time, and then sleeps.
 func (w *waiter) await(spin time.Duration, ready func() bool) {
-	for !ready() && !spinUntil(spin, ready) {
+	for !ready() && !spinUntil(spin, !w.pinned, ready) {
 		w.asleep.Store(true)
 		if ready() && w.asleep.CompareAndSwap(true, false) {
 			return
@@ -50,10 +51,10 @@ func (w *waiter) wake() {
 }
 
 // spinUntil polls ready for at most the given time, and reports whether it returned true.
-func spinUntil(limit time.Duration, ready func() bool) bool {
+func spinUntil(limit time.Duration, yields bool, ready func() bool) bool {
 	start, nextYield := time.Now(), yieldInterval
 	for elapsed := time.Duration(0); elapsed < limit; elapsed = time.Since(start) {
-		if elapsed >= nextYield {
+		if yields && elapsed >= nextYield {
 			runtime.Gosched()
 			nextYield += yieldInterval
 		}

@@ -52,6 +52,9 @@ func planStep(model *decoder.Model, o Options, keepPasses bool) (*report.Documen
 	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)
 
 	d := journal.Document()
+	if o.Threads > 0 {
+		d.ModelThreads(o.Threads)
+	}
 	if r := d.Roofline; r != nil {
 		r.TokensPerSecond = float64(o.Accum*o.Batch*o.Seq) / r.Time.Seconds()
 	}
