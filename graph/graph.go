@@ -85,6 +85,13 @@ type Pos struct {
 	Line int
 }
 
+func (p *Pos) String() string {
+	if p == nil {
+		return "an unknown line"
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
 // Axes is a set of dimensions.
 type Axes uint64
 
@@ -135,6 +142,29 @@ func (n *Node) Unshaped() *Node {
 		n = n.Args[0]
 	}
 	return n
+}
+
+// Behind follows a walk over n's elements through views and copies, for as long as it stays affine.
+func (n *Node) Behind(walk Layout) (*Node, Layout) {
+	for ; n.Op == View || n.Op == Detach || n.Op == Cast && n.DType == n.Args[0].DType; n = n.Args[0] {
+		if n.Op == View {
+			through, ok := walk.Through(n.Layout())
+			if !ok {
+				break
+			}
+			walk = through
+		}
+	}
+	return n, walk
+}
+
+// OneInteger reports whether a walk over n finds the same element of one value everywhere, at most converted
+// between integers, and returns that value and the element's position.
+func (n *Node) OneInteger(walk Layout) (source *Node, position int, ok bool) {
+	for n, walk = n.Behind(walk); n.Op == Cast && n.DType.IsInt(); {
+		n, walk = n.Args[0].Behind(walk)
+	}
+	return n, walk.Offset, n.DType.IsInt() && (n.Op == Const || !slices.ContainsFunc(walk.Strides, func(stride int) bool { return stride != 0 }))
 }
 
 // Infer applies the operation's shape rule, and sets the node's type.

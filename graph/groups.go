@@ -4,17 +4,28 @@ package graph
 
 // GroupEnds returns the running total of counts.
 func (b *Builder) GroupEnds(counts *Node) *Node {
-	square := []int{counts.Len(), counts.Len()}
-	earlier := b.Apply(Le, b.Indices(square, 1), b.Indices(square, 0))
-	return b.Reshape(b.Reduce(Sum, b.Keep(earlier, b.Along(counts, square, 1)), Axis(1)), counts.Shape...)
+	return b.Reshape(b.Apply(CumSum, b.Reshape(counts, 1, counts.Len())), counts.Shape...)
 }
 
 // GroupsOf returns the group of each of the given number of rows, and whether it has one.
 func (b *Builder) GroupsOf(counts *Node, rows int) (group, inGroup *Node) {
-	grid := []int{rows, counts.Len()}
-	ended := b.Apply(Le, b.Along(b.GroupEnds(counts), grid, 1), b.Indices(grid, 0))
-	group = b.Reshape(b.Reduce(Sum, b.Cast(ended, I64), Axis(1)), rows)
-	return group, b.Apply(Lt, group, b.Size(grid[:1], grid[1]))
+	// A row's group is how many have ended before it.
+	ends, shape := b.GroupEnds(counts), []int{rows}
+	ended := b.Apply(CumSum, b.Reshape(b.Tally(rows+1, ends, b.Const(ends.Type, 1)), 1, rows+1))
+	total := b.Broadcast(b.Reduce(Sum, counts, Axis(0)), shape)
+	return b.Reshape(b.Narrow(ended, 1, 0, rows), rows), b.Apply(Lt, b.Indices(shape, 0), total)
+}
+
+// Tally returns a vector of the given size, with the sum of the values that index sends to each place.
+func (b *Builder) Tally(size int, index, values *Node) *Node {
+	zeros := b.Const(Type{values.DType, []int{size, 1}}, 0)
+	return b.Reshape(b.Apply(ScatterAdd, zeros, index, b.Reshape(values, values.Len(), 1)), size)
+}
+
+// RanksAmong numbers the true elements of a vector from 0.
+func (b *Builder) RanksAmong(mask *Node) *Node {
+	sums := b.Reshape(b.Apply(CumSum, b.Cast(b.Reshape(mask, 1, mask.Len()), I64)), mask.Len())
+	return b.Sub(sums, b.Const(sums.Type, 1))
 }
 
 // rowGroups finds the largest sizes within groups. What it finds is [G, 1, W], and zero for an empty group.

@@ -110,6 +110,9 @@ const (
 	Conv // the convolutions: see ops_conv.go
 	ConvTransposed
 	ConvFilters
+
+	Splice // see ops_ragged.go
+	Nonzero
 	numOps
 )
 

@@ -4,8 +4,8 @@ package graph
 //
 // counts [G] cuts the N rows of a value into consecutive groups. A ragged value stands for one group.
 // Its type gives the bound N, its first counts[Index] rows are the real ones, and the others mean
-// nothing. An operation that treats rows apart gives a ragged value when applied to one. The pass that
-// groups such operations lowers all three of these.
+// nothing. An operation that treats rows apart gives a ragged value when applied to one. Passes group
+// such operations where they can, and lower all that is defined here.
 
 func init() {
 	// piece(x, counts) is the ragged group Index of x's rows.
@@ -24,12 +24,40 @@ func init() {
 	}}
 
 	// join(counts, pieces...) puts the real rows of ragged values back in their groups' places. The
-	// pieces are in the order of their groups, and only empty groups may be left out. Rows past the
-	// last group are zeros.
-	table[Join] = definition{name: "join", arity: 2, moves: true, variadic: true, infer: func(n *Node) (Type, error) {
-		if !isCounts(n.Args[0]) {
-			return Type{}, need(false, "takes counts first")
-		}
-		return sameType(Valid, n.Args[1:])
-	}}
+	// pieces are in the order of their groups. All other rows are zeros.
+	table[Join] = definition{name: "join", arity: 2, moves: true, variadic: true, infer: joined}
+
+	// splice(counts, base, pieces...) is a join in which the other rows are those of base.
+	table[Splice] = definition{name: "splice", arity: 3, moves: true, variadic: true, infer: joined}
+
+	// nonzero(mask) is a vector with room for all of the mask's row-major positions. It begins with those
+	// where the mask holds, in order. A selection is its piece, with their number as the only count.
+	table[Nonzero] = definition{
+		name: "nonzero", arity: 1,
+		infer: func(n *Node) (Type, error) {
+			return Type{I64, []int{n.Args[0].Len()}}, need(n.Args[0].DType == Bool, "takes booleans")
+		},
+		expand: func(b *Builder, n *Node) *Node {
+			mask := b.Reshape(n.Args[0], n.Shape...)
+			return b.Tally(n.Len(), b.RanksAmong(mask), b.Keep(mask, b.Indices(n.Shape, 0)))
+		},
+	}
+}
+
+func joined(n *Node) (Type, error) {
+	if !isCounts(n.Args[0]) {
+		return Type{}, need(false, "takes counts first")
+	}
+	return sameType(Valid, n.Args[1:])
+}
+
+// Pieces returns the ragged operands that n makes a plain value of, if it is a join, a splice or a trim.
+func (n *Node) Pieces() []*Node {
+	switch n.Op {
+	case Trim:
+		return n.Args
+	case Join, Splice:
+		return n.Args[table[n.Op].arity-1:]
+	}
+	return nil
 }

@@ -23,15 +23,7 @@ func init() {
 			return Type{F32, n.Shape}, need(n.Args[0].Is(Type{DType: I64}), "the key is not one i64")
 		},
 		expand: func(b *Builder, n *Node) *Node {
-			t := Type{I64, n.Shape}
-			word := func(v uint64) *Node { return b.ConstInt(t, int64(v)) }
-			fold := func(x *Node, shift uint64) *Node { return b.Apply(Xor, x, b.Apply(Shr, x, word(shift))) }
-			x := b.Mul(b.Emit(Node{Op: Iota, Type: t}), word(0x9e3779b97f4a7c15))
-			x = b.Add(x, b.Broadcast(n.Args[0], n.Shape))
-			x = b.Mul(fold(x, 30), word(0xbf58476d1ce4e5b9))
-			x = b.Mul(fold(x, 27), word(0x94d049bb133111eb))
-			top := b.Cast(b.Apply(Shr, x, word(40)), I32)
-			return b.Scale(b.Cast(top, F32), 0x1p-24)
+			return b.UniformAt(b.Broadcast(n.Args[0], n.Shape), b.Emit(Node{Op: Iota, Type: Type{I64, n.Shape}}))
 		},
 	}
 
@@ -57,6 +49,17 @@ func init() {
 			return b.Emit(Node{Op: Check, Args: []*Node{ok, b.Apply(Where, negative, low, high)}, Attr: Attr{Text: text}})
 		},
 	}
+}
+
+// UniformAt returns, for each key, the number that a uniform has at the position beside it.
+func (b *Builder) UniformAt(keys, positions *Node) *Node {
+	word := func(v uint64) *Node { return b.ConstInt(keys.Type, int64(v)) }
+	fold := func(x *Node, shift uint64) *Node { return b.Apply(Xor, x, b.Apply(Shr, x, word(shift))) }
+	x := b.Add(b.Mul(positions, word(0x9e3779b97f4a7c15)), keys)
+	x = b.Mul(fold(x, 30), word(0xbf58476d1ce4e5b9))
+	x = b.Mul(fold(x, 27), word(0x94d049bb133111eb))
+	top := b.Cast(b.Apply(Shr, x, word(40)), I32)
+	return b.Scale(b.Cast(top, F32), 0x1p-24)
 }
 
 // declared is the shape rule of an operation that is given its type.

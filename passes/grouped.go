@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
@@ -17,24 +18,31 @@ import (
 //	%y = join %counts %y0 %y1
 func groupPieces(g *graph.Graph) *graph.Graph {
 	owners := pieceOwners(g)
-	return rewrite(g, rule{"(join)", func(m *match) *graph.Node {
+	group := func(m *match) *graph.Node {
+		if len(m.old.Pieces()) == 1 {
+			return m.Copy(m.old)
+		}
 		l := newLifting(m.Rewriter, owners, m.old)
-		joined := l.lift(m.old.Args[1:])
-		if joined.Op == graph.GroupedMatMul || joined.Op == graph.Float8MatMul {
+		joined := l.lift(m.old.Pieces())
+		switch {
+		case m.old.Op == graph.Splice:
+			return l.Apply(graph.Where, l.Along(l.inGroup, joined.Shape, 0), joined, m.New(m.old.Args[1]))
+		case (joined.Op == graph.GroupedMatMul || joined.Op == graph.Float8MatMul) && l.hasAllGroups():
 			return joined
 		}
-		return keepRows(m.Rewriter, l.inGroup, joined)
-	}})
+		return l.masked(joined)
+	}
+	return rewrite(g, rule{"(join)", group}, rule{"(splice)", group})
 }
 
 // lifting finds, for one value in each piece of a join, a single value that holds all their rows.
-// What it holds past the last group means nothing, and no gradient leaves through those rows.
+// What it holds in other rows means nothing, and no gradient leaves through those.
 type lifting struct {
 	*graph.Rewriter
 	owners []*graph.Node
 	groups []int // of the pieces, in order
 	counts *graph.Node
-	// By row: its group, and whether it has one.
+	// By row: its group, and whether that is one of the pieces'.
 	groupOf, inGroup *graph.Node
 	lifted           map[*graph.Node][]lifted // by the first piece's value
 }
@@ -46,11 +54,35 @@ type lifted struct {
 
 func newLifting(r *graph.Rewriter, owners []*graph.Node, join *graph.Node) *lifting {
 	l := &lifting{Rewriter: r, owners: owners, counts: r.New(join.Args[0]), lifted: map[*graph.Node][]lifted{}}
-	for _, piece := range join.Args[1:] {
+	for _, piece := range join.Pieces() {
 		l.groups = append(l.groups, owners[piece.ID].Index)
 	}
 	l.groupOf, l.inGroup = r.GroupsOf(l.counts, join.Shape[0])
+	if countsAll(l.counts, join.Shape[0]) {
+		l.inGroup = r.Const(l.inGroup.Type, 1)
+	}
+	if !l.hasAllGroups() {
+		present := l.concatenate(slices.Repeat([]*graph.Node{r.Const(graph.Type{DType: graph.Bool}, 1)}, len(l.groups)))
+		l.inGroup = r.Apply(graph.And, l.inGroup, takeRows(r, present, l.groupOf))
+	}
 	return l
+}
+
+// countsAll reports whether counts is a histogram of as many values as there are rows, so that each has a group.
+func countsAll(counts *graph.Node, rows int) bool {
+	n, walk := counts.Behind(graph.RowMajor(counts.Shape))
+	_, isHistogram := new(match).fits("(scatter_add 0 _ 1)", n)
+	return isHistogram && walk.Covers(n.Len()) && n.Args[2].Len() == rows
+}
+
+func (l *lifting) hasAllGroups() bool { return len(l.groups) == l.counts.Len() }
+
+// masked zeroes the rows that are in none of the pieces.
+func (l *lifting) masked(x *graph.Node) *graph.Node {
+	if l.inGroup.Op == graph.Const {
+		return x
+	}
+	return keepRows(l.Rewriter, l.inGroup, x)
 }
 
 func (l *lifting) lift(pieces []*graph.Node) *graph.Node {
@@ -68,11 +100,13 @@ func (l *lifting) liftAnew(pieces []*graph.Node) *graph.Node {
 	first := pieces[0]
 	switch {
 	case l.owners[first.ID] == nil:
-		return l.perRow(pieces)
+		return l.perRow(l.news(pieces))
 	case l.source(pieces) != nil:
-		return keepRows(l.Rewriter, l.inGroup, l.source(pieces))
-	case first.Op == graph.Piece || first.Op == graph.MatMul && first.DType == graph.F64 || !all(pieces, func(n *graph.Node) bool { return l.alike(first, n) }):
+		return l.masked(l.source(pieces))
+	case obstacle(pieces, l.owners) != "":
 		return l.Apply(graph.Join, append([]*graph.Node{l.counts}, l.news(pieces)...)...)
+	case first.Op == graph.Gather:
+		return l.masked(l.gather(pieces))
 	case first.Op == graph.MatMul:
 		return l.product(operands(pieces, 0), l.news(operands(pieces, 1)), first.Pos)
 	case first.Op == graph.Float8MatMul:
@@ -94,18 +128,49 @@ func (l *lifting) source(pieces []*graph.Node) *graph.Node {
 	return l.New(pieces[0].Args[0])
 }
 
-// alike reports whether two ragged values apply one operation to operands of the same sorts.
-func (l *lifting) alike(a, b *graph.Node) bool {
-	return a.Op == b.Op && a.Is(b.Type) && a.Index == b.Index && a.Axes == b.Axes && a.Offset == b.Offset &&
-		slices.Equal(a.Strides, b.Strides) && slices.EqualFunc(a.Args, b.Args, func(x, y *graph.Node) bool {
-		return x.Is(y.Type) && (l.owners[x.ID] == nil) == (l.owners[y.ID] == nil)
-	})
+// obstacle says why the last step of some ragged values cannot be taken for all at once, or returns "".
+func obstacle(pieces, owners []*graph.Node) string {
+	first := pieces[0]
+	sameSort := func(x, y *graph.Node) bool { return (owners[x.ID] == nil) == (owners[y.ID] == nil) }
+	for _, n := range pieces {
+		switch {
+		case n.Op != first.Op:
+			return fmt.Sprintf("one piece goes through %s at %v, and another through %s at %v", first.Op, first.Pos, n.Op, n.Pos)
+		case n.Op == graph.Piece && n.Args[0] != first.Args[0]:
+			return fmt.Sprintf("the pieces that are used at %v come from different tensors", n.Pos)
+		case n.Op != graph.Piece && (!sameOperation(n, first) || !slices.EqualFunc(n.Args, first.Args, sameSort)):
+			return fmt.Sprintf("the operands of %s at %v differ in shape or dtype from one piece to another", n.Op, n.Pos)
+		case n.Op == graph.MatMul && n.DType == graph.F64:
+			return fmt.Sprintf("the product at %v is in f64, which has no grouped kernel", n.Pos)
+		}
+	}
+	return ""
+}
+
+// sameOperation reports whether a and b do the same to operands of the same types.
+func sameOperation(a, b *graph.Node) bool {
+	return a.Op == b.Op && a.Is(b.Type) && a.Index == b.Index && a.Axes == b.Axes && a.Offset == b.Offset && a.Flags == b.Flags &&
+		slices.Equal(a.Strides, b.Strides) && slices.EqualFunc(a.Args, b.Args, func(x, y *graph.Node) bool { return x.Is(y.Type) })
+}
+
+// gather lifts rows that are picked by ragged indices. Rows that are in no piece are not masked.
+func (l *lifting) gather(pieces []*graph.Node) *graph.Node {
+	tables, index := l.news(operands(pieces, 0)), l.lift(operands(pieces, 1))
+	if l.Pos = pieces[0].Pos; allSame(tables) {
+		return l.Apply(graph.Gather, tables[0], index)
+	}
+	return l.rowsOfOwn(tables, index)
 }
 
 // factor lifts the rows of a grouped product, which itself ignores those past the last group.
 func (l *lifting) factor(pieces []*graph.Node) *graph.Node {
-	if x := l.source(pieces); x != nil {
+	switch x := l.source(pieces); {
+	case !l.hasAllGroups():
+		return l.masked(l.lift(pieces))
+	case x != nil:
 		return x
+	case pieces[0].Op == graph.Gather && obstacle(pieces, l.owners) == "":
+		return l.gather(pieces)
 	}
 	return l.lift(pieces)
 }
@@ -124,92 +189,11 @@ func (l *lifting) float8Product(products []*graph.Node) *graph.Node {
 func (l *lifting) product(pieces, weights []*graph.Node, pos *graph.Pos) *graph.Node {
 	x := l.factor(pieces)
 	l.Pos = pos
-	if len(weights) > 1 && allSame(weights) {
+	if allSame(weights) {
 		// The weight's gradient sums over all rows, so both of its factors must be zero past the last group.
-		return keepRows(l.Rewriter, l.inGroup, l.Apply(graph.MatMul, keepRows(l.Rewriter, l.inGroup, x), weights[0]))
+		return l.masked(l.Apply(graph.MatMul, l.masked(x), weights[0]))
 	}
 	return l.Apply(graph.GroupedMatMul, x, l.stack(weights), l.counts)
-}
-
-// perRow lifts operands that are not ragged.
-func (l *lifting) perRow(values []*graph.Node) *graph.Node {
-	values = l.news(values)
-	first := values[0]
-	switch {
-	case allSame(values) && isSplat(first):
-		return first
-	case !all(values, repeatsOneRow):
-		// Such as dropout's masks: row i of each belongs to the i-th row of its group.
-		rows := rowIndices(l.Rewriter, first)
-		starts := takeRows(l.Rewriter, l.Sub(l.GroupEnds(l.counts), l.counts), l.groupOf)
-		at := l.Add(l.Mul(l.groupOf, l.Size(rows.Shape, rows.Len())), l.Sub(rows, starts))
-		table := l.Reshape(l.stack(values), graph.Resized(first.Shape, 0, l.counts.Len()*rows.Len())...)
-		return keepRows(l.Rewriter, l.inGroup, takeRows(l.Rewriter, table, at))
-	case allSame(values):
-		return keepRows(l.Rewriter, l.inGroup, first)
-	}
-	for i, v := range values {
-		values[i] = l.Reshape(l.Narrow(v, 0, 0, 1), v.Shape[1:]...)
-	}
-	return keepRows(l.Rewriter, l.inGroup, takeRows(l.Rewriter, l.stack(values), l.groupOf))
-}
-
-func isSplat(n *graph.Node) bool { return n.Op == graph.Const || n.Op == graph.Scalar }
-
-func repeatsOneRow(n *graph.Node) bool { return isSplat(n) || n.Op == graph.View && n.Strides[0] == 0 }
-
-// stack puts one value for each piece along a new first dimension, with a place for every group.
-func (l *lifting) stack(values []*graph.Node) *graph.Node {
-	if whole := l.slicesOfOne(values); whole != nil {
-		return whole
-	}
-	if first := values[0]; all(values, func(v *graph.Node) bool { return v.Op == graph.Cast && v.Args[0].Is(first.Args[0].Type) }) {
-		if whole := l.slicesOfOne(operands(values, 0)); whole != nil && whole.Op == graph.View && whole.Len() == whole.Args[0].Len() {
-			return l.View(l.Cast(whole.Args[0], first.DType), whole.Layout()) // its gradient is then not transposed
-		} else if whole != nil {
-			return l.Cast(whole, first.DType)
-		}
-	}
-	if values[0].Rank() == 2 && all(values, (*graph.Node).IsTransposed) {
-		for i, v := range values {
-			values[i] = l.T(v) // copy in memory order
-		}
-		return l.T(l.concatenate(values))
-	}
-	return l.concatenate(values)
-}
-
-func (l *lifting) concatenate(values []*graph.Node) *graph.Node {
-	t := graph.Type{DType: values[0].DType, Shape: append([]int{1}, values[0].Shape...)}
-	parts := slices.Repeat([]*graph.Node{l.Const(t, 0)}, l.counts.Len())
-	for i, v := range values {
-		parts[l.groups[i]] = l.Reshape(v, t.Shape...)
-	}
-	return l.Concat(0, parts...)
-}
-
-// slicesOfOne returns the stack as a view, if the values are evenly spaced slices of one tensor.
-func (l *lifting) slicesOfOne(values []*graph.Node) *graph.Node {
-	first := values[0]
-	if first.Op != graph.View || len(values) < 2 || first.Len() == 0 {
-		return nil
-	}
-	step := (values[1].Offset - first.Offset) / (l.groups[1] - l.groups[0])
-	stacked := graph.Layout{
-		Shape:   append([]int{l.counts.Len()}, first.Shape...),
-		Strides: append([]int{step}, first.Strides...),
-		Offset:  first.Offset - l.groups[0]*step,
-	}
-	for i, v := range values {
-		if v.Op != graph.View || v.Args[0] != first.Args[0] || !slices.Equal(v.Strides, first.Strides) ||
-			v.Offset != stacked.Offset+l.groups[i]*step {
-			return nil
-		}
-	}
-	if low, high := stacked.Span(); low < 0 || high >= first.Args[0].Len() || stacked.MayOverlap() {
-		return nil
-	}
-	return l.View(first.Args[0], stacked)
 }
 
 func (l *lifting) news(olds []*graph.Node) []*graph.Node { return l.Args(&graph.Node{Args: olds}) }

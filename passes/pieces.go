@@ -1,10 +1,15 @@
 package passes
 
-import "github.com/gocompile/gocompile/graph"
+import (
+	"cmp"
+
+	"github.com/gocompile/gocompile/graph"
+)
 
 // lowerPieces rewrites the ragged values that were not grouped as ordinary ones of their bound's size.
 // Rows that are not real are zeroed on the way into and out of each operation, so that nothing
-// computed on them reaches a gradient. Where a group's size is known, only its own rows are computed.
+// computed on them reaches a gradient. A product multiplies the real rows alone, as does any operation
+// where a group's size is known.
 //
 //	%2 = piece %x %counts index=1          %2 = where real, gather(%x, row + start), 0
 //	%3 = exp %2                      →     %3 = where real, exp %2, 0
@@ -14,10 +19,11 @@ func lowerPieces(g *graph.Graph) *graph.Graph {
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
 		l.Rewriter = r
 		switch {
-		case old.Op == graph.Join:
+		case old.Op == graph.Join || old.Op == graph.Splice:
 			return l.join(old)
 		case old.Op == graph.Trim:
-			return l.trim(old.Args[0], old.Offset, old.Index)
+			own := func(piece *graph.Node) *graph.Node { return r.Narrow(r.New(piece.Args[0]), 0, old.Offset, old.Index) }
+			return resizing{r, old.Index, own, l.trimmed}.of(old.Args[0], l.owners)
 		case l.owners[old.ID] != nil:
 			return l.padded(old)
 		}
@@ -29,25 +35,27 @@ func lowerPieces(g *graph.Graph) *graph.Graph {
 func pieceOwners(g *graph.Graph) []*graph.Node {
 	owners := make([]*graph.Node, len(g.Nodes))
 	for _, n := range g.Nodes {
-		switch n.Op {
-		case graph.Piece:
+		if n.Op == graph.Piece {
 			owners[n.ID] = n
-		case graph.Join, graph.Trim:
-		default:
+		} else if n.Pieces() == nil {
 			for _, arg := range n.Args {
-				if owners[arg.ID] != nil {
-					owners[n.ID] = owners[arg.ID]
-				}
+				owners[n.ID] = cmp.Or(owners[arg.ID], owners[n.ID])
 			}
 		}
 	}
 	return owners
 }
 
-// hasRows reports whether operand i of the ragged n has a row for each of n's. All do but a weight
-// and its amax.
+// hasRows reports whether operand i of n has a row for each of n's. All do but a weight and its amax, a
+// table and a random key.
 func hasRows(n *graph.Node, i int) bool {
-	return n.Op != graph.MatMul && n.Op != graph.Float8MatMul || i == 0
+	switch n.Op {
+	case graph.MatMul, graph.Float8MatMul:
+		return i == 0
+	case graph.Gather, graph.Uniform:
+		return i == 1
+	}
+	return true
 }
 
 type pieceLowering struct {
@@ -59,12 +67,15 @@ type pieceLowering struct {
 func (l pieceLowering) padded(old *graph.Node) *graph.Node {
 	piece := l.owners[old.ID]
 	counts, rows := l.New(piece.Args[1]), rowIndices(l.Rewriter, old)
-	real := l.Apply(graph.Lt, rows, l.Broadcast(l.Narrow(counts, 0, piece.Index, 1), rows.Shape))
+	count := l.Narrow(counts, 0, piece.Index, 1)
+	real := l.Apply(graph.Lt, rows, l.Broadcast(count, rows.Shape))
 	if old == piece {
-		start, _ := l.bounds(counts, piece.Index, rows.Shape)
-		return keepRows(l.Rewriter, real, takeRows(l.Rewriter, l.New(old.Args[0]), l.Add(rows, start)))
+		return keepRows(l.Rewriter, real, l.shifted(l.New(old.Args[0]), graph.Add, counts, piece.Index))
 	}
 	args := l.Args(old)
+	if old.Op == graph.MatMul && old.DType != graph.F64 {
+		return l.Apply(graph.GroupedMatMul, args[0], l.Reshape(args[1], 1, args[1].Shape[0], args[1].Shape[1]), count)
+	}
 	for i, arg := range old.Args {
 		if l.owners[arg.ID] == nil && hasRows(old, i) {
 			args[i] = keepRows(l.Rewriter, real, args[i])
@@ -76,10 +87,14 @@ func (l pieceLowering) padded(old *graph.Node) *graph.Node {
 func (l pieceLowering) join(old *graph.Node) *graph.Node {
 	counts, rows := l.New(old.Args[0]), rowIndices(l.Rewriter, old)
 	joined := l.Const(old.Type, 0)
-	for _, piece := range old.Args[1:] {
-		start, end := l.bounds(counts, l.owners[piece.ID].Index, rows.Shape)
+	if old.Op == graph.Splice {
+		joined = l.New(old.Args[1])
+	}
+	for _, piece := range old.Pieces() {
+		group := l.owners[piece.ID].Index
+		start, end := l.bounds(counts, group, rows.Shape)
 		inside := l.Apply(graph.And, l.Apply(graph.Le, start, rows), l.Apply(graph.Lt, rows, end))
-		joined = l.Apply(graph.Where, l.Along(inside, old.Shape, 0), takeRows(l.Rewriter, l.New(piece), l.Sub(rows, start)), joined)
+		joined = l.Apply(graph.Where, l.Along(inside, old.Shape, 0), l.shifted(l.New(piece), graph.Sub, counts, group), joined)
 	}
 	return joined
 }
@@ -90,28 +105,65 @@ func (l pieceLowering) bounds(counts *graph.Node, group int, shape []int) (start
 	return l.Broadcast(l.Narrow(l.Sub(ends, counts), 0, group, 1), shape), l.Broadcast(l.Narrow(ends, 0, group, 1), shape)
 }
 
-// trim computes the ragged value old on just the rows of its group.
-func (l pieceLowering) trim(old *graph.Node, start, count int) *graph.Node {
-	switch {
-	case l.owners[old.ID] == nil:
-		return l.Narrow(l.New(old), 0, 0, count)
-	case old.Op == graph.Piece:
-		return l.Narrow(l.New(old.Args[0]), 0, start, count)
-	case l.trimmed[old] != nil:
-		return l.trimmed[old]
+// shifted returns x's rows at each row's index plus or minus the start of a group.
+func (l pieceLowering) shifted(x *graph.Node, by graph.Op, counts *graph.Node, group int) *graph.Node {
+	if group == 0 {
+		return x
 	}
-	args := l.Args(old)
-	for i, arg := range old.Args {
-		if hasRows(old, i) {
-			args[i] = l.trim(arg, start, count)
+	start, _ := l.bounds(counts, group, x.Shape[:1])
+	return takeRows(l.Rewriter, x, l.Apply(by, rowIndices(l.Rewriter, x), start))
+}
+
+// resizing computes ragged values anew with another number of rows.
+type resizing struct {
+	*graph.Rewriter
+	rows  int
+	piece func(old *graph.Node) *graph.Node // what takes a piece's place
+	done  map[*graph.Node]*graph.Node
+}
+
+func (z resizing) of(old *graph.Node, owners []*graph.Node) *graph.Node {
+	if owners[old.ID] == nil {
+		return z.plain(z.New(old))
+	}
+	if z.done[old] == nil && old.Op == graph.Piece {
+		z.done[old] = z.piece(old)
+	} else if z.done[old] == nil {
+		z.done[old] = z.like(old, func(arg *graph.Node) *graph.Node { return z.of(arg, owners) }, z.New)
+	}
+	return z.done[old]
+}
+
+// plain resizes an operand that is not ragged, and is in the new graph. What it has in new rows means nothing.
+func (z resizing) plain(n *graph.Node) *graph.Node {
+	switch {
+	case z.rows <= n.Shape[0]:
+		return z.Narrow(n, 0, 0, z.rows)
+	case repeatsOneRow(n):
+		return z.Broadcast(z.Narrow(n, 0, 0, 1), graph.Resized(n.Shape, 0, z.rows))
+	case n.Op.IsPointwise() || n.Op == graph.Uniform:
+		return z.like(n, z.plain, func(key *graph.Node) *graph.Node { return key })
+	}
+	return takeRows(z.Rewriter, n, z.Indices([]int{z.rows}, 0))
+}
+
+// like repeats n on what becomes of its operands with rows, and of the others.
+func (z resizing) like(n *graph.Node, withRows, other func(*graph.Node) *graph.Node) *graph.Node {
+	like, args := *n, make([]*graph.Node, len(n.Args))
+	for i, arg := range n.Args {
+		if hasRows(n, i) {
+			args[i] = withRows(arg)
+		} else {
+			args[i] = other(arg)
 		}
 	}
-	if old.Op == graph.View {
-		l.trimmed[old] = l.View(args[0], old.Layout().Narrow(0, 0, count))
-	} else {
-		l.trimmed[old] = l.Like(old, args...)
+	if like.Shape = graph.Resized(n.Shape, 0, z.rows); n.Op == graph.View || n.Op == graph.Update {
+		like.Strides = n.Layout().Narrow(0, 0, z.rows).Strides
 	}
-	return l.trimmed[old]
+	outer := z.Pos
+	defer func() { z.Pos = outer }()
+	z.Pos = n.Pos
+	return z.Like(&like, args...)
 }
 
 func rowIndices(r *graph.Rewriter, x *graph.Node) *graph.Node { return r.Indices(x.Shape[:1], 0) }

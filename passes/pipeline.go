@@ -25,17 +25,24 @@ type pass struct {
 	when     []graph.Op // if set, it has nothing to do in a graph with none of these
 	rewrite  func(*graph.Graph) *graph.Graph
 	schedule func(*schedule)
+	remarks  func(*graph.Graph) []string // what a user should know of the graph that it is given
 }
 
-var collectives = graph.Ops(graph.Op.IsCollective)
+var (
+	collectives = graph.Ops(graph.Op.IsCollective)
+	joins       = []graph.Op{graph.Join, graph.Splice}
+)
 
 // preparing runs before the backward pass of a graph that outlives its call is derived.
 var preparing = []pass{
 	{name: "inline", when: []graph.Op{graph.Call}, rewrite: inline},
-	{name: "share-pieces", optional: true, when: []graph.Op{graph.Join}, rewrite: shareSubexpressions},
-	{name: "grouped-gemm", optional: true, when: []graph.Op{graph.Join}, rewrite: groupPieces},
+	{name: "share-pieces", optional: true, when: joins, rewrite: shareSubexpressions},
+	{name: "sort-selections", optional: true, when: []graph.Op{graph.Nonzero}, rewrite: sortSelections, remarks: looseBounds},
+	{name: "merge-splices", optional: true, when: []graph.Op{graph.Splice}, rewrite: mergeSplices},
+	{name: "merge-scatters", optional: true, when: joins, rewrite: mergeScatters},
+	{name: "grouped-gemm", optional: true, when: joins, rewrite: groupPieces},
 	{name: "fuse-loss", optional: true, when: []graph.Op{graph.CrossEntropy}, rewrite: fuseLoss},
-	{name: "lower-pieces", when: []graph.Op{graph.Piece}, rewrite: lowerPieces},
+	{name: "lower-pieces", when: []graph.Op{graph.Piece}, rewrite: lowerPieces, remarks: ungrouped},
 	{name: "widen", rewrite: widen},
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
@@ -69,7 +76,10 @@ var compiling = []pass{
 // precedence says which pass must come before which, and why.
 var precedence = []struct{ first, then, why string }{
 	{"inline", "widen", "a call's body has arithmetic on halves"},
-	{"share-pieces", "grouped-gemm", "pieces are recognised as alike by their operands"},
+	{"share-pieces", "sort-selections", "masks and pieces are recognised as alike by their operands"},
+	{"sort-selections", "merge-scatters", "only the pieces of one split can be joined"},
+	{"merge-splices", "merge-scatters", "until then, each piece is of another version of its tensor"},
+	{"merge-scatters", "grouped-gemm", "a loop is grouped where all its pieces meet in one join"},
 	{"grouped-gemm", "lower-pieces", "lowering pads the pieces, and hides the loop"},
 	{"lower-pieces", "differentiate", "ragged values have no gradient rule"},
 	{"fuse-loss", "widen", "casts would come between the projection and its loss"},
@@ -110,6 +120,8 @@ type Options struct {
 	Verify bool     // check the graph or the schedule after each pass, and panic if it is ill-formed
 	// After, if set, is told of each pass that ran, how long it took, and the graph or program it left.
 	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
+	// Remark, if set, is given sentences for the user, such as why a loop over experts was not grouped.
+	Remark func(text string)
 	// Extra holds further optional passes over core operations, by name, which run before lower. It
 	// is for trying a pass out, and for testing the tools that find a faulty one.
 	Extra map[string]func(*graph.Graph) *graph.Graph
@@ -157,6 +169,11 @@ func (o Options) run(table []pass, s *schedule) {
 		applies := p.when == nil || slices.ContainsFunc(s.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(p.when, n.Op) })
 		if !applies || p.forGPU && !o.GPU || p.optional && slices.Contains(o.Off, p.name) {
 			continue
+		}
+		if p.remarks != nil && o.Remark != nil {
+			for _, text := range p.remarks(s.graph) {
+				o.Remark(text)
+			}
 		}
 		began := time.Now()
 		if p.rewrite != nil {

@@ -65,21 +65,9 @@ func (s simplifier) scatterOnto(side int) func(*match) *graph.Node {
 func sumsByRow(r *graph.Rewriter, size int, index, rows *graph.Node) (places, sums *graph.Node) {
 	n := index.Len()
 	ones := r.Const(graph.Type{DType: graph.I64, Shape: []int{n}}, 1)
-	hits := tally(r, size, index, ones)
+	hits := r.Tally(size, index, ones)
 	used := r.Apply(graph.Lt, r.Const(hits.Type, 0), hits)
-	rank := ranksAmong(r, used)
+	rank := r.RanksAmong(used)
 	sums = r.Apply(graph.ScatterAdd, r.Const(rows.Type, 0), takeRows(r, rank, index), rows)
-	return tally(r, n, rank, r.Keep(used, rowIndices(r, used))), sums
-}
-
-// tally returns a vector of the given size, with the sum of the values that index sends to each place.
-func tally(r *graph.Rewriter, size int, index, values *graph.Node) *graph.Node {
-	zeros := r.Const(graph.Type{DType: values.DType, Shape: []int{size, 1}}, 0)
-	return r.Reshape(r.Apply(graph.ScatterAdd, zeros, index, r.Reshape(values, values.Len(), 1)), size)
-}
-
-// ranksAmong numbers the true elements of mask from 0, in a vector.
-func ranksAmong(r *graph.Rewriter, mask *graph.Node) *graph.Node {
-	sums := r.Reshape(r.Apply(graph.CumSum, r.Cast(r.Reshape(mask, 1, mask.Len()), graph.I64)), mask.Len())
-	return r.Sub(sums, r.Const(sums.Type, 1))
+	return r.Tally(n, rank, r.Keep(used, rowIndices(r, used))), sums
 }

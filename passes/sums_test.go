@@ -43,3 +43,16 @@ func TestKernelsAreOfBoundedLength(t *testing.T) {
 		}
 	}
 }
+
+func TestAGroupedBiasGetsAnExactSum(t *testing.T) {
+	const rows = 1 << 14
+	bias, gains := tensor.Zeros(tensor.F32, 2, 1).RequireGrad(), tensor.Ones(tensor.F32, rows, 1)
+	gains.Narrow(0, 0, 1).Fill(large)
+	gocompile.Compile(func() {
+		pieces := tensor.Zeros(tensor.F32, rows, 1).SplitBy(tensor.FromSlice([]int{rows - 7, 7}))
+		tensor.Cat(0, pieces[0].Add(bias.Select(0, 0)), pieces[1].Add(bias.Select(0, 1))).Mul(gains).Sum().Backward()
+	})()
+	if got := tensor.ToSlice[float64](bias.Grad()); got[0] < large+rows-100 || got[1] != 7 {
+		t.Errorf("the gradient is %v, want about %d and 7", got, large+rows)
+	}
+}

@@ -101,6 +101,11 @@ func (p *pointwise) ofAny(tensors []*Tensor) *Tensor {
 		operands[i] = t.in(p.name)
 		rank, pieces = max(rank, operands[i].Rank()), pieces || operands[i].IsPiece()
 	}
+	if slices.ContainsFunc(tensors, isTransposedPiece) {
+		if result := p.ofTransposes(tensors); result != nil {
+			return result
+		}
+	}
 	if pieces {
 		return byRows(rank, slices.Clone(operands), p.result)
 	}
@@ -121,12 +126,21 @@ func (p *pointwise) into(tensors ...*Tensor) *Tensor {
 	for i, t := range tensors {
 		operands[i] = t.in(p.name)
 	}
-	target, dtype := operands[0], p.dtype(operands)
 	for i, x := range operands {
-		if x.Rank() > target.Rank() && graph.Len(x.Shape()) == 1 {
+		if x.Rank() > operands[0].Rank() && graph.Len(x.Shape()) == 1 {
 			operands[i] = (*trace.Tensor)(tensors[i].Reshape()) // such as a (1,1) factor for a vector
 		}
 	}
+	if operands[0].IsPiece() {
+		inPlace(slices.Clone(operands), p.write)
+	} else {
+		p.write(operands)
+	}
+	return tensors[0]
+}
+
+func (p *pointwise) write(operands []*trace.Tensor) {
+	target, dtype := operands[0], p.dtype(operands)
 	shape := broadcast(p.name, operands)
 	if !slices.Equal(shape, target.Shape()) {
 		trace.Failf("%s: a result of shape %v does not fit the tensor's %v", p.name, shape, target.Shape())
@@ -136,7 +150,6 @@ func (p *pointwise) into(tensors ...*Tensor) *Tensor {
 	}
 	r := trace.Begin(p.name, operands...)
 	r.Write(target, r.Cast(p.record(r, operands, dtype, shape), target.DType()))
-	return tensors[0]
 }
 
 func (p *pointwise) record(r *trace.Recorder, operands []*trace.Tensor, dtype DType, shape []int) node {

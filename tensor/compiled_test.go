@@ -19,8 +19,8 @@ func breaksOf(fn func() T) []gocompile.Break {
 
 func TestSizesThatDependOnDataAreBreaks(t *testing.T) {
 	for name, op := range map[string]func(x T) T{
-		"Nonzero":      T.Nonzero,
-		"MaskedSelect": func(x T) T { return x.MaskedSelect(x.Not()) },
+		"Nonzero":      func(x T) T { return x.Nonzero().Max() },
+		"MaskedSelect": func(x T) T { return x.MaskedSelect(x.Not()).Max() },
 		"RepeatBy":     func(x T) T { return x.RepeatBy(x, 0) },
 		"NumClasses":   func(x T) T { return x.OneHot(x.NumClasses(0)) },
 	} {

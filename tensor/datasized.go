@@ -3,28 +3,41 @@ package tensor
 import (
 	"slices"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/trace"
 )
 
-// This file holds the operations whose results have sizes that depend on data. The host reads that
-// data, so in a compiled function each is a break if the call has yet to compute it.
+// This file holds the operations whose results have sizes that depend on data. What a mask selects
+// in a compiled function is a piece. Otherwise the host reads that data, which is a break if the call has
+// yet to compute it.
 
 func sizing(op, hint string) trace.Cause {
 	return trace.Cause{Op: op, Reason: op + " needs the tensor's value on the host, to size a result", Hint: hint}
 }
 
-const keepShape = "keep the shape, and mask with Where or MaskedFill"
+func selecting(op string) trace.Cause {
+	return trace.Cause{
+		Op: op, Reason: op + " has a result whose size is needed on the host",
+		Hint: "treat its rows apart, an empty result like any other, and end with IndexAdd, Sum or Mean; or keep the shape, and mask with Where",
+	}
+}
 
 var (
-	forNonzero      = sizing("Nonzero", keepShape)
-	forMaskedSelect = sizing("MaskedSelect", keepShape)
+	forNonzero      = selecting("Nonzero")
+	forMaskedSelect = selecting("MaskedSelect")
 	forRepeatBy     = sizing("RepeatBy", "use RepeatInterleave if the counts are equal, or IndexSelect with indices made before the step")
 	forNumClasses   = sizing("NumClasses", "give Bincount or OneHot a fixed number of classes")
 )
 
 // Nonzero returns the indices of t's n elements that are neither false nor zero, in row-major order,
-// as I64 [n, rank]. It reads t on the host.
+// as I64 [n, rank].
+//
+// In a compiled function n stays on the device, as the size of a piece of [Tensor.Split] does, and the
+// result is one, with room for all of t. [Tensor.Sum] and [Tensor.Mean] do not need its size either.
 func (t *Tensor) Nonzero() *Tensor {
+	if positions := t.in("Nonzero").Selected(forNonzero); positions != nil {
+		return coordinates(positions, t.Shape())
+	}
 	found := truePositions(t.in("Nonzero"), forNonzero)
 	shape := t.Shape()
 	indices := make([]int, len(found)*len(shape))
@@ -36,16 +49,36 @@ func (t *Tensor) Nonzero() *Tensor {
 	return FromSlice(indices, len(found), len(shape))
 }
 
+// coordinates turns a piece of row-major positions in a shape into indices.
+func coordinates(positions *trace.Tensor, shape []int) *Tensor {
+	return along(positions, 0, func(positions *trace.Tensor) *trace.Tensor {
+		r := trace.Begin("Nonzero", positions)
+		columns := slices.Repeat([]node{r.ReadReshaped(positions, positions.Dim(0), 1)}, len(shape))
+		for d := len(shape) - 1; d > 0; d-- {
+			size := r.Size(columns[d].Shape, shape[d])
+			columns[d-1] = r.Apply(graph.Div, columns[d], size)
+			columns[d] = r.Apply(graph.Sub, columns[d], r.Apply(graph.Mul, columns[d-1], size))
+		}
+		if len(shape) == 1 {
+			return r.Result(columns[0])
+		}
+		return r.Result(r.Emit(graph.Concat, graph.Type{}, graph.Attr{Index: 1}, columns...))
+	})
+}
+
 // MaskedSelect returns a vector of t's elements where the boolean mask holds, once both are broadcast
-// to one shape. It reads the mask on the host.
+// to one shape. Its size is as that of [Tensor.Nonzero].
 func (t *Tensor) MaskedSelect(mask *Tensor) *Tensor {
 	const op = "MaskedSelect"
 	if mask.in(op).DType() != Bool {
 		trace.Failf("%s: the mask is %s, not bool", op, mask.DType())
 	}
 	shape := broadcastShapes(op, t.in(op).Shape(), mask.Shape())
-	found := truePositions(mask.Expand(shape...).in(op), forMaskedSelect)
-	return t.Expand(shape...).Take(FromSlice(found))
+	t, mask = t.Expand(shape...), mask.Expand(shape...)
+	if positions := mask.in(op).Selected(forMaskedSelect); positions != nil {
+		return t.Take((*Tensor)(positions))
+	}
+	return t.Take(FromSlice(truePositions(mask.in(op), forMaskedSelect)))
 }
 
 func truePositions(x *trace.Tensor, cause trace.Cause) (positions []int) {

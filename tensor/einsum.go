@@ -22,6 +22,8 @@ func Einsum(equation string, operands ...*Tensor) *Tensor {
 	if len(texts) != len(operands) {
 		e.failf("names %d operands, and %d are given", len(texts), len(operands))
 	}
+	operands = slices.Clone(operands)
+	e.findRows(operands, texts, output)
 	terms := make([]term, len(operands))
 	for i, t := range operands {
 		terms[i] = e.operand(t, texts[i])
@@ -55,6 +57,7 @@ type einsum struct {
 	equation string
 	sizes    map[subscript]int // after broadcasting
 	seen     []subscript       // in the operands, as often as they occur
+	rows     subscript         // of the operands that are pieces, if those stay so; or 0
 	unnamed  int               // the most dimensions that an ellipsis stands for
 }
 
@@ -84,31 +87,43 @@ func (e *einsum) parse(text string, unnamed int) (names []subscript) {
 func (e *einsum) operand(t *Tensor, text string) term {
 	x := t.in("Einsum")
 	unnamed := x.Rank() - len(e.parse(text, 0))
-	names, l := e.parse(text, unnamed), x.Layout()
+	names := e.parse(text, unnamed)
 	if len(names) != x.Rank() {
-		e.failf("has %d subscripts for an operand of shape %v", len(names), l.Shape)
+		e.failf("has %d subscripts for an operand of shape %v", len(names), x.Shape())
 	}
 	e.seen, e.unnamed = append(e.seen, names...), max(e.unnamed, unnamed)
 
-	var distinct []subscript
-	diagonal := graph.Layout{Strides: []int{}, Offset: l.Offset}
-	for d, name := range names {
-		size, first := l.Shape[d], slices.Index(distinct, name)
-		switch known, ok := e.sizes[name]; {
-		case first >= 0 && size != diagonal.Shape[first]:
-			e.failf("takes a diagonal of %v: sizes %d and %d differ", l.Shape, diagonal.Shape[first], size)
-		case first >= 0:
-			diagonal.Strides[first] += l.Strides[d]
-			continue
-		case !ok || known == 1:
-			e.sizes[name] = size
-		case size != known && size != 1:
-			e.failf("does not fit %v: sizes %d and %d differ", l.Shape, known, size)
-		}
-		distinct = append(distinct, name)
-		diagonal.Shape, diagonal.Strides = append(diagonal.Shape, size), append(diagonal.Strides, l.Strides[d])
+	changed, distinct := graph.Axis(0), []subscript(nil)
+	if slices.Contains(names, e.rows) {
+		changed = 0
 	}
-	return term{(*Tensor)(x.View(diagonal)), distinct}
+	view := relayout(x, changed, func(l graph.Layout) graph.Layout {
+		diagonal := graph.Layout{Strides: []int{}, Offset: l.Offset}
+		for d, name := range names {
+			switch size, first := l.Shape[d], slices.Index(distinct, name); {
+			case first >= 0 && size != diagonal.Shape[first]:
+				e.failf("takes a diagonal of %v: sizes %d and %d differ", x.Shape(), diagonal.Shape[first], size)
+			case first >= 0:
+				diagonal.Strides[first] += l.Strides[d]
+				continue
+			case name != e.rows:
+				e.measure(name, size, t)
+			}
+			distinct = append(distinct, name)
+			diagonal.Shape, diagonal.Strides = append(diagonal.Shape, l.Shape[d]), append(diagonal.Strides, l.Strides[d])
+		}
+		return diagonal
+	})
+	return term{view, distinct}
+}
+
+// measure notes the size that a subscript has in t.
+func (e *einsum) measure(name subscript, size int, t *Tensor) {
+	if known, ok := e.sizes[name]; !ok || known == 1 {
+		e.sizes[name] = size
+	} else if size != known && size != 1 {
+		e.failf("does not fit %v: sizes %d and %d differ", t.Shape(), known, size)
+	}
 }
 
 func (e *einsum) result(text string, explicit bool) []subscript {
@@ -131,6 +146,11 @@ func (e *einsum) result(text string, explicit bool) []subscript {
 
 // multiply returns the product of two terms, summed over what they share and nothing later needs.
 func (e *einsum) multiply(x, y term, later []subscript) term {
+	if slices.Contains(x.names, e.rows) || slices.Contains(y.names, e.rows) {
+		if product, ok := e.multiplyRows(x, y, later); ok {
+			return product
+		}
+	}
 	shared, rows := partition(x.names, y.names)
 	_, columns := partition(y.names, x.names)
 	batch, inner := partition(shared, later)

@@ -13,6 +13,11 @@ import (
 // IndexSelect returns the slices of t along dim that the vector index names.
 func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 	x, at, d := slicesAt("IndexSelect", t, dim, index)
+	if t.Rank() > 0 {
+		if picked := rowsAtPiece("IndexSelect", x, at); picked != nil {
+			return swapFirst(picked, d)
+		}
+	}
 	shape := graph.Resized(x.Shape(), 0, at.Dim(0))
 	if t.Rank() == 0 {
 		if shape = nil; at.Dim(0) != 1 {
@@ -27,6 +32,11 @@ func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 // IndexAdd returns t with slice i of src along dim added to its slice index[i].
 func (t *Tensor) IndexAdd(dim int, index, src *Tensor) *Tensor {
 	x, at, d := slicesAt("IndexAdd", t, dim, index)
+	if t.Rank() > 0 && src.in("IndexAdd").Rank() == t.Rank() {
+		if sum := addPiece(x, at, swapFirst(src, d).in("IndexAdd")); sum != nil {
+			return swapFirst(sum, d)
+		}
+	}
 	want := graph.Resized(t.atLeastVector().Shape(), d, at.Dim(0))
 	if src.in("IndexAdd").DType() != x.DType() || !slices.Equal(src.atLeastVector().Shape(), want) {
 		trace.Failf("IndexAdd: the source is %s%v, and must be %s%v", src.DType(), src.Shape(), x.DType(), want)
@@ -69,6 +79,9 @@ func checked(r *trace.Recorder, op string, index *trace.Tensor, size int) node {
 func (t *Tensor) Take(index *Tensor) *Tensor {
 	x, at := t.in("Take"), integers("Take", index)
 	size := t.Len()
+	if at.IsPiece() && size > 0 && graph.Len(rowShape(at)) == 1 {
+		return rowsAtPiece("Take", t.Reshape(size).in("Take"), index.reshapeRows(nil).in("Take")).reshapeRows(rowShape(at))
+	}
 	r := trace.Begin("Take", x, at)
 	return (*Tensor)(r.ResultAs(r.Apply(graph.Gather, r.ReadReshaped(x, size, 1), checked(r, "Take", at, size)), at.Shape()))
 }
@@ -77,7 +90,10 @@ func (t *Tensor) Take(index *Tensor) *Tensor {
 // the index says. Index has t's rank, and is no larger in the other dimensions.
 func (t *Tensor) Gather(dim int, index *Tensor) *Tensor {
 	source, d := t.withAxis("Gather", dim)
-	if index.in("Gather"); index.Len() == 0 {
+	if picked := gatherInRows(source, d, index); picked != nil {
+		return picked
+	}
+	if index.Len() == 0 {
 		return t.Take(index.To(I64)) // as in PyTorch, it need not fit
 	}
 	x, at := source.in("Gather"), pointsInto("Gather", index, source, d)

@@ -41,19 +41,23 @@ func (t *Tensor) LerpInPlace(end *Tensor, weight float64) *Tensor {
 
 // CopyFrom sets t to src, broadcast to its shape and converted to its dtype.
 func (t *Tensor) CopyFrom(src *Tensor) *Tensor {
-	to, from := t.in("CopyFrom"), src.in("CopyFrom")
-	if !stretches(from.Shape(), to.Shape()) {
-		trace.Failf("CopyFrom: the shape %v does not broadcast to the tensor's %v", from.Shape(), to.Shape())
-	}
-	r := trace.Begin("CopyFrom", to, from)
-	r.Write(to, r.ReadAs(from, to.DType(), to.Shape()))
+	inPlace([]*trace.Tensor{t.in("CopyFrom"), src.in("CopyFrom")}, func(operands []*trace.Tensor) {
+		to, from := operands[0], operands[1]
+		if !stretches(from.Shape(), to.Shape()) {
+			trace.Failf("CopyFrom: the shape %v does not broadcast to the tensor's %v", src.Shape(), t.Shape())
+		}
+		r := trace.Begin("CopyFrom", to, from)
+		r.Write(to, r.ReadAs(from, to.DType(), to.Shape()))
+	})
 	return t
 }
 
 // Fill sets every element of t to v.
 func (t *Tensor) Fill(v float64) *Tensor {
-	x := t.in("Fill")
-	r := trace.Begin("Fill", x)
-	r.Write(x, r.Scalar(graph.Type{DType: x.DType(), Shape: x.Shape()}, graph.FloatBits(x.DType(), v)))
+	inPlace([]*trace.Tensor{t.in("Fill")}, func(operands []*trace.Tensor) {
+		x := operands[0]
+		r := trace.Begin("Fill", x)
+		r.Write(x, r.Scalar(graph.Type{DType: x.DType(), Shape: x.Shape()}, graph.FloatBits(x.DType(), v)))
+	})
 	return t
 }

@@ -19,6 +19,8 @@ func (t *Tensor) MatMul(other *Tensor) *Tensor {
 	}
 	productType("MatMul", x, y)
 	switch {
+	case y.IsTransposedPiece() && x.Rank() == 2 && !x.IsPiece():
+		return other.T().MatMul(t.T()).T()
 	case y.Rank() == 1:
 		return t.MatMul(other.Unsqueeze(1)).Select(-1, 0)
 	case x.Rank() == 1:

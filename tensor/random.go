@@ -52,6 +52,9 @@ func (t *Tensor) Dropout(p float64) *Tensor {
 	if floats("Dropout", t); !(p >= 0 && p <= 1) {
 		trace.Failf("Dropout: %v is not a probability", p)
 	}
+	if x := t.in("Dropout"); x.IsTransposedPiece() {
+		t = (*Tensor)(x.View(x.Layout())) // the number that an element draws depends on the number of columns
+	}
 	scale := 0.0
 	if p < 1 {
 		scale = 1 / (1 - p)

@@ -15,17 +15,29 @@ const KeepDims = math.MinInt
 // Sum adds up the given dimensions, or all if none is given, and drops them. Booleans and integers
 // are summed as I64.
 func (t *Tensor) Sum(dims ...int) *Tensor {
-	return t.reduce("Sum", dims, func(r *trace.Recorder, x node, set graph.Axes) node {
-		if !x.DType.IsFloat() {
-			x = r.Cast(x, I64)
-		}
-		return fold(r, graph.Sum, x, set)
-	})
+	if total := t.overSelection("Sum", dims, func(r *trace.Recorder, x node, set graph.Axes, _ node) node { return sum(r, x, set) }); total != nil {
+		return total
+	}
+	return t.reduce("Sum", dims, sum)
+}
+
+func sum(r *trace.Recorder, x node, set graph.Axes) node {
+	if !x.DType.IsFloat() {
+		x = r.Cast(x, I64)
+	}
+	return fold(r, graph.Sum, x, set)
 }
 
 // Mean averages over the given dimensions, or all if none is given, and drops them. It takes floats.
 func (t *Tensor) Mean(dims ...int) *Tensor {
 	floats("Mean", t)
+	ofReal := func(r *trace.Recorder, x node, set graph.Axes, count node) node {
+		total := sum(r, x, set)
+		return r.Apply(graph.Div, total, spread(r, r.Cast(count, x.DType), total))
+	}
+	if average := t.overSelection("Mean", dims, ofReal); average != nil {
+		return average
+	}
 	return t.reduce("Mean", dims, mean)
 }
 
@@ -99,25 +111,30 @@ func (t *Tensor) RMSNorm(eps float64) *Tensor {
 // reduce applies a formula that folds dims to size 1, and drops them unless told to keep them.
 func (t *Tensor) reduce(name string, dims []int, formula func(*trace.Recorder, node, graph.Axes) node) *Tensor {
 	x := t.in(name)
-	set, keep := graph.AllAxes(x.Rank()), slices.Index(dims, KeepDims)
-	if keep >= 0 {
-		dims = slices.Concat(dims[:keep], dims[keep+1:])
-	}
-	if len(dims) > 0 {
-		set = axes(name, dims, x.Rank())
-	}
+	set, keep := reducedAxes(name, dims, x.Rank())
 	return along(x, set, func(x *trace.Tensor) *trace.Tensor {
 		var kept []int
 		for d, size := range x.Shape() {
 			if !set.Has(d) {
 				kept = append(kept, size)
-			} else if keep >= 0 {
+			} else if keep {
 				kept = append(kept, 1)
 			}
 		}
 		r := trace.Begin(name, x)
 		return r.ResultAs(narrowed(r, formula(r, widened(r, r.Read(x)), set), x.DType()), kept)
 	})
+}
+
+// reducedAxes returns what a reduction's dimensions name, and whether they ask to keep those.
+func reducedAxes(name string, dims []int, rank int) (set graph.Axes, keep bool) {
+	if at := slices.Index(dims, KeepDims); at >= 0 {
+		dims, keep = slices.Concat(dims[:at], dims[at+1:]), true
+	}
+	if len(dims) == 0 {
+		return graph.AllAxes(rank), keep
+	}
+	return axes(name, dims, rank), keep
 }
 
 func fold(r *trace.Recorder, op graph.Op, x node, set graph.Axes) node {

@@ -127,13 +127,16 @@ func promoted(op string, x, y *Tensor) (_, _ *Tensor) {
 
 // division applies a formula that divides, after a check of any integer divisors.
 func division(name string, t, other *Tensor, divide formula) *Tensor {
+	safe := false // the divisor is known not to be zero
 	if x, y := t.in(name), other.in(name); !x.DType().IsFloat() && !y.DType().IsFloat() {
-		// The check must see a piece's real rows alone.
-		x.Layout()
-		y.Layout()
+		if safe = x.IsPiece() && y.Rank() == 0 && !y.IsPending() && !y.IsShapeOnly() && other.Item() != 0; !safe {
+			// The check must see a piece's real rows alone.
+			x.Layout()
+			y.Layout()
+		}
 	}
 	return computed(name, numeric, func(r *trace.Recorder, x, y, _ node) node {
-		if y.DType.IsInt() {
+		if y.DType.IsInt() && !safe {
 			nonzero := r.Reshape(fold(r, graph.ReduceMin, r.Cast(y, Bool), graph.AllAxes(y.Rank())))
 			r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: name + ": integer division by zero"}, nonzero, r.Const(graph.Type{DType: I64}, 0))
 		}

@@ -68,11 +68,11 @@ func (t *Tensor) Unbind(dim int) []*Tensor {
 // Split returns views of consecutive groups of t's rows, with the given sizes. These may add up to
 // fewer rows than t has.
 //
-// Operations that treat rows apart turn a piece into another: elementwise ones, a product by a matrix,
-// and views, reductions and concatenations in other dimensions. [Cat] of all the pieces along
-// dimension 0 gives as many rows as t has, with zeros past the last group. In a compiled function, a
-// loop that does this becomes grouped matrix products, and new sizes need no new plan. Writes in place,
-// FloorDiv, sorting and indexing need a piece's real size.
+// Operations that treat rows apart turn a piece into another: elementwise ones, in place too, products
+// by a matrix from either side, [Einsum], indexing by a piece, and views, reductions and concatenations in
+// other dimensions. [Cat] of all the pieces along dimension 0 gives as many rows as t has, with zeros past
+// the last group. In a compiled function, a loop that does this, or that gives each piece to
+// [Tensor.IndexAdd], becomes grouped matrix products, and new sizes need no new plan.
 func (t *Tensor) Split(sizes []int) []*Tensor {
 	x := splittable("Split", t, len(sizes))
 	left := x.Dim(0)
@@ -156,7 +156,6 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 	}
 	rank := parts[0].Rank()
 	d := axis(op, dim, rank)
-	checkFit(op, parts, d, 1)
 
 	concatenate := func(parts []*trace.Tensor) *trace.Tensor {
 		checkFit(op, parts, d, 0)
@@ -167,7 +166,13 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 		}
 		return r.Result(r.Emit(graph.Concat, graph.Type{}, graph.Attr{Index: d}, args...))
 	}
-	if d == 0 {
+	if d == 1 && !slices.ContainsFunc(parts, func(x *trace.Tensor) bool { return !x.IsTransposedPiece() }) {
+		for i, part := range parts {
+			parts[i] = part.TransposePiece()
+		}
+		return cat(op, 0, fromPieces(parts)).T()
+	}
+	if checkFit(op, parts, d, 1); d == 0 {
 		if joined, ok := trace.Join(parts); ok {
 			return (*Tensor)(joined)
 		}

@@ -93,6 +93,8 @@ func (t *Tensor) Flatten(from, to int) *Tensor {
 	switch {
 	case x.Rank() == 0:
 		return t.Reshape(1)
+	case x.IsPiece() && a == 0 && graph.Len(rowShape(x)[:b]) == 1:
+		return t.reshapeRows(rowShape(x)[b:])
 	case x.IsPiece() && a > 0:
 		return t.reshapeRows(merged(rowShape(x), a-1, b-1))
 	}
@@ -114,6 +116,9 @@ func (t *Tensor) Transpose(a, b int) *Tensor {
 	if x.Rank() == 0 {
 		return t.Reshape()
 	}
+	if a != b && x.Rank() == 2 && (x.IsPiece() || x.IsTransposedPiece()) {
+		return (*Tensor)(x.TransposePiece())
+	}
 	return relayout(x, graph.Axis(a)|graph.Axis(b), func(l graph.Layout) graph.Layout { return l.Transpose(a, b) })
 }
 
@@ -133,6 +138,9 @@ func (t *Tensor) Permute(dims ...int) *Tensor {
 			moved |= graph.Axis(i)
 		}
 	}
+	if moved != 0 && len(dims) == 2 {
+		return t.T()
+	}
 	return relayout(x, moved, func(l graph.Layout) graph.Layout { return l.Permute(order) })
 }
 
@@ -150,6 +158,9 @@ func (t *Tensor) MoveDim(from, to int) *Tensor {
 func (t *Tensor) Narrow(dim, start, length int) *Tensor {
 	x := t.in("Narrow")
 	d := axis("Narrow", dim, x.Rank())
+	if d == 0 && x.IsTransposedPiece() {
+		return t.T().Narrow(1, start, length).T()
+	}
 	size, from := x.Dim(d), start
 	if from < 0 {
 		from += size

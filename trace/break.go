@@ -27,14 +27,12 @@ const maxOrdinal = 128
 // them, that is a break.
 func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
 	t.settle()
-	if r := current().recorder; r != nil {
-		if s := r.find(t.storage); s != nil && s.written {
-			s.keep = true
-			r.interrupt(cause, func() { t.read(cause, use) })
-			return
-		}
+	if r := current().recorder; t.IsPending() {
+		r.find(t.storage).keep = true
+		r.interrupt(cause, func() { t.read(cause, use) })
+	} else {
+		t.read(cause, use)
 	}
-	t.read(cause, use)
 }
 
 func (t *Tensor) read(cause Cause, use func(bytes []byte)) {

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
@@ -21,6 +22,8 @@ type split struct {
 	counts *Tensor // i64; nil in eager mode
 	// sizes is nil until the host knows them. Pieces that outlive their call may find out on several goroutines.
 	sizes atomic.Pointer[[]int]
+	// selected is set if a mask made the one group, and is why its size would be needed.
+	selected *Cause
 }
 
 // piece says which group a tensor's rows are.
@@ -29,6 +32,8 @@ type piece struct {
 	group  int
 	padded bool
 	direct bool // it is a view of the tensor that was split, rather than computed from one
+	// dim has the group's rows. It is 1 for a transposed matrix, which is no piece to most operations.
+	dim int
 }
 
 var pieceSize = Cause{
@@ -55,7 +60,7 @@ func (t *Tensor) Split(sizes []int, counts *Tensor) []*Tensor {
 	pieces := make([]*Tensor, s.groups())
 	for i := range pieces {
 		pieces[i] = t.View(l)
-		pieces[i].piece = &piece{s, i, true, true}
+		pieces[i].piece = &piece{split: s, group: i, padded: true, direct: true}
 		if current().recorder == nil {
 			pieces[i].settle()
 		}
@@ -81,7 +86,7 @@ func (s *split) hostSizes() []int {
 			sizes[i] = (s.rows + i) / len(sizes)
 		}
 	} else {
-		s.counts.Host(pieceSize, func(bytes []byte) {
+		s.counts.Host(*cmp.Or(s.selected, &pieceSize), func(bytes []byte) {
 			for i := range sizes {
 				sizes[i] = int(binary.LittleEndian.Uint64(bytes[8*i:]))
 			}
@@ -98,18 +103,25 @@ func (s *split) cutsLike(other *split) bool {
 		return s == other
 	}
 	if r := current().recorder; r != nil && s.counts != nil && other.counts != nil {
-		if a, b := r.find(s.counts.storage), r.find(other.counts.storage); a != nil && b != nil && sameValue(a.value, b.value) {
+		if a, b := r.find(s.counts.storage), r.find(other.counts.storage); a != nil && b != nil && sameValue(a.value, b.value, 2*maxMaskDepth) {
 			return true
 		}
 	}
 	return slices.Equal(s.hostSizes(), other.hostSizes())
 }
 
-// sameValue reports whether two vectors of counts are reads of one value.
-func sameValue(a, b *graph.Node) bool {
-	return a == b || a.Op == b.Op && a.Is(b.Type) &&
-		(a.Op == graph.Cast || a.Op == graph.View && a.Layout().Equal(b.Layout())) && sameValue(a.Args[0], b.Args[0]) ||
-		isCopy(a) && sameValue(a.Args[0], b) || isCopy(b) && sameValue(a, b.Args[0])
+// sameValue reports whether a and b are computed alike from the same values, in at most so many steps.
+func sameValue(a, b *graph.Node, depth int) bool {
+	switch {
+	case a == b || depth == 0:
+		return a == b
+	case isCopy(a):
+		return sameValue(a.Args[0], b, depth-1)
+	case isCopy(b):
+		return sameValue(a, b.Args[0], depth-1)
+	}
+	return a.Op == b.Op && !a.Op.IsCollective() && a.Is(b.Type) && a.Offset == b.Offset && sameButOffset(&a.Attr, &b.Attr) &&
+		slices.EqualFunc(a.Args, b.Args, func(x, y *graph.Node) bool { return sameValue(x, y, depth-1) })
 }
 
 func isCopy(n *graph.Node) bool { return n.Op == graph.Cast && n.DType == n.Args[0].DType }
@@ -164,7 +176,7 @@ func (t *Tensor) unpad() {
 		start = 0
 	}
 	p.padded = false
-	t.view = &view{t.View(l.Narrow(0, start, size)).layout, t.detached, &p, t.view.creator}
+	t.view = &view{t.View(l.Narrow(p.dim, start, size)).layout, t.detached, &p, t.view.creator}
 }
 
 // padded returns the gradient of an output that was stored with more elements than it has now.
@@ -173,115 +185,4 @@ func (r *Recorder) padded(grad *graph.Node, stored int) *graph.Node {
 		return grad
 	}
 	return r.Apply(graph.Concat, r.Reshape(grad, grad.Len()), r.Const(graph.Type{DType: grad.DType, Shape: []int{stored - grad.Len()}}, 0))
-}
-
-// Rows lets an operation that treats rows apart work on one group of a split as on any other tensor.
-type Rows struct{ piece *piece }
-
-// RowsOf reports whether an operation with these operands and a result of the given rank is on one
-// group of a split: the pieces among them are of that group and rank, and the others broadcast along it.
-func RowsOf(rank int, operands ...*Tensor) (Rows, bool) {
-	var found *piece
-	for _, t := range operands {
-		switch {
-		case t.piece == nil && t.Rank() == rank && (rank == 0 || t.layout.Shape[0] != 1):
-			return Rows{}, false
-		case t.piece == nil:
-			continue
-		case t.Rank() != rank || found != nil && (found.group != t.piece.group || !found.cutsLike(t.piece.split)):
-			return Rows{}, false
-		}
-		found = t.piece
-	}
-	if found == nil {
-		return Rows{}, false
-	}
-	ragged := !slices.ContainsFunc(operands, func(t *Tensor) bool { return t.piece != nil && !t.isRagged() })
-	return Rows{&piece{found.split, found.group, ragged, false}}, true
-}
-
-// IsPiece reports whether t's rows are one group of a split.
-func (t *Tensor) IsPiece() bool { return t.piece != nil }
-
-// Dim returns the size of one dimension. Only the first can cause a break.
-func (t *Tensor) Dim(d int) int {
-	if d == 0 {
-		return t.Shape()[0]
-	}
-	return t.layout.Shape[d]
-}
-
-// Open returns an operand as a plain tensor.
-func (g Rows) Open(t *Tensor) *Tensor {
-	if t.piece == nil {
-		return t
-	}
-	if !g.piece.padded {
-		t.settle()
-	}
-	plain := t.seenAs(view{layout: t.layout, detached: t.detached})
-	if !t.isPadded() || !t.piece.direct {
-		return plain
-	}
-	r := begin("Split", nil)
-	return r.Result(r.Emit(graph.Piece, graph.Type{}, graph.Attr{Index: g.piece.group}, r.Read(plain), r.Read(g.piece.counts)))
-}
-
-// Close marks the operation's result as the same group.
-func (g Rows) Close(t *Tensor) *Tensor {
-	t.view, t.storage.padded = &view{layout: t.layout, detached: t.detached, piece: g.piece}, g.piece.padded
-	return t
-}
-
-// ViewWithinRows is View for a change of layout that leaves the first dimension as it is. A piece stays one.
-func (t *Tensor) ViewWithinRows(change func(graph.Layout) graph.Layout) *Tensor {
-	fresh := t.View(change(t.strided()))
-	fresh.piece = t.piece
-	return fresh
-}
-
-// Join concatenates the pieces of one split, and reports whether parts are that: in order, with only
-// empty groups left out. Rows past the last group are zeros. The parts must have one dtype, and agree
-// in their other dimensions.
-func Join(parts []*Tensor) (*Tensor, bool) {
-	if !areWholeSplit(parts) {
-		return nil, false
-	}
-	s := parts[0].piece.split
-	if slices.ContainsFunc(parts, func(t *Tensor) bool { return !t.isRagged() }) {
-		rest := s.rows
-		for _, size := range s.hostSizes() {
-			rest -= size
-		}
-		r := Begin("Cat", parts...)
-		var args []*graph.Node
-		for _, t := range parts {
-			args = append(args, r.Read(t))
-		}
-		args = append(args, r.Const(graph.Type{DType: args[0].DType, Shape: graph.Resized(args[0].Shape, 0, rest)}, 0))
-		return r.Result(r.Apply(graph.Concat, args...)), true
-	}
-	r := begin("Cat", nil)
-	args := []*graph.Node{r.Read(s.counts)}
-	for _, t := range parts {
-		args = append(args, r.Read(Rows{t.piece}.Open(t)))
-	}
-	return r.Result(r.Apply(graph.Join, args...)), true
-}
-
-func areWholeSplit(parts []*Tensor) bool {
-	for i, t := range parts {
-		if t.piece == nil || i > 0 && (t.piece.group <= parts[i-1].piece.group || !t.piece.cutsLike(parts[0].piece.split)) {
-			return false
-		}
-	}
-	s := parts[0].piece.split
-	if len(parts) == s.groups() {
-		return true
-	}
-	left := slices.Clone(s.hostSizes())
-	for _, t := range parts {
-		left[t.piece.group] = 0
-	}
-	return slices.Max(left) == 0
 }

@@ -119,6 +119,9 @@ func (p *planner) newPlan() *plan {
 	if config.Inspect != nil {
 		made.recorded = g
 	}
+	if p.observer != nil {
+		config.Passes.Remark = p.observer.Noted
+	}
 	var stages []runtime.Stage
 	if config.Explain {
 		stages = append(stages, runtime.Stage{Pass: "recorded", Graph: g})

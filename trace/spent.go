@@ -23,7 +23,7 @@ func (t *transcript) saves(n *graph.Node) bool {
 		return true
 	case n.Op == graph.Variable, n.Op == graph.Result, n.Op == graph.Concat, n.Results() != nil:
 		return false
-	case n.Op == graph.Piece, n.Op == graph.Trim, n.Op == graph.Join: // in eager mode these are views
+	case n.Op == graph.Piece, n.Pieces() != nil: // in eager mode these are views
 		return false
 	}
 	var key struct {

@@ -163,7 +163,7 @@ func (t *Tensor) Rank() int { return len(t.layout.Shape) }
 // Shape returns the sizes, which the caller must not change.
 func (t *Tensor) Shape() []int {
 	if t.isPadded() {
-		return graph.Resized(t.layout.Shape, 0, t.piece.size())
+		return graph.Resized(t.layout.Shape, t.piece.dim, t.piece.size())
 	}
 	return t.layout.Shape
 }

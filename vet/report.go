@@ -34,20 +34,17 @@ func readOf(operation string) cause {
 }
 
 func sizeOf(operation string) cause {
-	c := cause{"size", operation + " needs the tensor's value on the host, to size a result", "keep the shape, and mask with Where or MaskedFill"}
-	switch operation {
-	case "RepeatBy":
+	c := cause{"size", operation + " needs the tensor's value on the host, to size a result", "give Bincount or OneHot a fixed number of classes"}
+	if operation == "RepeatBy" {
 		c.hint = "use RepeatInterleave if the counts are equal, or IndexSelect with indices made before the step"
-	case "NumClasses":
-		c.hint = "give Bincount or OneHot a fixed number of classes"
 	}
 	return c
 }
 
 func rowsOf(operation string) cause {
 	return cause{
-		"rows", operation + " needs the number of rows in a piece of SplitBy on the host",
-		"treat empty pieces like the others, take other sizes with Dim, and Cat the pieces before anything that mixes rows",
+		"rows", operation + " needs the number of rows in a piece of SplitBy, Nonzero or MaskedSelect on the host",
+		"treat empty pieces like the others, take other sizes with Dim, and Cat or IndexAdd the pieces before anything that mixes rows",
 	}
 }
 

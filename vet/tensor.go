@@ -12,7 +12,9 @@ var (
 	reads = []string{"Item", "Ints", "ToSlice", "String"}
 
 	// dataSized read an operand to size their result. Each maps to that operand, the receiver being 0.
-	dataSized = map[string]int{"Nonzero": 0, "NumClasses": 0, "MaskedSelect": 1, "RepeatBy": 1}
+	dataSized = map[string]int{"NumClasses": 0, "RepeatBy": 1}
+	// masks give a piece if the call has computed that operand.
+	masks = map[string]int{"Nonzero": 0, "MaskedSelect": 1}
 
 	// hostData are inputs of the graph, not a part of it.
 	hostData = []string{"FromSlice", "Scalar", "ShapeOnly"}
@@ -35,6 +37,7 @@ func (w *walker) tensorOperation(name string, args []values) values {
 	if at, ok := dataSized[name]; ok && at < len(args) {
 		w.read(args[at], sizeOf(name))
 	}
+	at, selects := masks[name]
 	switch {
 	case slices.Contains(reads, name):
 		w.read(operand, readOf(name))
@@ -48,12 +51,12 @@ func (w *walker) tensorOperation(name string, args []values) values {
 		return w.callBack(args)
 	case slices.Contains(hostData, name):
 		return heldIn(w.newOrigin())
-	case name == "SplitBy" && w.recording():
+	case w.recording() && (name == "SplitBy" || selects && at < len(args) && slices.ContainsFunc(args[at], w.isPending)):
 		return values{{kind: piece, origin: w.call.origin}}
 	case name == "RequireGrad" && !w.recording():
 		return heldIn(outsideState) // a weight, however it was made
 	case slices.Contains(views, name):
-		return viewOf(operand)
+		return operand
 	case writes(name):
 		w.write(operand)
 		return operand
@@ -68,16 +71,6 @@ func (w *walker) tensorOperation(name string, args []values) values {
 func isZero(vs values) bool {
 	text, known := vs.text(literal)
 	return known && text == "0"
-}
-
-func viewOf(operand values) (out values) {
-	for _, v := range operand {
-		if v.kind == piece {
-			v.kind = computed
-		}
-		out = append(out, v)
-	}
-	return out
 }
 
 func (w *walker) write(target values) {

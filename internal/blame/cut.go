@@ -108,7 +108,7 @@ func computed(g *graph.Graph) []bool {
 		switch n.Op {
 		case graph.Piece, graph.Score:
 			valueless[id] = true
-		case graph.Join, graph.Trim, graph.FlexAttention:
+		case graph.Join, graph.Splice, graph.Trim, graph.FlexAttention:
 		default:
 			valueless[id] = slices.ContainsFunc(n.Args, func(arg *graph.Node) bool { return valueless[arg.ID] })
 		}

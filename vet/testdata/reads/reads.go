@@ -114,11 +114,12 @@ func fields(r *router) {
 
 var _ = gocompile.Compile(func(x, given *tensor.Tensor) {
 	mask := x.IsFinite()
-	mask.Nonzero()                 // want `Nonzero needs .* to size a result; keep the shape`
-	x.MaskedSelect(mask)           // want `MaskedSelect needs`
-	x.RepeatBy(x.ArgSort(0), 0)    // want `RepeatBy needs .*RepeatInterleave`
-	x.ArgSort(0).NumClasses(0)     // want `NumClasses needs .*a fixed number`
-	x.Square().MaskedSelect(given) // the call did not compute this mask
+	mask.Nonzero().Reshape(-1).Dim(0) // want `Dim needs the number of rows`
+	x.MaskedSelect(mask).Len()        // want `Len needs the number of rows`
+	x.MaskedSelect(mask).Mean()
+	x.RepeatBy(x.ArgSort(0), 0)          // want `RepeatBy needs .*RepeatInterleave`
+	x.ArgSort(0).NumClasses(0)           // want `NumClasses needs .*a fixed number`
+	x.Square().MaskedSelect(given).Len() // the call did not compute this mask
 })
 
 func spreads(x *tensor.Tensor) {
