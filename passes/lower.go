@@ -13,7 +13,7 @@ import (
 //	%3 = sum %2 axes=[1]                           out [1,0] <- sum v2
 func lower(s *schedule) {
 	nodes := s.graph.LiveNodes()
-	stored := materialized(s.graph, nodes)
+	stored := materialized(s.graph, nodes, s.gpu)
 	l := &lowering{
 		schedule: s,
 		homes:    map[*graph.Node]kernel.BufferID{},
@@ -143,9 +143,37 @@ func (l *lowering) fill(x *graph.Node, out kernel.BufferID, to graph.Layout, n *
 	if reshaped, ok := to.Reshape(x.Unshaped().Shape); ok {
 		x, to = x.Unshaped(), reshaped
 	}
-	g := newGroup(kernel.Loop, x.Shape, n)
-	g.store(out, to, l.value(g, x, graph.RowMajor(x.Shape)))
+	if refined, ok := to.Reshape(l.affineShape(x)); ok {
+		to = refined
+	}
+	g := newGroup(kernel.Loop, to.Shape, n)
+	g.store(out, to, l.value(g, x, graph.RowMajor(to.Shape)))
 	return g
+}
+
+// affineShape returns x's shape, with its dimensions split where a view that it is computed from would otherwise need
+// a copy.
+func (l *lowering) affineShape(x *graph.Node) []int {
+	shape, seen := x.Shape, map[*graph.Node]bool{}
+	var visit func(n *graph.Node)
+	visit = func(n *graph.Node) {
+		n = n.Unshaped()
+		if _, stored := l.homes[n]; seen[n] || stored && n.Op != graph.View {
+			return
+		}
+		seen[n] = true
+		if n.Op != graph.View {
+			for _, arg := range n.Args {
+				visit(arg)
+			}
+		} else if _, affine := graph.RowMajor(shape).Through(n.Layout()); !affine {
+			if finer, ok := refine(shape, n.Shape); ok {
+				shape = finer
+			}
+		}
+	}
+	visit(x)
+	return shape
 }
 
 // begin gives out the value of n's first operand, which n then changes in part.

@@ -29,9 +29,11 @@ type demand struct {
 	memory    bool // a user can only read it from memory
 	broadcast bool // a user reads each element many times
 	farthest  int  // the last user's stage
-	factor    bool // it is an operand of a product that takes only conversions as prologues
 	staged    bool // it is an image of a convolution, which takes a brief prologue
 	virtual   bool // it is as large as an attention's scores, and part of its mask
+
+	// The products that take it as an operand, and only conversions as prologues; and the last one's stage.
+	products, lastProduct int
 }
 
 // expression is what computing a value in place of a load would take.
@@ -42,7 +44,7 @@ type expression struct {
 }
 
 // materialized reports, by ID, which values get a buffer.
-func materialized(g *graph.Graph, live []*graph.Node) []bool {
+func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 	// A stage is a stretch of the graph between two products.
 	stages, stage := make([]int, len(g.Nodes)), 0
 	for _, n := range live {
@@ -57,7 +59,7 @@ func materialized(g *graph.Graph, live []*graph.Node) []bool {
 	for _, n := range live {
 		id, e := n.ID, expressionOf(n, expressions)
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
-			n.Op.IsElementwise() && demands[id].factor && !converts(n, stored) ||
+			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored) || gpu && sharesCast(n, demands[id], stages[id])) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
 		if stored[id] {
 			e = expression{loads: true, streams: []*graph.Node{n}}
@@ -79,11 +81,24 @@ func accumulates(n *graph.Node, stored []bool, stages []int) bool {
 
 // converts reports whether n is a cast of something in memory, which packing can do for nothing.
 func converts(n *graph.Node, stored []bool) bool {
-	x := n.Args[0]
-	for x.Op == graph.View {
-		x = x.Args[0]
+	return n.Op == graph.Cast && stored[viewed(n.Args[0]).ID]
+}
+
+// sharesCast reports whether a GPU should store a factor's narrowing cast, which each product would otherwise write to
+// its workspace. A computed value's is then written by the kernel that computes it. A weight's is kept only for
+// a run of products of which at least half use it, since a model's would otherwise all be held until the
+// backward pass.
+func sharesCast(n *graph.Node, d demand, stage int) bool {
+	x := viewed(n.Args[0])
+	return n.DType.Size() < x.DType.Size() && (x.Op != graph.Input || d.products > 1 && d.lastProduct-stage <= 2*d.products)
+}
+
+// viewed returns the value that n is a view of, or else n.
+func viewed(n *graph.Node) *graph.Node {
+	for n.Op == graph.View {
+		n = n.Args[0]
 	}
-	return n.Op == graph.Cast && stored[x.ID]
+	return n
 }
 
 func needsMemory(n *graph.Node, e expression, d demand, stage int) bool {
@@ -116,9 +131,10 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 			switch {
 			case n.Op == graph.View:
 				d.uses += own.uses
-				d.memory, d.factor, d.staged = d.memory || own.memory, d.factor || own.factor, d.staged || own.staged
+				d.memory, d.staged = d.memory || own.memory, d.staged || own.staged
 				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
 				d.farthest = max(d.farthest, own.farthest)
+				d.products, d.lastProduct = d.products+own.products, max(d.lastProduct, own.lastProduct)
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
 				scores := n.Args[graph.AttentionMask].Shape
 				markVirtual(arg, scores[2]*scores[3], demands)
@@ -133,7 +149,7 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 			case n.Op.IsConvolution() && (i == 0 || n.Op == graph.ConvFilters):
 				d.staged = true
 			case n.Op.IsProduct() && i < 2:
-				d.factor = true
+				d.products, d.lastProduct = d.products+1, max(d.lastProduct, stages[n.ID])
 			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:
 				if !slices.Contains(n.Args[:min(i, 2)], arg) {
 					d.uses++

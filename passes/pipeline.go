@@ -150,7 +150,7 @@ func Interpretable(g *graph.Graph) *graph.Graph { return chunkLoss(g) }
 
 // Compile turns a prepared graph into a program.
 func Compile(g *graph.Graph, o Options) *kernel.Program {
-	s := schedule{graph: g}
+	s := schedule{graph: g, gpu: o.GPU}
 	o.run(o.compiling(), &s)
 	return s.program()
 }

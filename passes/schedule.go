@@ -10,6 +10,7 @@ import (
 // schedule is a graph on its way to being a program.
 type schedule struct {
 	graph    *graph.Graph
+	gpu      bool
 	buffers  []buffer
 	launches [][]*group // in order; only foreach puts several groups in one
 
