@@ -234,7 +234,11 @@ func (a attender) baseline(highest codegen.Value) codegen.Value {
 
 // weight returns e^(score - baseline). Subtracting first keeps it exact at the highest score, however large.
 func (a attender) weight(score, baseline codegen.Value) codegen.Value {
-	return compute(codegen.F32, "ex2.approx.ftz.f32 $0, $1;", score.Sub(baseline).Mul(a.float(math.Log2E)))
+	return exp2(score.Sub(baseline).Mul(a.float(math.Log2E)))
+}
+
+func exp2(x codegen.Value) codegen.Value {
+	return compute(codegen.F32, "ex2.approx.ftz.f32 $0, $1;", x)
 }
 
 // scoreGradient returns dS at b's position, whose score has been computed. dWeight is dOut·v.

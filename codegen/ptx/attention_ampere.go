@@ -101,6 +101,14 @@ func (w ampereWarp) consume(visit func(s sweepStep)) {
 	w.awaitCopies(0)
 }
 
+func (w ampereWarp) average(out []*codegen.Var, weigh weigher) {
+	w.consume(func(s sweepStep) {
+		weights, decay := weigh(s, w.project(s)[0])
+		assign(out, w.decayed(valuesOf(out), decay))
+		w.blend(s, 1, [][]*codegen.Var{out}, w.pairs(w.half(), weights))
+	})
+}
+
 // featureFragments is how many fragments cover the features of a row.
 func (w ampereWarp) featureFragments() int { return ceilDiv(w.k.HeadDim, halvesDepth) }
 

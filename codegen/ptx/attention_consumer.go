@@ -49,9 +49,48 @@ func (c sweepConsumer) consume(visit func(s sweepStep)) {
 	})
 }
 
+// average adds to out the values' rows, weighted as weigh says. A step's weights are multiplied while the next
+// step's are worked out, so its stage is released one step late.
+func (c sweepConsumer) average(out []*codegen.Var, weigh weigher) {
+	none, results := c.i32(-1), [][]*codegen.Var{out}
+	held, pairs := c.Var(none), c.Vars(c.step/4, c.i32(0)) // the stage whose weights wait, and those or else zeros
+	flush := func() {
+		c.If(held.Get().Ne(none), func() {
+			c.blend(sweepStep{stage: held.Get()}, 1, results, valuesOf(pairs))
+			c.empty(held.Get()).arrive()
+			held.Set(none)
+			assign(pairs, slices.Repeat([]codegen.Value{c.i32(0)}, len(pairs)))
+		})
+	}
+	c.forStages(stretch{c.tile.first.Add(c.offset), mmaRows}, func(s sweepStep) {
+		c.full(s.stage).wait(s.parity)
+		c.IfElse(c.has(s.class, includesSome), func() {
+			behind := held.Get().Ne(none)
+			products := c.startProjecting(s)
+			sums := c.startBlending(behind.Select(held.Get(), s.stage), 1, valuesOf(out), valuesOf(pairs))
+			weights, decay := weigh(s, c.awaitProducts(1, products))
+			// This returns at once. Its branch keeps the assembler from moving the next wait ahead of the weights.
+			c.full(s.stage).wait(s.parity)
+			done := c.awaitProducts(0, slices.Concat(sums, weights))
+			c.If(behind, func() { c.empty(held.Get()).arrive() })
+			assign(out, c.decayed(done[:len(sums)], decay))
+			assign(pairs, c.pairs(c.half(), done[len(sums):]))
+			held.Set(s.stage)
+		}, func() {
+			flush()
+			c.empty(s.stage).arrive()
+		})
+	})
+	flush()
+}
+
 // project returns the dot products of the rows of each held operand with those of its streamed one, side
 // by side. The features are their depth, which runs along a panel's rows and then on to the next panel.
 func (c sweepConsumer) project(s sweepStep) [][]codegen.Value {
+	return slices.Collect(slices.Chunk(c.awaitProducts(0, c.startProjecting(s)), c.step/2))
+}
+
+func (c sweepConsumer) startProjecting(s sweepStep) []codegen.Value {
 	swizzle, n := 2*c.panel, c.step/2
 	sums := slices.Collect(slices.Chunk(c.fenceProducts(slices.Repeat([]codegen.Value{c.float(0)}, n*len(c.held))), n))
 	for i := range sums {
@@ -63,25 +102,29 @@ func (c sweepConsumer) project(s sweepStep) [][]codegen.Value {
 		}
 	}
 	c.commitProducts()
-	return slices.Collect(slices.Chunk(c.awaitProducts(0, slices.Concat(sums...)), n))
+	return slices.Concat(sums...)
 }
 
 // blend adds to each of the results the rows of a streamed operand, from the first on, weighted by its
 // share of the factors, which are pairs of halves. The step's rows are the depth, so it is transposed.
 func (c sweepConsumer) blend(s sweepStep, firstStream int, results [][]*codegen.Var, factors []codegen.Value) {
+	all := slices.Concat(results...)
+	assign(all, c.awaitProducts(0, c.startBlending(s.stage, firstStream, valuesOf(all), factors)))
+}
+
+func (c sweepConsumer) startBlending(stage codegen.Value, firstStream int, all, factors []codegen.Value) []codegen.Value {
 	const depthPairs = 4
-	all, swizzle := slices.Concat(results...), 2*c.panel
-	fenced := c.fenceProducts(append(valuesOf(all), factors...))
+	swizzle, fenced := 2*c.panel, c.fenceProducts(slices.Concat(all, factors))
 	sums, pairs := slices.Collect(slices.Chunk(fenced[:len(all)], c.width/2)), fenced[len(all):]
 	for i := range sums {
-		rows := matrix{describe(c.streamAt(firstStream+i, s.stage), c.step*swizzle, 8*swizzle, swizzle), true}
+		rows := matrix{describe(c.streamAt(firstStream+i, stage), c.step*swizzle, 8*swizzle, swizzle), true}
 		for row := 0; row < c.step; row += halvesDepth {
 			sums[i] = c.product().startFromRegisters(sums[i], pairs[:depthPairs], rows.skip(row*swizzle), c.truth(true))
 			pairs = pairs[depthPairs:]
 		}
 	}
 	c.commitProducts()
-	assign(all, c.awaitProducts(0, slices.Concat(sums...)))
+	return slices.Concat(sums...)
 }
 
 // sumPosition is where a sum lies: it is sum i of a run that starts so many columns into the step.

@@ -14,6 +14,7 @@ import (
 // tensorCores is what differs between the generations. The methods are described at those of [sweepConsumer].
 type tensorCores interface {
 	consume(visit func(s sweepStep))
+	average(out []*codegen.Var, weigh weigher)
 	project(s sweepStep) [][]codegen.Value
 	blend(s sweepStep, firstStream int, results [][]*codegen.Var, factors []codegen.Value)
 }
@@ -26,44 +27,84 @@ func (c sweepConsumer) compute(on tensorCores) {
 	}
 }
 
+// weigher turns a step's products into weights, and gives the factor by which each row's earlier weights decay.
+type weigher func(s sweepStep, products []codegen.Value) (weights, decay []codegen.Value)
+
 // attend is the online softmax. A lane sums its own weights, and a quad adds those up at the end.
+//
+// A scale between 0 and 1 keeps the order of the scores and their range. So the highest is found before it is
+// applied, and it is folded into the one FMA that takes a product to its weight's exponent.
 func (c sweepConsumer) attend(on tensorCores) {
-	scale, never := c.scale(), c.float(math.Inf(-1))
+	scale, never, one := c.scale(), c.float(math.Inf(-1)), c.float(1)
+	folds := c.truth(!changesScores(c.k)).And(scale.Ge(c.float(0x1p-20))).And(scale.Le(one))
+	folded := folds.Select(scale, one)
+	toExponent := folded.Mul(c.float(math.Log2E))
 	highest, total, out := c.Vars(2, never), c.Vars(2, c.float(0)), c.Vars(c.width/2, c.float(0))
 	// It passes over a NaN, which reaches the results through its weight.
 	higher := func(x, y codegen.Value) codegen.Value { return compute(codegen.F32, "max.f32 $0, $1, $2;", x, y) }
-	on.consume(func(s sweepStep) {
-		scores := c.update(s, on.project(s), func(p sumPosition, x []codegen.Value) { x[0] = c.score(p.body, x[0].Mul(scale)) })[0]
+	on.average(out, func(s sweepStep, products []codegen.Value) (weights, decay []codegen.Value) {
+		scaled := c.variables(products)
+		c.If(folds.Not(), func() {
+			assign(scaled, c.update(s, [][]codegen.Value{products}, func(p sumPosition, x []codegen.Value) { x[0] = c.score(p.body, x[0].Mul(scale)) })[0])
+		})
+		scores := valuesOf(scaled)
 		scores = c.mask(s, scores, func(i int, included func(int) codegen.Value) codegen.Value {
 			return included(i).Select(scores[i], never)
 		})
 
-		before, peak, base, decay := valuesOf(highest), valuesOf(highest), make([]codegen.Value, 2), make([]codegen.Value, 2)
+		peak, base := valuesOf(highest), make([]codegen.Value, 2)
 		for i, score := range scores {
 			peak[c.rowOf(i)] = higher(peak[c.rowOf(i)], score)
 		}
 		for r := range peak {
+			before := highest[r].Get()
 			highest[r].Set(c.across(quadLanes, peak[r], higher))
 			base[r] = c.baseline(highest[r].Get())
-			decay[r] = c.weight(before[r], base[r])
+			decay = append(decay, exp2(before.Sub(base[r]).Mul(toExponent)))
 			total[r].Set(total[r].Get().Mul(decay[r]))
 		}
-		weights := make([]codegen.Value, len(scores))
-		for i, score := range scores {
-			r := c.rowOf(i)
-			weights[i] = c.weight(score, base[r])
-			total[r].Set(total[r].Get().Add(weights[i]))
+		for i, exponent := range c.exponents(scores, base, toExponent) {
+			weights = append(weights, exp2(exponent))
+			total[c.rowOf(i)].Set(total[c.rowOf(i)].Get().Add(weights[i]))
 		}
-		for i, sum := range out {
-			sum.Set(sum.Get().Mul(decay[c.rowOf(i)]))
-		}
-		on.blend(s, 1, [][]*codegen.Var{out}, c.pairs(c.half(), weights))
+		return weights, decay
 	})
 	for r := range highest {
-		factor, lse := c.normalise(highest[r].Get(), c.across(quadLanes, total[r].Get(), codegen.Value.Add))
+		factor, lse := c.normalise(highest[r].Get().Mul(folded), c.across(quadLanes, total[r].Get(), codegen.Value.Add))
 		c.store(kernel.Out, r, out, factor)
 		c.If(c.column(0).Eq(c.i32(0)).And(c.row(r).Lt(c.size(kernel.QueryDim))), func() { c.rowStart(kernel.LSE, c.row(r)).Store(lse) })
 	}
+}
+
+// exponents returns (score - its row's base) · factor, by one FMA each. That rounds the base's product, which is
+// harmless while it is small. A row with a large one has it subtracted first.
+func (c sweepConsumer) exponents(scores, base []codegen.Value, factor codegen.Value) []codegen.Value {
+	const largest = 256
+	zero, shifted := c.float(0), c.variables(scores)
+	var large, bias [2]codegen.Value
+	for r := range base {
+		product := base[r].Mul(factor)
+		large[r] = product.Abs().Gt(c.float(largest))
+		bias[r] = large[r].Select(zero, product.Neg())
+	}
+	c.If(c.anyLane(large[0].Or(large[1])), func() {
+		for i, x := range shifted {
+			x.Set(x.Get().Sub(large[c.rowOf(i)].Select(base[c.rowOf(i)], zero)))
+		}
+	})
+	exponents := valuesOf(shifted)
+	for i, x := range exponents {
+		exponents[i] = x.MulAdd(factor, bias[c.rowOf(i)])
+	}
+	return exponents
+}
+
+// decayed returns the sums, each times its row's factor.
+func (c sweepConsumer) decayed(sums, decay []codegen.Value) (scaled []codegen.Value) {
+	for i, sum := range sums {
+		scaled = append(scaled, sum.Mul(decay[c.rowOf(i)]))
+	}
+	return scaled
 }
 
 // differentiate is either sweep of the backward pass. It turns q·k and dOut·v into dS and P.

@@ -204,6 +204,11 @@ func TestAttentionWithHugeScores(t *testing.T) {
 			return []tensor.AttentionOption{tensor.WithMask(tensor.Causal), tensor.WithScale(1e12)}
 		}
 		agree(t, 0, func() []*tensor.Tensor { return c.results()[:1] })
+
+		// The usual scale is folded into the exponent, whatever the size of the products.
+		c.options = masked(tensor.Causal)
+		c.view = func(operand int, x *tensor.Tensor) *tensor.Tensor { return x.Scale([]float64{1e12, 1, 1}[operand]) }
+		agree(t, 0, func() []*tensor.Tensor { return c.results()[:1] })
 	}
 }
 
