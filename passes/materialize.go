@@ -29,11 +29,9 @@ type demand struct {
 	memory    bool // a user can only read it from memory
 	broadcast bool // a user reads each element many times
 	farthest  int  // the last user's stage
+	products  int  // that take it as an operand, and only conversions as prologues
 	staged    bool // it is an image of a convolution, which takes a brief prologue
 	virtual   bool // it is as large as an attention's scores, and part of its mask
-
-	// The products that take it as an operand, and only conversions as prologues; and the last one's stage.
-	products, lastProduct int
 }
 
 // expression is what computing a value in place of a load would take.
@@ -59,7 +57,7 @@ func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 	for _, n := range live {
 		id, e := n.ID, expressionOf(n, expressions)
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
-			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored) || gpu && sharesCast(n, demands[id], stages[id])) ||
+			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored) || gpu && sharesCast(n, demands[id])) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
 		if stored[id] {
 			e = expression{loads: true, streams: []*graph.Node{n}}
@@ -85,12 +83,10 @@ func converts(n *graph.Node, stored []bool) bool {
 }
 
 // sharesCast reports whether a GPU should store a factor's narrowing cast, which each product would otherwise write to
-// its workspace. A computed value's is then written by the kernel that computes it. A weight's is kept only for
-// a run of products of which at least half use it, since a model's would otherwise all be held until the
-// backward pass.
-func sharesCast(n *graph.Node, d demand, stage int) bool {
+// its workspace. A computed value's is then written by the kernel that computes it.
+func sharesCast(n *graph.Node, d demand) bool {
 	x := viewed(n.Args[0])
-	return n.DType.Size() < x.DType.Size() && (x.Op != graph.Input || d.products > 1 && d.lastProduct-stage <= 2*d.products)
+	return n.DType.Size() < x.DType.Size() && (x.Op != graph.Input || d.products > 1)
 }
 
 // viewed returns the value that n is a view of, or else n.
@@ -134,7 +130,7 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 				d.memory, d.staged = d.memory || own.memory, d.staged || own.staged
 				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
 				d.farthest = max(d.farthest, own.farthest)
-				d.products, d.lastProduct = d.products+own.products, max(d.lastProduct, own.lastProduct)
+				d.products += own.products
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
 				scores := n.Args[graph.AttentionMask].Shape
 				markVirtual(arg, scores[2]*scores[3], demands)
@@ -149,7 +145,7 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 			case n.Op.IsConvolution() && (i == 0 || n.Op == graph.ConvFilters):
 				d.staged = true
 			case n.Op.IsProduct() && i < 2:
-				d.products, d.lastProduct = d.products+1, max(d.lastProduct, stages[n.ID])
+				d.products++
 			case n.Op.IsElementwise() || n.Op.IsReduction() || n.Op == graph.Concat || n.Op == graph.Update || n.Op == graph.ScatterAdd && i == 0:
 				if !slices.Contains(n.Args[:min(i, 2)], arg) {
 					d.uses++
