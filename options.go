@@ -13,6 +13,7 @@ type options struct {
 	keepPasses     bool
 	fullGraph      bool
 	recompileLimit int // as trace.Config has it
+	budget         *int
 }
 
 // Into makes the function add what it does to a report. Several functions may share one.
@@ -36,8 +37,15 @@ func RecompileLimit(calls int) Option {
 	}
 }
 
+// MemoryBudget bounds each graph's scratch memory, which [Report.ScratchBytes] gives. If a graph would take more, its
+// backward pass computes some values of the forward pass again, chosen to add the least work. Results do not
+// change. A budget that cannot be met is an error, which gives the least that can.
+//
+// Backward must be called inside the function, and the budget of a function that another one calls is ignored.
+func MemoryBudget(bytes int) Option { return func(o *options) { o.budget = &bytes } }
+
 func (o options) config() trace.Config {
-	config := trace.Config{FullGraph: o.fullGraph, RecompileLimit: o.recompileLimit}
+	config := trace.Config{FullGraph: o.fullGraph, RecompileLimit: o.recompileLimit, Budget: o.budget}
 	report.Attach(&config, o.report.journal(), o.keepPasses)
 	return config
 }

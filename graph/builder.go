@@ -9,9 +9,10 @@ import (
 // Builder appends nodes to a graph. Gradient rules, decompositions and passes are written against it.
 // An ill-typed node is a fault of the compiler, and panics.
 type Builder struct {
-	Graph  Graph
-	Pos    *Pos // given to new nodes
-	Region int  // given to new nodes
+	Graph    Graph
+	Pos      *Pos // given to new nodes
+	Region   int  // given to new nodes
+	Backward bool // given to new nodes
 
 	spare []Node
 }
@@ -24,7 +25,7 @@ func (b *Builder) Emit(n Node) *Node {
 	node := &b.spare[0]
 	b.spare = b.spare[1:]
 	*node = n
-	node.ID, node.Pos, node.Region = len(b.Graph.Nodes), b.Pos, b.Region
+	node.ID, node.Pos, node.Region, node.Backward = len(b.Graph.Nodes), b.Pos, b.Region, b.Backward
 	if err := node.Infer(); err != nil {
 		panic(fmt.Sprintf("gocompile: internal error: %s: %v", n.Op, err))
 	}

@@ -35,8 +35,8 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 		}
 	}
 
-	pos, region := b.Pos, b.Region
-	b.Region = 0
+	pos, region, backward := b.Pos, b.Region, b.Backward
+	b.Region, b.Backward = 0, true
 	cotangents := make([]cotangent, len(forward))
 	for i, y := range ys {
 		if wanted[y.ID] {
@@ -79,7 +79,7 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 		b.Pos = v.Pos
 		grads[i] = cotangents[v.ID].total(b, v.Type)
 	}
-	b.Pos, b.Region = pos, region
+	b.Pos, b.Region, b.Backward = pos, region, backward
 	return grads
 }
 

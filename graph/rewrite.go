@@ -35,15 +35,15 @@ func (r *Rewriter) New(old *Node) *Node {
 	if r.done[old.ID] {
 		return r.copies[old.ID]
 	}
-	pos, region := r.Pos, r.Region
-	r.Pos, r.Region = old.Pos, old.Region
+	pos, region, backward := r.Pos, r.Region, r.Backward
+	r.Pos, r.Region, r.Backward = old.Pos, old.Region, old.Backward
 	var n *Node
 	if old.Op == Result && r.New(old.Args[0]) == nil {
 		n = r.results[old.Args[0]][old.Index]
 	} else {
 		n = r.rule(r, old)
 	}
-	r.Pos, r.Region = pos, region
+	r.Pos, r.Region, r.Backward = pos, region, backward
 	r.done[old.ID], r.copies[old.ID] = true, n
 	return n
 }

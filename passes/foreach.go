@@ -22,15 +22,19 @@ import (
 // That could start one layer's or one micro-batch's work, and take its memory, long before it is due.
 func foreach(s *schedule) {
 	clock := newClock(s)
-	open := map[string][]int{} // by kernel, the launches that others may join
-	barrier := -1              // the last launch that is not a loop
+	type kind struct {
+		kernel string
+		region int // if it is recomputed, which must wait for its own part of the backward pass
+	}
+	open := map[kind][]int{} // the launches that others may join
+	barrier := -1            // the last launch that is not a loop
 	pending := s.launches
 	s.launches = nil
 	for _, launch := range pending {
 		g, at := launch[0], len(s.launches)
 		isLoop := g.Kind == kernel.Loop && g.isKernel()
 		if isLoop && g.role != seed || g.Kind == kernel.GEMM && graph.Len(g.space) <= smallProduct {
-			key, last := g.call().Kernel.Key(), max(clock.last(g), barrier)
+			key, last := kind{g.call().Kernel.Key(), min(g.region, 0)}, max(clock.last(g), barrier)
 			if !isLoop {
 				last = max(clock.last(g), at-reach)
 			}

@@ -40,6 +40,7 @@ func chunkLoss(g *graph.Graph) *graph.Graph {
 	backward := slices.DeleteFunc(g.LiveNodes(), func(n *graph.Node) bool { return n.Op != graph.LinearLossGrad })
 	done := map[*graph.Node]bool{}
 	both := func(m *match, grad *graph.Node) *graph.Node {
+		m.Backward = true
 		losses, grads := lossByChunks(m.Rewriter, m.Args(grad), grad.Index)
 		done[grad] = true
 		m.SetResults(grad, grads)

@@ -122,6 +122,8 @@ type Options struct {
 	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
 	// Remark, if set, is given sentences for the user, such as why a loop over experts was not grouped.
 	Remark func(text string)
+	// Recompute, if set, adds the pass of that name, and repack.
+	Recompute *Recomputation
 	// Extra holds further optional passes over core operations, by name, which run before lower. It
 	// is for trying a pass out, and for testing the tools that find a faulty one.
 	Extra map[string]func(*graph.Graph) *graph.Graph
@@ -156,12 +158,16 @@ func Compile(g *graph.Graph, o Options) *kernel.Program {
 }
 
 func (o Options) compiling() []pass {
-	table := compiling
+	var further, last []pass
 	for _, name := range slices.Sorted(maps.Keys(o.Extra)) {
-		at := slices.IndexFunc(table, func(p pass) bool { return p.schedule != nil })
-		table = slices.Insert(slices.Clone(table), at, pass{name: name, optional: true, rewrite: o.Extra[name]})
+		further = append(further, pass{name: name, optional: true, rewrite: o.Extra[name]})
 	}
-	return table
+	if o.Recompute != nil { // it goes by what lower will give memory, so no pass may come between them
+		further = append(further, pass{name: "recompute", rewrite: func(g *graph.Graph) *graph.Graph { return o.Recompute.recompute(g, o.GPU) }})
+		last = append(last, pass{name: "repack", schedule: repack})
+	}
+	at := slices.IndexFunc(compiling, func(p pass) bool { return p.schedule != nil })
+	return slices.Concat(compiling[:at], further, compiling[at:], last)
 }
 
 func (o Options) run(table []pass, s *schedule) {

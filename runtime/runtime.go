@@ -18,6 +18,7 @@ import (
 type (
 	Plan      = backend.Plan
 	Launch    = backend.Launch
+	Trade     = backend.Trade
 	Stage     = backend.Stage
 	Operands  = backend.Operands
 	Buffer    = backend.Buffer

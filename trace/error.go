@@ -13,6 +13,7 @@ type Error struct {
 	Line    int
 
 	callers string // a line for each; text, so that errors can be compared
+	cause   error  // a runtime.OverBudget, or nil
 }
 
 // maxCallers is how many an error lists.
@@ -25,6 +26,9 @@ func (e *Error) Error() string {
 	}
 	return fmt.Sprintf("%s:%d: %s%s", e.File, e.Line, e.Message, e.callers)
 }
+
+// Unwrap returns the error behind e, if there is one.
+func (e *Error) Unwrap() error { return e.cause }
 
 // Failf panics with an Error at the user's line.
 func Failf(format string, args ...any) { panic(errorAt(fmt.Sprintf(format, args...), nil)) }

@@ -22,6 +22,7 @@ type Config struct {
 	// RecompileLimit is how many calls after the first may need new kernels, before the function runs
 	// eagerly. Zero means [DefaultRecompileLimit], and less means none.
 	RecompileLimit int
+	Budget         *int      // if set, the most scratch memory that a plan may take, in bytes
 	Explain        bool      // plans keep their Stages
 	Inspect        func(Run) // if set, it sees each run before it starts
 }

@@ -139,10 +139,12 @@ func (p *planner) newPlan() *plan {
 	} else if config.Reference {
 		mode = runtime.Reference
 	}
-	var err error
-	made.Plan, err = p.device.NewPlan(g, mode, config.Passes)
-	check(err)
-	made.Stages, made.head = stages, p.newHead(made)
+	var trade *runtime.Trade
+	if config.Budget != nil && !config.Reference {
+		trade = p.fit(g, &config)
+	}
+	made.Plan = must(p.device.NewPlan(g, mode, config.Passes))
+	made.Stages, made.Trade, made.head = stages, trade, p.newHead(made)
 	p.newKernels += made.NewKernels
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {
@@ -157,6 +159,20 @@ func (p *planner) newPlan() *plan {
 		made.tensorBytes, made.HostBytes = made.tensorBytes-offloaded, made.HostBytes+offloaded
 	}
 	return made
+}
+
+// fit has the passes recompute what they must for g to keep within the budget, and returns that trade, if any.
+func (p *planner) fit(g *graph.Graph, config *Config) *runtime.Trade {
+	trade, err := p.device.Fit(g, *config.Budget, config.Passes)
+	if err != nil {
+		failure := errorAt(err.Error(), nil)
+		failure.cause = err
+		panic(failure)
+	}
+	if trade != nil {
+		config.Passes.Recompute = &trade.Recomputation
+	}
+	return trade
 }
 
 // needsOf returns what the backward pass of each of a new plan's outputs needs.

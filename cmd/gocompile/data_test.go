@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
+	"github.com/gocompile/gocompile/internal/report"
 )
 
 // chatModel is a folder with Llama 3's kind of tokenizer, and no weights.
@@ -103,9 +105,9 @@ func TestRunThatCannotFitIsRefused(t *testing.T) {
 	writeFile(t, huge, "config.json", `{"model_type":"llama","vocab_size":256,"hidden_size":1048576,"intermediate_size":1048576,
 		"num_attention_heads":8192,"num_hidden_layers":1}`)
 	for want, flags := range map[string][]string{
-		"To shrink it, try --lora 8; --dtype bf16-true":                     {"--model", huge},
-		"2.0 MiB are allowed by --max-memory":                               shortRun(llamaTiny, "--batch", "64", "--max-memory", "0.001953125"),
-		"try --checkpoint-activations; --batch 1 --accum 64; a lower --seq": shortRun(llamaTiny, "--batch", "64", "--max-memory", "0.002"),
+		"To shrink it, try --lora 8; --dtype bf16-true": {"--model", huge},
+		"2.0 MiB are allowed by --max-memory":           shortRun(llamaTiny, "--batch", "64", "--max-memory", "0.001953125"),
+		"try --batch 1 --accum 64; a lower --seq":       shortRun(llamaTiny, "--batch", "64", "--max-memory", "0.002"),
 	} {
 		if r := command(append([]string{"train"}, flags...)...); r.status != exitFailed || r.stdout != "" || !strings.Contains(r.stderr, want) {
 			t.Errorf("%v: got %+v, want %s", flags, r, want)
@@ -117,6 +119,28 @@ func TestRunThatCannotFitIsRefused(t *testing.T) {
 	want, _ := trainJSON(t, flags...)
 	if got, _ := trainJSON(t, append(flags, "--max-memory", "0.002")...); got[3].Loss != want[3].Loss {
 		t.Errorf("the steps are %+v, want %+v", got, want)
+	}
+}
+
+func TestMaxMemoryRecomputesBeforeItRefuses(t *testing.T) {
+	flags := shortRun(llamaTiny, "--batch", "64")
+	var free, bounded report.Document
+	explain := []string{"explain", "--json", "--model", llamaTiny, "--batch", "64", "--seq", "24"}
+	check(t, json.Unmarshal([]byte(succeed(t, explain...).stdout), &free))
+	limit := free.PeakBytes - free.ScratchBytes/4
+	bound := []string{"--max-memory", fmt.Sprint(float64(limit) / (1 << 30))}
+	check(t, json.Unmarshal([]byte(succeed(t, append(explain, bound...)...).stdout), &bounded))
+	if b := bounded.Budget; bounded.PeakBytes > limit || b == nil || b.Values == 0 || b.Unbounded != free.ScratchBytes {
+		t.Errorf("a limit of %d gives a peak of %d, by %v", limit, bounded.PeakBytes, b)
+	}
+
+	flags = append(flags, "--seq", "24")
+	want, _ := trainJSON(t, flags...)
+	if got, _ := trainJSON(t, append(flags, bound...)...); got[3].Loss != want[3].Loss || got[3].GradNorm != want[3].GradNorm {
+		t.Errorf("the steps are %+v, want %+v", got, want)
+	}
+	if r := succeed(t, slices.Concat([]string{"train"}, flags, bound)...); !strings.Contains(r.stderr, "% more work") {
+		t.Errorf("the run does not say what the limit costs: %s", r.stderr)
 	}
 }
 

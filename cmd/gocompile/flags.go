@@ -59,7 +59,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
 	f.BoolVar(&o.FSDP, "fsdp", false, "shard the weights, gradients and optimizer state over the ranks that mpirun or srun started")
 	f.BoolVar(&o.Offload, "offload", false, "keep those in host memory, and on a GPU only the blocks in use")
-	f.Float64Var(&o.MaxMemory, "max-memory", 0, "refuse a step that needs more than `GIB` gibibytes (default: what is available)")
+	f.Float64Var(&o.MaxMemory, "max-memory", 0, "fit a step in `GIB` gibibytes by recomputing, or else refuse it (default: refuse more than is available)")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
 	f.Uint64Var(&o.Seed, "seed", 0, "the seed of random weights, dropout and shuffling")
 	f.BoolVar(&s.json, "json", false, "print JSON")

@@ -18,9 +18,10 @@ import (
 type Document struct {
 	// Graphs and Kernels describe the runs since the journal's mark. If it has none, nothing says where
 	// a step begins, and they take each distinct graph once.
-	Graphs       int `json:"graphs"`
-	PeakBytes    int `json:"peak_bytes"`    // inputs, outputs and scratch, of the largest graph
-	ScratchBytes int `json:"scratch_bytes"` // the most that a graph's intermediate values take
+	Graphs       int     `json:"graphs"`
+	PeakBytes    int     `json:"peak_bytes"`       // inputs, outputs and scratch, of the largest graph
+	ScratchBytes int     `json:"scratch_bytes"`    // the most that a graph's intermediate values take
+	Budget       *Budget `json:"budget,omitempty"` // if a graph has had to be fitted to one
 	// Parameters and Trainable are for the caller to set, if it knows the model.
 	Parameters int `json:"parameters,omitempty"`
 	Trainable  int `json:"trainable_parameters,omitempty"`
@@ -46,6 +47,14 @@ type Document struct {
 	Kernels  []Kernel  `json:"kernels"` // in the order of their launches
 
 	entries []entry // by number
+}
+
+// Budget is what keeping within one costs the largest graph.
+type Budget struct {
+	Bytes     int     `json:"bytes"`
+	Unbounded int     `json:"unbounded_scratch_bytes"`
+	Values    int     `json:"recomputed_values"`
+	ExtraWork float64 `json:"extra_work"` // as a share of the graph's
 }
 
 // Break is a place where the host needed a tensor's value.
@@ -114,6 +123,9 @@ func (j *Journal) Document() *Document {
 		HostBytes: j.totals.HostBytes, Traffic: slices.Clone(j.traffic),
 		RecompiledCalls: j.totals.Recompiles, Fallbacks: j.totals.Fallbacks, Notes: slices.Clone(j.notes),
 		Breaks: append([]Break{}, j.breaks...), Failures: []Failure{}, Kernels: []Kernel{},
+	}
+	if t := j.trade; t != nil {
+		d.Budget = &Budget{t.Budget, t.Unbounded, t.Values, t.ExtraWork}
 	}
 	files := sources{}
 	for _, f := range j.failures {

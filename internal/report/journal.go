@@ -34,6 +34,7 @@ type Journal struct {
 	runs     [][]runtime.Launch // the latest since the mark
 	traffic  []Traffic          // since the mark
 	card     *backend.Card      // of the latest run
+	trade    *runtime.Trade     // of the run that needed the most
 	breaks   []Break
 	failures []guards.Failure
 	notes    []string
@@ -156,6 +157,9 @@ func (j *Journal) ran(s signature, p *runtime.Plan) {
 	j.runs = appendBounded(j.runs, p.Launches, maxRuns)
 	j.totals.HostBytes = max(j.totals.HostBytes, p.HostBytes)
 	j.card = p.Card
+	if p.Trade != nil && (j.trade == nil || p.Trade.Unbounded > j.trade.Unbounded) {
+		j.trade = p.Trade
+	}
 	j.countTraffic(p)
 	if e := j.graphs[s]; e != nil {
 		j.clock++

@@ -27,6 +27,9 @@ func (d *Document) String() string {
 	if d.Threads > 0 {
 		fmt.Fprintf(&s, "threads     %d, on which the kernels' tasks allow %.1f times the speed of one\n", d.Threads, d.SpeedUp)
 	}
+	if d.Budget != nil {
+		fmt.Fprintf(&s, "budget      %s\n", d.Budget)
+	}
 	s.WriteString(d.ranksText())
 	fmt.Fprintf(&s, "breaks      %d\n", len(d.Breaks))
 	for _, b := range d.Breaks {
@@ -53,6 +56,12 @@ func (d *Document) String() string {
 	}
 	s.WriteString(d.rooflineText())
 	return s.String()
+}
+
+// String says what the budget saves and costs.
+func (b *Budget) String() string {
+	return fmt.Sprintf("to fit %s of scratch in %s, the backward pass recomputes %s, for about %.1f%% more work",
+		units.Bytes(b.Unbounded), units.Bytes(b.Bytes), units.Count(b.Values, "value"), 100*b.ExtraWork)
 }
 
 // Toll says how often the break has happened, and what that has cost.

@@ -52,10 +52,18 @@ type Plan struct {
 	NewKernels int  // that the process had not loaded before this plan
 	FellBack   bool // to the reference interpreter, unasked
 
+	Trade *Trade // that keeps it within a budget, or nil
+
 	// Stages holds what each pass left, if the plan's maker kept that.
 	Stages []Stage
 	Codes  []ptx.Code // all that it launches on a GPU, checks included
 	Card   *Card      // that is assumed, if it is described for a GPU with none at hand
+}
+
+// Trade is what a plan computes again to keep its scratch memory within a budget.
+type Trade struct {
+	passes.Recomputation
+	Budget, Unbounded int // bytes, and those that it would otherwise take
 }
 
 // Launch describes one launch of a plan.

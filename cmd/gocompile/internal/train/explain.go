@@ -23,20 +23,30 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return planStep(decoder.NewShapeOnly(config), o, keepPasses)
+	plan := func(with ...gocompile.Option) (*report.Document, error) {
+		if keepPasses {
+			with = append(with, gocompile.KeepPasses())
+		}
+		return planStep(decoder.NewShapeOnly(config), o, with...)
+	}
+	if d, err = plan(); err != nil || o.budgetFor(d) == 0 {
+		return d, err
+	}
+	if d, _, err = planWithin(o.budgetFor(d), plan); err == nil && d.PeakBytes > o.maxBytes() {
+		d.Notes = append(d.Notes, "the step does not fit in --max-memory, and this is the least that it can take")
+	}
+	return d, err
 }
 
 // planStep adapts a shape-only model as o asks, and plans its step.
-func planStep(model *decoder.Model, o Options, keepPasses bool) (*report.Document, error) {
+func planStep(model *decoder.Model, o Options, with ...gocompile.Option) (_ *report.Document, err error) {
+	defer catchTensorError(&err)
 	if o.sharded() {
 		defer ranks.Pretend(max(o.Ranks, 1))()
 		model.Shard()
 	}
 	var journal report.Journal
-	with := []gocompile.Option{gocompile.Into((*gocompile.Report)(&journal))}
-	if keepPasses {
-		with = append(with, gocompile.KeepPasses())
-	}
+	with = append(with, gocompile.Into((*gocompile.Report)(&journal)))
 	step, err := newStep(model, o, func(string) {}, with...) // the document has its own notes
 	if err != nil {
 		return nil, err

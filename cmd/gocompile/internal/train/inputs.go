@@ -70,6 +70,7 @@ type inputs struct {
 	data       *dataset.Dataset
 	validation *dataset.Dataset // or nil
 	bytes      bool             // the model's tokens are bytes
+	budget     int              // for the step's scratch memory, or 0
 }
 
 // loadInputs checks all that is quick to check before it reads any weights.
@@ -113,7 +114,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, err
 	}
 	defer release()
-	if err := checkMemory(o, config, narrowest(weights), in.width()); err != nil {
+	if in.budget, err = checkMemory(o, config, narrowest(weights), in.width(), warn); err != nil {
 		return in, err
 	}
 

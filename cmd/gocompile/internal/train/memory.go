@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/hostmem"
+	"github.com/gocompile/gocompile/internal/report"
 	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/ranks"
@@ -32,7 +34,7 @@ func (o Options) rooms() (step, state room) {
 		}
 	}
 	if o.MaxMemory > 0 {
-		given := room{int(min(o.MaxMemory*(1<<30), 1<<62)), "allowed by --max-memory"}
+		given := room{o.maxBytes(), "allowed by --max-memory"}
 		if state == step {
 			state = given
 		}
@@ -43,12 +45,13 @@ func (o Options) rooms() (step, state room) {
 
 // checkMemory refuses a run whose step cannot fit, before any weight is read. Rows have up to width tokens,
 // and the weights are stored in the given dtype. It plans the step only if a cheap bound leaves a doubt.
-func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width int) error {
+// It returns the budget for scratch memory with which the step fits in --max-memory, or 0 if it needs none.
+func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width int, warn func(string)) (budget int, err error) {
 	step, state := o.rooms()
 	// Planning numbers units, so all ranks plan or none. And none loads before all have measured their room.
 	inDoubt := ceiling(decoder.NewShapeOnly(config), min(o.Accum, maxUnrolled)*o.Batch*width) >= float64(min(step.bytes, state.bytes))
 	if plans, err := onAnyRank("the ranks that are short of memory", inDoubt); err != nil || !plans {
-		return err
+		return 0, err
 	}
 	defer tensor.RestoreRandom(tensor.SaveRandom())
 	// One graph needs the least, and a third micro-batch no more than the second.
@@ -57,22 +60,36 @@ func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width i
 	if o.Accum > maxUnrolled {
 		planned.Accum = maxUnrolled + 1
 	}
-	model := decoder.NewShapeOnly(config)
-	if stored.IsFloat() {
-		model.SetDType(stored)
+	plan := func(with ...gocompile.Option) (*report.Document, error) {
+		model := decoder.NewShapeOnly(config)
+		if stored.IsFloat() {
+			model.SetDType(stored)
+		}
+		return planStep(model, planned, with...)
 	}
-	d, err := planStep(model, planned, false)
+	d, err := plan()
 	if err != nil {
-		return err
+		return 0, err
+	}
+	budget = o.budgetFor(d)
+	again, err := onAnyRank("the ranks that must recompute", budget > 0)
+	if planned.Accum = min(o.Accum, maxUnrolled+1); again {
+		d, budget, err = planWithin(budget, plan)
+	}
+	if err != nil {
+		return 0, err
 	}
 	needed, limit := d.PeakBytes, step
 	if step != state && needed <= step.bytes {
 		needed, limit = d.StateBytes, state
 	}
 	if needed <= limit.bytes {
-		return nil
+		if d.Budget != nil {
+			warn("--max-memory: " + d.Budget.String())
+		}
+		return budget, nil
 	}
-	return fmt.Errorf("the run does not fit in memory: it needs %s, and %s are %s. Weights, gradients and optimizer state take %s. To shrink it, try %s",
+	return 0, fmt.Errorf("the run does not fit in memory: it needs %s, and %s are %s. Weights, gradients and optimizer state take %s. To shrink it, try %s",
 		units.Bytes(needed), units.Bytes(limit.bytes), limit.source, units.Bytes(d.StateBytes), strings.Join(o.remedies(d.StateBytes, limit), "; "))
 }
 
@@ -95,7 +112,8 @@ func (o Options) remedies(state int, limit room) (flags []string) {
 		helps bool
 		flag  string
 	}{
-		{activations && !o.CheckpointActivations, "--checkpoint-activations"},
+		{activations && o.MaxMemory == 0 && o.Compile.All, "--max-memory, which recomputes what does not fit"},
+		{activations && !o.CheckpointActivations && (o.MaxMemory == 0 || !o.Compile.All || o.FSDP), "--checkpoint-activations"},
 		{activations && o.Batch > 1, fmt.Sprintf("--batch 1 --accum %d", o.Batch*o.Accum)},
 		{activations, "a lower --seq"},
 		{o.LoRA.Rank == 0, "--lora 8"},
