@@ -13,6 +13,9 @@ type group struct {
 	space         []int
 	operands      []operand
 	fixed         int // leading operands whose position gives their meaning
+	// apart lists the operands of a grouped product that have no buffer, but a matrix for each group. Those matrices end
+	// the operands.
+	apart []int
 
 	sweeps []graph.Sweep // of a convolution
 
@@ -151,10 +154,18 @@ func (g *group) absorb(n *group, operands []operand, wanted []bool) {
 
 func (g *group) call() kernel.Call {
 	k := g.Kernel
-	k.Operands = make([]kernel.Operand, len(g.operands))
-	args := make([]kernel.Access, len(g.operands))
-	for i, o := range g.operands {
+	own := len(g.operands)
+	if g.apart != nil {
+		own -= len(g.apart) * g.space[0]
+	}
+	k.Operands = make([]kernel.Operand, own)
+	args := make([]kernel.Access, own)
+	for i, o := range g.operands[:own] {
 		k.Operands[i].DType, args[i] = o.dtype, o.access()
+	}
+	for i, part := range g.operands[own:] {
+		arg := &args[g.apart[i/g.space[0]]]
+		arg.Parts = append(arg.Parts, part.access())
 	}
 	c := kernel.NewCall(&k, g.space, args)
 	c.Sweeps = g.sweeps

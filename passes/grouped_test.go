@@ -181,3 +181,26 @@ func TestTwoSplitsByTheSameCountsAreGroupedTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestSeparateWeightsAreNotStacked(t *testing.T) {
+	const count, width, hidden = 16, 64, 32
+	for _, products := range []tensor.DType{tensor.F32, tensor.BF16} {
+		ours, theirs := newExperts(count, width, hidden, false, false), newExperts(count, width, hidden, false, false)
+		rows, counts := tensor.Randn(24, width), tensor.Arange(count).Remainder(tensor.Scalar(3))
+		backward := func(x *experts) {
+			tensor.Autocast(products, func() { x.forward(rows.SplitBy(counts)).Sum().Backward() })
+		}
+		var report gocompile.Report
+		gocompile.Compile(backward, gocompile.Into(&report))(ours)
+		backward(theirs)
+		for i, p := range ours.params {
+			got, want := p.Grad(), theirs.params[i].Grad()
+			if off := got.Sub(want).Abs().Max().Item(); !(off <= 0.02*want.Abs().Max().Item()) {
+				t.Errorf("%s: gradient %d is off by %v", products, i, off)
+			}
+		}
+		if smallestStack := count * width * hidden * products.Size(); report.ScratchBytes() >= smallestStack {
+			t.Errorf("%s: the scratch is %d bytes, which would hold a stack", products, report.ScratchBytes())
+		}
+	}
+}

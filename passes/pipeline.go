@@ -22,6 +22,7 @@ type pass struct {
 	name     string
 	optional bool       // it changes speed and memory alone
 	forGPU   bool       // the CPU does without it
+	forCPU   bool       // a GPU's kernels cannot do what it makes
 	when     []graph.Op // if set, it has nothing to do in a graph with none of these
 	rewrite  func(*graph.Graph) *graph.Graph
 	schedule func(*schedule)
@@ -31,6 +32,8 @@ type pass struct {
 var (
 	collectives = graph.Ops(graph.Op.IsCollective)
 	joins       = []graph.Op{graph.Join, graph.Splice}
+
+	groupedProducts = []graph.Op{graph.GroupedMatMul, graph.GroupedOuter}
 )
 
 // preparing runs before the backward pass of a graph that outlives its call is derived.
@@ -66,6 +69,7 @@ var compiling = []pass{
 	{name: "lower", schedule: lower},
 	{name: "fuse", optional: true, schedule: fuse},
 	{name: "tidy", schedule: tidy},
+	{name: "unstack", optional: true, forCPU: true, when: groupedProducts, schedule: unstack},
 	{name: "foreach", optional: true, schedule: foreach},
 	{name: "overlap", when: collectives, schedule: overlap},
 	{name: "in-place", schedule: writeInPlace},
@@ -96,6 +100,8 @@ var precedence = []struct{ first, then, why string }{
 	{"degenerate", "lower", "no kernel takes a size of 0"},
 	{"fuse", "tidy", "fusion leaves stores that nothing reads"},
 	{"tidy", "foreach", "loops over different shapes have one kernel only once they are coalesced"},
+	{"tidy", "unstack", "a copy is recognised by its one dimension, and tidying would drop the groups' operands"},
+	{"unstack", "foreach", "it takes launches of one group each"},
 	{"foreach", "overlap", "a wait stands before the first launch that needs it, so launches may no longer move"},
 	{"overlap", "in-place", "only the final order says whether a buffer's old contents are still needed"},
 	{"in-place", "offload", "buffers that share memory move to the host together"},
@@ -173,7 +179,7 @@ func (o Options) compiling() []pass {
 func (o Options) run(table []pass, s *schedule) {
 	for _, p := range table {
 		applies := p.when == nil || slices.ContainsFunc(s.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(p.when, n.Op) })
-		if !applies || p.forGPU && !o.GPU || p.optional && slices.Contains(o.Off, p.name) {
+		if !applies || p.forGPU && !o.GPU || p.forCPU && o.GPU || p.optional && slices.Contains(o.Off, p.name) {
 			continue
 		}
 		if p.remarks != nil && o.Remark != nil {

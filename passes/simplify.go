@@ -33,13 +33,17 @@ func (s simplifier) transposedProduct(m *match) *graph.Node {
 	return m.T(m.Like(m.old, append([]*graph.Node{m.y, m.x}, m.Args(m.old)[2:]...)...))
 }
 
-// transposedUses counts, by ID, the views that exchange a product's last two dimensions.
+// transposedUses counts, by ID, the views that exchange a product's last two dimensions, or those of one group.
 func transposedUses(g *graph.Graph) []int {
 	counts := make([]int, len(g.Nodes))
 	for _, view := range g.LiveNodes() {
 		if view.Op == graph.View && view.Args[0].Op.IsProduct() && !view.IsReshape() {
 			x := view.Args[0]
-			if view.Layout().Coalesce().Equal(graph.RowMajor(x.Shape).Transpose(x.Rank()-2, x.Rank()-1).Coalesce()) {
+			turned := graph.RowMajor(x.Shape).Transpose(x.Rank()-2, x.Rank()-1)
+			if x.Op == graph.GroupedOuter && x.Len() > 0 && view.Len()*x.Shape[0] == x.Len() {
+				turned = turned.Narrow(0, view.Offset/view.Len(), 1)
+			}
+			if view.Layout().Coalesce().Equal(turned.Coalesce()) {
 				counts[x.ID]++
 			}
 		}

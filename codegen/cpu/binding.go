@@ -1,5 +1,11 @@
 package cpu
 
+import (
+	"iter"
+
+	"github.com/gocompile/gocompile/graph/kernel"
+)
+
 // Binding is the CPU's schedule for one kernel.Call: what to pass to the kernel's code, and how its
 // work divides into [Tasks]. Unless it has a Driver, the code is one routine that performs those:
 //
@@ -9,7 +15,8 @@ type Binding struct {
 
 	// Block is the argument block. Word i is the address of operand i's first element, which the
 	// runtime fills in before each run; for an operand with no buffer it is the offset itself.
-	// The words after those are the kernel's own: sizes, strides and tiling.
+	// The words after those are the kernel's own: sizes, strides and tiling. The addresses of any operands' parts
+	// come last.
 	Block []int64
 
 	// Phases has the same length for all calls of one kernel.
@@ -18,6 +25,32 @@ type Binding struct {
 	// Workspace is the bytes that all of the call's tasks share, and Scratch those that each thread
 	// has to itself during one range of tasks. Both are aligned to 64 and arrive holding anything.
 	Workspace, Scratch int
+}
+
+// Place is where an operand lies, or one part of it.
+type Place struct {
+	Operand int
+	kernel.Access
+}
+
+// Addresses yields, in order, the words of the block that the runtime fills in for c.
+func (b Binding) Addresses(c kernel.Call) iter.Seq2[int, Place] {
+	return func(yield func(int, Place) bool) {
+		var parts []Place
+		for i, arg := range c.Args {
+			for _, part := range arg.Parts {
+				parts = append(parts, Place{i, part})
+			}
+			if arg.Buffer != kernel.NoBuffer && !yield(i, Place{i, arg}) {
+				return
+			}
+		}
+		for i, part := range parts {
+			if !yield(len(b.Block)-len(parts)+i, part) {
+				return
+			}
+		}
+	}
 }
 
 // A Driver has the outer loops of a call in Go, and calls the kernel's routines from those.

@@ -60,7 +60,11 @@ func (t Target) bindGEMM(c kernel.Call) Binding {
 		g.planFewRows()
 	}
 	g.choosePrefetches()
-	return Binding{Driver: g.gemmPlan, Block: newBlock(c), Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
+	block := newBlock(c)
+	for _, arg := range c.Args {
+		g.parts, block = append(g.parts, len(block)), append(block, make([]int64, len(arg.Parts))...)
+	}
+	return Binding{Driver: g.gemmPlan, Block: block, Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
 }
 
 func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {

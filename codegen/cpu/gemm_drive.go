@@ -166,7 +166,7 @@ func (r *gemmRun) multiplyStrip(s *gemmSlice, a, b, sums gemmView, direct bool) 
 // stores, and takes half as long if they need not first read the lines that they replace.
 func (r *gemmRun) streams(s *gemmSlice) bool {
 	const fewSteps = 128
-	return r.mayStream && s.first && r.steps(s.depth) <= fewSteps && r.block[r.simple.out]%prefetchLine == 0
+	return r.mayStream && s.first && r.steps(s.depth) <= fewSteps && r.address(r.simple.out, &r.epilogue, s.batch, 0, 0)%prefetchLine == 0
 }
 
 func asWord(flag bool) int {

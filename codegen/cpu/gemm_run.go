@@ -67,13 +67,19 @@ func (r *gemmRun) evaluate(routine int, p *gemmPart, batch int, rows, columns in
 func (r *gemmRun) address(operand int, p *gemmPart, batch, row, column int) int {
 	strides := r.call.Args[operand].Strides
 	offset := row*strides[p.dims[partRows]] + column*strides[p.dims[partColumns]]
+	if r.call.Args[operand].Parts != nil {
+		return int(r.block[r.parts[operand]+batch]) + offset*r.sizes[operand]
+	}
 	for d := r.depthDim - 3; d > 0; d-- {
 		offset, batch = offset+batch%r.call.Dims[d]*strides[d], batch/r.call.Dims[d]
 	}
 	return int(r.block[operand]) + (offset+batch*strides[0])*r.sizes[operand]
 }
 
-func (r *gemmRun) inMemory(operand int) bool { return r.call.Args[operand].Buffer != kernel.NoBuffer }
+func (r *gemmRun) inMemory(operand int) bool {
+	arg := &r.call.Args[operand]
+	return arg.Buffer != kernel.NoBuffer || arg.Parts != nil
+}
 
 // whole returns all the indices of a dimension.
 func (r *gemmRun) whole(dim int) interval { return interval{0, r.call.Dims[dim]} }

@@ -9,6 +9,7 @@ type gemmPlan struct {
 	call    kernel.Call
 	m, n, k int
 	sizes   []int // by operand: the bytes of an element, or 1 if it has no memory
+	parts   []int // by operand: the word of the block at which the addresses of its parts begin
 
 	method int // byTiles, byDots or byTransposes
 

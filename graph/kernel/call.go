@@ -15,12 +15,22 @@ type Access struct {
 	Buffer  BufferID
 	Offset  int
 	Strides []int // one for each dimension
+	// Parts, in a CPU's GroupedGEMM, places each group's elements apart. The operand then has NoBuffer of its own.
+	Parts []Access
+}
+
+// Places returns a's parts, or else a itself.
+func (a Access) Places() []Access {
+	if a.Parts != nil {
+		return a.Parts
+	}
+	return []Access{a}
 }
 
 // BufferID is a position in a program's table of buffers.
 type BufferID int
 
-// NoBuffer is the buffer of an operand that only a graph.Iota instruction uses.
+// NoBuffer is the buffer of an operand that only a graph.Iota instruction uses, or that is in parts.
 const NoBuffer BufferID = -1
 
 // NewCall binds k to dims and args. It fills in k's Rank and its operands' Steps from them.

@@ -112,6 +112,13 @@ func (p *Program) String() string {
 }
 
 func (p *Program) accessText(a Access) string {
+	if a.Parts != nil {
+		var names []string
+		for _, part := range a.Parts {
+			names = append(names, p.accessText(part))
+		}
+		return "{" + strings.Join(names, " ") + "}"
+	}
 	name := "iota"
 	if a.Buffer != NoBuffer {
 		b := p.Buffers[a.Buffer]

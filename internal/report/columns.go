@@ -124,7 +124,9 @@ func (v *view) listProgram(c *column, p *kernel.Program, final bool) {
 		for _, call := range launch.Calls {
 			words := []string{"   ", strings.ReplaceAll(fmt.Sprint(call.Dims), " ", ",")}
 			for _, arg := range call.Args {
-				words = append(words, operandName(p, arg, final))
+				for _, place := range arg.Places() {
+					words = append(words, operandName(p, place, final))
+				}
 			}
 			c.add(strings.Join(words, " "), tag)
 		}

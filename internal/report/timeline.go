@@ -65,7 +65,9 @@ func lifetimes(p *kernel.Program) []block {
 			}
 		}
 		for _, call := range launch.Calls {
-			use(i, call.Args...)
+			for _, arg := range call.Args {
+				use(i, arg.Places()...)
+			}
 		}
 	}
 	return blocks

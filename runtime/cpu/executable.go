@@ -72,15 +72,11 @@ func (x *executable) bind(l *launch, calls []kernel.Call) {
 	for _, c := range calls {
 		b := target.Bind(c)
 		l.calls = append(l.calls, call{len(x.blocks), workspace, b.Driver})
-		for i, arg := range c.Args {
-			if arg.Buffer == kernel.NoBuffer {
-				b.Block[i] = int64(arg.Offset)
-			} else {
-				size := c.Kernel.Operands[i].DType.Size()
-				_, last := graph.Layout{Shape: c.Dims, Strides: arg.Strides, Offset: arg.Offset}.Span()
-				l.changesInput = l.changesInput || x.buffers[arg.Buffer].Place == kernel.Input && c.Kernel.Writes(i)
-				l.addresses = append(l.addresses, address{len(x.blocks) + i, arg.Offset * size, (last + 1) * size, x.buffers[arg.Buffer]})
-			}
+		for word, at := range b.Addresses(c) {
+			size := c.Kernel.Operands[at.Operand].DType.Size()
+			_, last := graph.Layout{Shape: c.Dims, Strides: at.Strides, Offset: at.Offset}.Span()
+			l.changesInput = l.changesInput || x.buffers[at.Buffer].Place == kernel.Input && c.Kernel.Writes(at.Operand)
+			l.addresses = append(l.addresses, address{len(x.blocks) + word, at.Offset * size, (last + 1) * size, x.buffers[at.Buffer]})
 		}
 		x.blocks = append(x.blocks, b.Block...)
 		workspace += aligned(b.Workspace)
