@@ -1,5 +1,5 @@
 // Package cache keeps generated object code on disk. It is disposable: whatever goes wrong with it, the
-// worst that happens is that code is built again. It is the compiler's own.
+// worst that happens is that code is built again, with one warning. It is the compiler's own.
 //
 // An entry is a file named after its key:
 //
@@ -11,15 +11,18 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -84,12 +87,18 @@ func (c Cache) Get(key Key) []byte {
 		return nil
 	}
 	info, err := os.Stat(c.path(key))
-	if err != nil || !info.Mode().IsRegular() || info.Size() > c.Limit {
-		return nil
+	if err != nil {
+		return nil // if the folder is at fault, Put tells
 	}
-	entry, err := os.ReadFile(c.path(key))
+	var entry []byte
+	if info.Mode().IsRegular() && info.Size() <= c.Limit {
+		entry, err = os.ReadFile(c.path(key))
+	}
 	const start = len(magic) + sha256.Size
 	if err != nil || len(entry) <= start || !bytes.Equal(entry[:start], header(key, entry[start:])) {
+		if !errors.Is(err, fs.ErrNotExist) { // another process may have trimmed it
+			c.warn("has a damaged entry, whose kernel is built again", cmp.Or(err, errors.New(c.path(key)+" fails its checksum")))
+		}
 		return nil
 	}
 	if now := time.Now(); now.Sub(info.ModTime()) > touchAfter {
@@ -103,20 +112,42 @@ var untrimmed atomic.Int64
 
 // Put stores an object, if it can.
 func (c Cache) Put(key Key, object []byte) {
-	if c.Folder == "" || os.MkdirAll(c.Folder, 0o700) != nil {
+	if c.Folder == "" {
 		return
 	}
-	file, err := os.CreateTemp(c.Folder, filepath.Base(c.path(key))+".*")
-	if err != nil {
+	if err := c.write(key, object); err != nil {
+		c.warn("cannot be written, so each run builds its kernels; "+Variable+" names another folder, or is off", err)
 		return
-	}
-	_, err = file.Write(append(header(key, object), object...))
-	if file.Close() != nil || err != nil || os.Rename(file.Name(), c.path(key)) != nil {
-		_ = os.Remove(file.Name())
 	}
 	if size := int64(len(object)); untrimmed.Add(size) == size || untrimmed.Load() > c.Limit/16 {
 		untrimmed.Store(1)
 		c.trim()
+	}
+}
+
+func (c Cache) write(key Key, object []byte) error {
+	if err := os.MkdirAll(c.Folder, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(c.Folder, filepath.Base(c.path(key))+".*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(header(key, object), object...))
+	if err = cmp.Or(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), c.path(key))
+	}
+	if err != nil {
+		_ = os.Remove(file.Name()) // or else a trim will
+	}
+	return err
+}
+
+var warned sync.Map // by folder
+
+func (c Cache) warn(fault string, cause error) {
+	if _, again := warned.LoadOrStore(c.Folder, true); !again {
+		slog.Warn("gocompile: the kernel cache "+fault, "cause", cause)
 	}
 }
 

@@ -2,9 +2,11 @@ package cache
 
 import (
 	"bytes"
+	"log"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +21,14 @@ func check(t *testing.T, err error) {
 	}
 }
 
+// warnings returns what is logged for the rest of a test.
+func warnings(t *testing.T) *strings.Builder {
+	var logged strings.Builder
+	log.SetOutput(&logged)
+	t.Cleanup(func() { log.SetOutput(os.Stderr) })
+	return &logged
+}
+
 func TestKeysTellPartsApart(t *testing.T) {
 	if NewKey("ab", "c") == NewKey("a", "bc") || NewKey("a") == NewKey("a", "") {
 		t.Error("different parts have one key")
@@ -27,9 +37,11 @@ func TestKeysTellPartsApart(t *testing.T) {
 
 func TestDamagedEntriesAreMisses(t *testing.T) {
 	c, key, object := newCache(t), NewKey("kernel"), []byte("object code")
+	logged := warnings(t)
+	c.Get(key)
 	c.Put(key, object)
-	if got := c.Get(key); !bytes.Equal(got, object) {
-		t.Fatalf("got %q", got)
+	if got := c.Get(key); !bytes.Equal(got, object) || logged.Len() > 0 {
+		t.Fatalf("got %q, and the warning %q", got, logged)
 	}
 	whole, err := os.ReadFile(c.path(key))
 	check(t, err)
@@ -50,16 +62,19 @@ func TestDamagedEntriesAreMisses(t *testing.T) {
 	if got := c.Get(other); got != nil {
 		t.Errorf("another key's entry gave %q", got)
 	}
+	if said := logged.String(); strings.Count(said, "damaged") != 1 || !strings.Contains(said, c.path(key)) {
+		t.Errorf("the warnings are %q", said)
+	}
 }
 
 func TestUnusableFoldersHoldNothing(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	check(t, os.WriteFile(file, []byte("mine"), 0o600))
 	for _, folder := range []string{"", file, filepath.Join(file, "below")} {
-		c := Cache{folder, 1 << 20}
+		c, logged := Cache{folder, 1 << 20}, warnings(t)
 		c.Put(NewKey("k"), []byte("object"))
-		if got := c.Get(NewKey("k")); got != nil {
-			t.Errorf("%q gave %q", folder, got)
+		if got := c.Get(NewKey("k")); got != nil || strings.Contains(logged.String(), "cannot be written") != (folder != "") {
+			t.Errorf("%q gave %q, and the warning %q", folder, got, logged)
 		}
 	}
 }

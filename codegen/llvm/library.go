@@ -5,6 +5,7 @@ package llvm
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 )
 
 // Library is a loaded libLLVM. It is safe for concurrent use.
@@ -40,15 +42,32 @@ func load(place string) (*Library, error) {
 	if place != "" {
 		l, err := openPlace(place)
 		if err != nil {
-			return nil, fmt.Errorf("%s=%s: %w; correct or unset it, or %s", PathVariable, place, err, installAdvice())
+			return nil, advise(fmt.Errorf("%s=%s: %w", PathVariable, place, err), "correct or unset it, or "+installAdvice())
 		}
 		return l, nil
 	}
 	l, err := openFirst(installedCandidates())
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s, or set %s to its path", err, installAdvice(), PathVariable)
+		return nil, advise(err, installAdvice()+", or set "+PathVariable+" to its path")
 	}
 	return l, nil
+}
+
+// advise adds the usual advice to a failure, unless the library is there and only memory is lacking.
+func advise(err error, usual string) error {
+	if !lacksMemory(err) {
+		return fmt.Errorf("%w; %s", err, usual)
+	}
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur < math.MaxInt64 {
+		return fmt.Errorf("%w; libLLVM does not fit in the address space that `ulimit -v` allows, which is %d KiB: raise that", err, limit.Cur>>10)
+	}
+	return fmt.Errorf("%w; libLLVM is installed, but memory is short or its file system is mounted noexec", err)
+}
+
+// lacksMemory goes by the dynamic loader's text, which is all that it gives.
+func lacksMemory(err error) bool {
+	return regexp.MustCompile(`(?i)failed to map|cannot map|cannot allocate|out of memory`).MatchString(err.Error())
 }
 
 func installAdvice() string {
@@ -85,6 +104,9 @@ func openFirst(candidates []string) (*Library, error) {
 		l, err := open(path)
 		if err == nil {
 			return l, nil
+		}
+		if lacksMemory(err) {
+			return nil, err
 		}
 		if unusable == nil && statErr == nil {
 			unusable = err

@@ -12,6 +12,7 @@ import (
 	"runtime/pprof"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"unsafe"
 )
@@ -213,6 +214,46 @@ func TestPathVariable(t *testing.T) {
 	l := mustLoad(t)
 	if again, err := load(l.Path); err != nil || again.Version != l.Version {
 		t.Errorf("loading %s: %v", l.Path, err)
+	}
+}
+
+func TestLaterVersionsAreFound(t *testing.T) {
+	for _, version := range []int{22, 30} {
+		folder := t.TempDir()
+		if err := os.Symlink(mustLoad(t).Path, filepath.Join(folder, fileNames(version)[0])); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := load(folder); err != nil {
+			t.Errorf("version %d: %v", version, err)
+		}
+	}
+}
+
+// The test runs again in a new process, which leaves itself too little address space for the library.
+func TestALowLimitOnAddressSpaceIsNamed(t *testing.T) {
+	const variable = "GOCOMPILE_TEST_LIMITED"
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux enforces the limit")
+	} else if os.Getenv(variable) == "" {
+		mustLoad(t)
+		again := exec.Command(os.Args[0], "-test.run", t.Name())
+		again.Env = append(os.Environ(), variable+"=1")
+		if output, err := again.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, output)
+		}
+		return
+	}
+	var pages uint64
+	sizes, _ := os.ReadFile("/proc/self/statm")
+	if _, err := fmt.Sscan(string(sizes), &pages); err != nil {
+		t.Fatal(err)
+	}
+	limit := pages*uint64(os.Getpagesize()) + 48<<20
+	if err := syscall.Setrlimit(syscall.RLIMIT_AS, &syscall.Rlimit{Cur: limit, Max: limit}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(); !strings.Contains(fmt.Sprint(err), "ulimit -v") || strings.Contains(fmt.Sprint(err), installAdvice()) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -7,10 +7,17 @@ import (
 	"runtime"
 )
 
-const oldestVersion = 14
+// The dynamic loader finds a library only by its whole name, so each version is asked for. LLVM has two a year.
+const oldestVersion, newestVersion = 14, 50
 
-// versions lists LLVM's major versions, best first. Generated code is tuned on the first.
-var versions = []int{19, 20, 21, 18, 17, 16, 15, oldestVersion}
+// versions lists LLVM's major versions, best first. Generated code is tuned on the first, and needs 18 or later for a GPU.
+var versions = func() []int {
+	var newer []int
+	for version := 19; version <= newestVersion; version++ {
+		newer = append(newer, version)
+	}
+	return append(newer, 18, 17, 16, 15, oldestVersion)
+}()
 
 // installedCandidates lists where libLLVM may be installed, best first. A name without a folder is
 // for the dynamic loader to find. The working directory is never searched.

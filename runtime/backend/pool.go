@@ -3,6 +3,7 @@ package backend
 import (
 	"math/bits"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,7 @@ type memoryPool struct {
 	// Bytes in blocks, in lent blocks and in arenas.
 	mapped, inUse, inArenas int
 	bound                   int
+	survived                int                 // the bytes in use after the pool's last collection
 	canary                  weak.Pointer[block] // dies in the first collection after a sweep
 }
 
@@ -47,7 +49,7 @@ func (p *memoryPool) attach(b *Buffer) error {
 	if len(p.free[class]) == 0 && p.canary.Value() == nil {
 		p.sweep()
 	}
-	if len(p.free[class]) == 0 && p.mapped+class > p.bound {
+	if len(p.free[class]) == 0 && p.mapped+class > p.bound && p.mapped+class > p.survived+collectionWorth() {
 		p.collect(class)
 	}
 	var blk *block
@@ -107,13 +109,22 @@ func (p *memoryPool) sweep() {
 	p.canary = weak.Make(&block{})
 }
 
+// collectionWorth returns how much garbage it takes to pay for a collection, whose time goes with the pointers
+// in Go's heap. Go's collector paces itself in the same way.
+func collectionWorth() int {
+	scanned := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(scanned)
+	return 2 * int(scanned[0].Value.Uint64())
+}
+
 // collect takes back the blocks of unreachable buffers, and makes room for one more of a class. The
 // bound follows the memory in use: at once upwards, and slowly downwards, since within one step that
 // rises and falls.
 func (p *memoryPool) collect(class int) {
 	runtime.GC()
 	p.sweep()
-	p.bound = max(minBound, (p.inUse+class)*3/2, p.bound-p.bound/64)
+	p.survived = p.inUse
+	p.bound = max(minBound, (p.inUse+class)*3/2, p.inUse+collectionWorth(), p.bound-p.bound/64)
 	if len(p.free[class]) > 0 {
 		return
 	}

@@ -19,3 +19,26 @@ func TestPoolReusesWhatAnyCollectionFinds(t *testing.T) {
 		t.Errorf("%d dropped buffers of %d bytes grew the pool by %d", rounds, size, grown)
 	}
 }
+
+func TestPoolCollectsLessOftenBesideALargeGoHeap(t *testing.T) {
+	const size, garbage = 1 << 20, 10 * minBound
+	forced := func() uint32 {
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		p := memoryPool{free: map[int][]*block{}, bound: minBound}
+		for range garbage / size {
+			if err := p.attach(&Buffer{size: size}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		runtime.ReadMemStats(&after)
+		return after.NumForcedGC - before.NumForcedGC
+	}
+	alone := forced()
+	pointers := make([]*int, 2*minBound/8)
+	if beside := forced(); alone < 8 || beside > 2 {
+		t.Errorf("the pool forced %d collections alone, and %d beside a large heap", alone, beside)
+	}
+	runtime.KeepAlive(pointers)
+}
