@@ -47,6 +47,7 @@ func TestExpansionsMatchDefinitions(t *testing.T) {
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(0, 3), b.ints()) })
 	check(func(b *bench) *graph.Node { return b.crossEntropy(b.noise(1, 1), b.ints(0)) })
 	check(func(b *bench) *graph.Node { return b.float8MatMul(graph.Rowwise, b.noise(2, 3), b.noise(3, 4)) })
+	check(func(b *bench) *graph.Node { return b.moveRows(rows(b)) })
 	for made := range 3 {
 		check(func(b *bench) *graph.Node { return b.convolution(made, b.noise) })
 	}
@@ -56,6 +57,11 @@ func TestExpansionsMatchDefinitions(t *testing.T) {
 			t.Errorf("%s has no case", op)
 		}
 	}
+}
+
+// moveRows swaps two runs of x's six rows, and leaves gaps on both sides.
+func (b *bench) moveRows(x *graph.Node) *graph.Node {
+	return b.Emit(graph.Node{Op: graph.MoveRows, Args: []*graph.Node{x, b.ints(0, 2, 3), b.ints(5, 0, 1), b.ints(2, 0, 3)}, Attr: graph.Attr{Index: 8}})
 }
 
 func TestUniformIsSplitMix64(t *testing.T) {

@@ -57,6 +57,7 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 		"scatter_add": func(b *bench) *graph.Node {
 			return b.Apply(graph.ScatterAdd, b.variable(3, 2), b.ints(2, 0, 2, 9), b.variable(4, 2))
 		},
+		"move_rows":       func(b *bench) *graph.Node { return b.moveRows(b.variable(6, 2)) },
 		"conv":            func(b *bench) *graph.Node { return b.convolution(graph.ConvY, b.variable) },
 		"conv_transposed": func(b *bench) *graph.Node { return b.convolution(graph.ConvX, b.variable) },
 		"conv_filters":    func(b *bench) *graph.Node { return b.convolution(graph.ConvW, b.variable) },

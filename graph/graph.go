@@ -52,6 +52,7 @@ type Attr struct {
 	Text    string
 	Sub     *Graph
 	Flags   Flags
+	Among   RankGroup
 }
 
 // fields is a set of the fields of an Attr.
@@ -65,10 +66,11 @@ const (
 	aText
 	aSub
 	someFlags
+	someRanks
 )
 
 func (a *Attr) fields() (set fields) {
-	for i, isSet := range [...]bool{a.Index != 0, a.Axes != 0, len(a.Strides) > 0 || a.Offset != 0, a.Value != 0, a.Text != "", a.Sub != nil, a.Flags != 0} {
+	for i, isSet := range [...]bool{a.Index != 0, a.Axes != 0, len(a.Strides) > 0 || a.Offset != 0, a.Value != 0, a.Text != "", a.Sub != nil, a.Flags != 0, a.Among.Size != 0} {
 		if isSet {
 			set |= 1 << i
 		}
@@ -194,7 +196,7 @@ func (n *Node) Results() []Type {
 // MustRun reports whether n runs even if nothing uses it. A backward pass's copy of a collective need not.
 func (n *Node) MustRun() bool {
 	if n.Op.IsCollective() && n.Region < 0 {
-		return n.Op == AllGather && n.Flags == RegatherAlways
+		return n.Flags&RegatherAlways != 0
 	}
 	return n.Op.IsEffect()
 }

@@ -113,6 +113,9 @@ const (
 
 	Splice // see ops_ragged.go
 	Nonzero
+
+	AllToAll // a collective
+	MoveRows // a composite: see ops_ragged.go
 	numOps
 )
 

@@ -61,3 +61,37 @@ func (n *Node) Pieces() []*Node {
 	}
 	return nil
 }
+
+// move_rows(x, from, to, lengths) has Index rows, which are zeros but for runs of x's: lengths[i] rows from
+// row from[i] on stand at to[i]. No two runs overlap on either side, so the gradient moves back, with no sum.
+func init() {
+	table[MoveRows] = definition{
+		name: "move_rows", arity: 4, takes: anIndex, moves: true,
+		infer: func(n *Node) (Type, error) {
+			x, from := n.Args[0], n.Args[1]
+			if x.Rank() == 0 || n.Index < 0 || !isCounts(from) || !n.Args[2].Is(from.Type) || !n.Args[3].Is(from.Type) {
+				return Type{}, need(false, "takes rows, and three vectors of i64")
+			}
+			return withRows(x.Type, n.Index), nil
+		},
+		gradient: func(b *Builder, n, g *Node) []*Node {
+			back := Node{Op: MoveRows, Args: []*Node{g, n.Args[2], n.Args[1], n.Args[3]}, Attr: Attr{Index: n.Args[0].Shape[0]}}
+			return []*Node{b.Emit(back), nil, nil, nil}
+		},
+		expand: moveRows,
+	}
+}
+
+func moveRows(b *Builder, n *Node) *Node {
+	x := n.Args[0]
+	if x.Len() == 0 {
+		return b.Const(n.Type, 0)
+	}
+	grid := []int{n.Index, n.Args[1].Len()}
+	from, to, lengths := b.Along(n.Args[1], grid, 1), b.Along(n.Args[2], grid, 1), b.Along(n.Args[3], grid, 1)
+	into := b.Sub(b.Indices(grid, 0), to)
+	inRun := b.Apply(And, b.Apply(Le, b.ConstInt(into.Type, 0), into), b.Apply(Lt, into, lengths))
+	source := b.Reshape(b.Reduce(ReduceMax, b.Apply(Where, inRun, b.Add(from, into), b.ConstInt(into.Type, -1)), Axis(1)), n.Index)
+	rows := b.Apply(Gather, b.Reshape(x, x.Shape[0], x.Len()/x.Shape[0]), source)
+	return b.Reshape(b.Keep(b.Along(b.Apply(Le, b.ConstInt(source.Type, 0), source), rows.Shape, 0), rows), n.Shape...)
+}

@@ -158,6 +158,8 @@ func parseAttr(n *Node, key, text string) (err error) {
 		n.Offset, err = parseInt(text)
 	case "value":
 		n.Value, err = parseBits(n.DType, text)
+	case "among":
+		_, err = fmt.Sscanf(text, "%dx%d", &n.Among.Size, &n.Among.Stride)
 	case "text":
 		n.Text, err = parseQuoted(text)
 	case "region":

@@ -62,6 +62,7 @@ func (n *Node) String() string {
 	add(len(n.Strides) > 0, "strides="+listText(n.Strides))
 	add(n.Offset != 0, "offset="+strconv.Itoa(n.Offset))
 	add(n.Op == Const, "value="+n.Value.Format(n.DType))
+	add(n.Among.Size != 0, fmt.Sprintf("among=%dx%d", n.Among.Size, n.Among.Stride))
 	add(n.Text != "", "text="+strconv.Quote(n.Text))
 	for bit, name := range flagNames {
 		add(n.Flags>>bit&1 != 0, name)

@@ -50,7 +50,7 @@ var preparing = []pass{
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
 	{name: "defer-checks", when: append([]graph.Op{graph.Vote}, collectives...), rewrite: deferChecks},
-	{name: "prefetch", when: []graph.Op{graph.AllGather}, rewrite: prefetch},
+	{name: "prefetch", when: []graph.Op{graph.AllGather, graph.AllToAll}, rewrite: prefetch},
 }
 
 var compiling = []pass{

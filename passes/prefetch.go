@@ -14,15 +14,16 @@ import (
 //
 // Ranks whose graphs end at different breaks must still agree on the order of their collectives. So a
 // gather moves no further than to the one before it, but for within a backward pass, which no break
-// can cut: there it also passes the reductions since the last gather.
+// can cut: there it also passes the reductions since the last gather. And it passes the routing of rows to
+// experts, around which all ranks break alike.
 //
-// From here on, a backward pass's gather stays. A later pass could drop its uses for a reason that is
+// From here on, what a backward pass repeats of these stays. A later pass could drop its uses for a reason that is
 // one rank's alone, such as an empty batch.
 func prefetch(g *graph.Graph) *graph.Graph {
 	followers := map[*graph.Node][]*graph.Node{}
 	var previous, gather *graph.Node
 	for _, n := range g.LiveNodes() {
-		if !n.Op.IsCollective() {
+		if !n.Op.IsCollective() || n.Flags&graph.Routing != 0 {
 			continue
 		}
 		if n.Op == graph.AllGather {
@@ -33,15 +34,15 @@ func prefetch(g *graph.Graph) *graph.Graph {
 				followers[previous] = []*graph.Node{n}
 			}
 			gather = n
-		} else if n.Op != graph.ReduceScatter {
+		} else if n.Op != graph.ReduceScatter && n.Among.Size == 0 { // a sum over replicas is of gradients too
 			gather = nil
 		}
 		previous = n
 	}
 	return hoist(g, followers, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
 		n := r.Copy(old)
-		if n.Op == graph.AllGather && n.Region < 0 && n.Flags == graph.RegatherIfNeeded {
-			n.Flags = graph.RegatherAlways
+		if n.Region < 0 && (n.Op == graph.AllGather && n.Flags == graph.RegatherIfNeeded || n.Op == graph.AllToAll) {
+			n.Flags |= graph.RegatherAlways
 		}
 		return n
 	})

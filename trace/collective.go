@@ -37,42 +37,80 @@ func AllMax(parts ...*Tensor) []*Tensor {
 }
 
 // GatherRows returns the tensors of which each shard is this rank's rows, given how many rows they
-// have. It is one all-gather, through which no gradient flows.
-func GatherRows(label string, again graph.Flags, shards []*Tensor, rows []int) []*Tensor {
-	size := ranks.Current().Size
+// have. It is one all-gather, with those attributes, through which no gradient flows.
+func GatherRows(attr graph.Attr, shards []*Tensor, rows []int) []*Tensor {
+	attr.Index = attr.Among.Len(ranks.Current().Size)
 	padded := make([]*Tensor, len(shards))
 	for i, shard := range shards {
-		padded[i] = shard.Detach()
-		if missing := graph.ChunkRows(rows[i], size) - shard.Dim(0); missing > 0 {
-			r := Begin("AllGather", shard)
-			zeros := graph.Type{DType: shard.DType(), Shape: graph.Resized(shard.Shape(), 0, missing)}
-			padded[i] = r.Result(r.Apply(graph.Concat, r.Read(padded[i]), r.Const(zeros, 0)))
-		}
+		padded[i] = shard.Detach().PadRows(graph.ChunkRows(rows[i], attr.Index))
 	}
-	wholes := Collective("AllGather", graph.AllGather, graph.Attr{Index: size, Flags: again, Text: label}, padded...)
+	wholes := Collective("AllGather", graph.AllGather, attr, padded...)
 	for i, whole := range wholes {
 		wholes[i] = whole.View(whole.Layout().Narrow(0, 0, rows[i]))
 	}
 	return wholes
 }
 
+// PadRows returns t, followed by zeros if it has fewer than some rows.
+func (t *Tensor) PadRows(rows int) *Tensor {
+	if t.Dim(0) >= rows {
+		return t
+	}
+	r := Begin("PadRows", t)
+	zeros := graph.Type{DType: t.DType(), Shape: graph.Resized(t.Shape(), 0, rows-t.Dim(0))}
+	return r.Result(r.Apply(graph.Concat, r.Read(t), r.Const(zeros, 0)))
+}
+
 const unshard = "Unshard"
 
 // Unshard returns the wholes as tensors whose gradients are summed over the ranks, in one collective,
-// and flow to the shards. These must all be sharded alike: see [Sharding].
-func Unshard(label string, wholes, shards []*Tensor) []*Tensor {
+// and flow to the shards. The attributes are those of a [graph.Unshard].
+func Unshard(attr graph.Attr, wholes, shards []*Tensor) []*Tensor {
 	if len(shards) == 0 {
 		return nil
 	}
-	attr, s := graph.Attr{Text: label}, shards[0].Sharding()
-	if !s.Replicated {
-		attr.Index = ranks.Current().Size
-	}
-	if s.Offloaded {
-		attr.Flags = graph.ToHost
-	}
 	r := Begin(unshard, wholes...)
 	return r.results(r.Emit(graph.Unshard, graph.Type{}, attr, append(r.readAll(wholes), r.readAll(shards)...)...), len(shards))
+}
+
+// A Tally collects a gradient as a leaf does, but has no value of its own to take memory.
+type Tally struct {
+	leaf  leaf
+	dtype graph.DType
+}
+
+// NewTally returns one for gradients that are like some tensor, and sharded if that is.
+func NewTally(like *Tensor) *Tally {
+	return &Tally{leaf{shape: like.Shape(), sharding: like.Sharding()}, like.DType()}
+}
+
+// Collect returns value as a tensor whose gradient flows to the tally.
+func (t *Tally) Collect(value *Tensor) *Tensor {
+	if value = value.Detach(); current().noGrad {
+		return value
+	}
+	r := Begin("Accumulate", value)
+	x := r.Read(value)
+	variable := r.numbered(graph.Variable, graph.Type{}, len(r.sinks), r.Const(x.Type, 0))
+	r.sinks = append(r.sinks, sink{leaf: &t.leaf})
+	return r.Result(r.Apply(graph.Attach, x, variable))
+}
+
+// Take returns what has been collected since the last call, which is zeros if no gradient has come.
+func (t *Tally) Take() (grad *Tensor) {
+	if t.leaf.change(func() { grad, t.leaf.grad = t.leaf.grad, nil }); grad == nil {
+		return Full(t.dtype, t.leaf.shape, 0)
+	}
+	return grad
+}
+
+// AddGrad adds to a leaf's gradient a term that nothing else refers to.
+func (t *Tensor) AddGrad(term *Tensor) {
+	if !term.IsWhole() {
+		r := Begin("Accumulate", term)
+		term = r.Result(r.Read(term))
+	}
+	t.ownLeaf().accumulate(term)
 }
 
 // replica returns the variable of a replicated weight that is used on its own, and not through [Unshard]. The

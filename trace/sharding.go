@@ -10,10 +10,27 @@ import (
 // Sharding says that a leaf is this rank's part of a tensor that the ranks hold between them: the rows
 // that [graph.ShardRows] gives it, or a replica. A tensor of rank 0 counts as one row. It never changes.
 type Sharding struct {
-	Shape      []int // of the whole
+	Shape      []int           // of the whole
+	Among      graph.RankGroup // the ranks that divide it, unless it is replicated
 	Replicated bool
 	Offloaded  bool // it, its gradient and its optimizer's state are kept in host memory
 }
+
+// NewSharding divides a tensor of some shape in the way that the process now does.
+func NewSharding(shape []int) *Sharding {
+	return &Sharding{Shape: shape, Among: ranks.Current().Shards}
+}
+
+// Shards returns the number of parts, which the first ranks hold in order.
+func (s *Sharding) Shards() int {
+	if s.Replicated {
+		return 1
+	}
+	return s.Among.Len(ranks.Current().Size)
+}
+
+// Replicas returns the number of ranks that hold each part.
+func (s *Sharding) Replicas() int { return ranks.Current().Size / s.Shards() }
 
 // Stacked returns the whole's shape, with at least one dimension.
 func (s *Sharding) Stacked() []int {
@@ -28,7 +45,7 @@ func (s *Sharding) Rows(rank int) (start, count int) {
 	if s.Replicated {
 		return 0, s.Stacked()[0]
 	}
-	return graph.ShardRows(s.Stacked()[0], rank, ranks.Current().Size)
+	return graph.ShardRows(s.Stacked()[0], s.Among.Index(rank), s.Shards())
 }
 
 // Own returns the shape of this rank's part.
@@ -125,7 +142,7 @@ func (t *Tensor) Whole() *Tensor {
 	if s == nil || s.Replicated {
 		return t.Detach()
 	}
-	return GatherRows("a whole tensor", graph.RegatherIfNeeded, []*Tensor{t}, s.Stacked()[:1])[0].Shaped(s.Shape)
+	return GatherRows(graph.Attr{Text: "a whole tensor", Among: s.Among}, []*Tensor{t}, s.Stacked()[:1])[0].Shaped(s.Shape)
 }
 
 // Shaped returns t, whose elements are in order, with another shape.

@@ -64,7 +64,8 @@ func (r *recording) startAt(from *root) {
 }
 
 func sameButOffset(a, b *graph.Attr) bool {
-	return a.Index == b.Index && a.Axes == b.Axes && a.Value == b.Value && a.Sub == b.Sub && a.Flags == b.Flags && a.Text == b.Text && slices.Equal(a.Strides, b.Strides)
+	return a.Index == b.Index && a.Axes == b.Axes && a.Value == b.Value && a.Sub == b.Sub && a.Flags == b.Flags && a.Among == b.Among &&
+		a.Text == b.Text && slices.Equal(a.Strides, b.Strides)
 }
 
 // expected returns the next entry, if there is one and it has this operation and these operands.

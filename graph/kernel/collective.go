@@ -11,12 +11,13 @@ import (
 type Exchange struct {
 	Op    graph.Op
 	Label string
-	Root  int // of a broadcast
+	Among graph.RankGroup
+	Root  int // of a broadcast, within the group
 	Parts []Part
 }
 
 // Part is one tensor of a collective. Len counts the elements of one rank's share: what it gives to an
-// all-gather, and what it gets from a reduce-scatter.
+// all-gather, what it gets from a reduce-scatter, and what an all-to-all has for it.
 type Part struct {
 	DType graph.DType
 	Len   int
@@ -27,12 +28,16 @@ func (p Part) Bytes() int { return p.Len * p.DType.Size() }
 
 // ExchangeOf describes the collective n.
 func ExchangeOf(n *graph.Node) Exchange {
-	e := Exchange{Op: n.Op, Label: n.Text}
+	e := Exchange{Op: n.Op, Label: n.Text, Among: n.Among}
 	if n.Op == graph.Broadcast {
 		e.Root = n.Index
 	}
 	for i, result := range n.Results() {
-		e.Parts = append(e.Parts, Part{result.DType, min(result.Len(), n.Args[i].Len())})
+		share := min(result.Len(), n.Args[i].Len())
+		if n.Op == graph.AllToAll {
+			share /= n.Index
+		}
+		e.Parts = append(e.Parts, Part{result.DType, share})
 	}
 	return e
 }
@@ -45,10 +50,24 @@ func (e *Exchange) Bytes() (bytes int) {
 	return bytes
 }
 
-// Sent returns the bytes that each of so many ranks sends, and receives, if they form a ring.
-func (e *Exchange) Sent(ranks int) int {
+// Shares returns how many shares of each part a rank gives and gets, in a world of some size.
+func (e *Exchange) Shares(world int) (gives, gets int) {
+	switch ranks := e.Among.Len(world); e.Op {
+	case graph.AllGather:
+		return 1, ranks
+	case graph.ReduceScatter:
+		return ranks, 1
+	case graph.AllToAll:
+		return ranks, ranks
+	}
+	return 1, 1
+}
+
+// Sent returns the bytes that each rank sends, and receives, if each group forms a ring.
+func (e *Exchange) Sent(world int) int {
+	ranks := e.Among.Len(world)
 	switch e.Op {
-	case graph.AllGather, graph.ReduceScatter:
+	case graph.AllGather, graph.ReduceScatter, graph.AllToAll:
 		return e.Bytes() * (ranks - 1)
 	case graph.Broadcast:
 		return e.Bytes() * min(ranks-1, 1)

@@ -34,7 +34,7 @@ func OwnRows(stored safetensors.Tensor, s *trace.Sharding) safetensors.Tensor {
 
 // ReadShard is [ReadTied] for this rank's rows alone.
 func ReadShard(copies ...safetensors.Tensor) (*tensor.Tensor, error) {
-	s, own := &trace.Sharding{Shape: copies[0].Shape}, make([]safetensors.Tensor, len(copies))
+	s, own := trace.NewSharding(copies[0].Shape), make([]safetensors.Tensor, len(copies))
 	for i, stored := range copies {
 		own[i] = OwnRows(stored, s)
 	}
@@ -113,7 +113,7 @@ func ShardedLike(like, t *tensor.Tensor) *tensor.Tensor {
 func writeShards(w io.Writer, name string, s *trace.Sharding, own []byte, dtype tensor.DType) (failed error) {
 	world, rowBytes := ranks.Current(), graph.Len(s.Stacked()[1:])*dtype.Size()
 	var other []byte
-	for rank := range world.Size {
+	for rank := range s.Shards() {
 		shard := own
 		if _, rows := s.Rows(rank); rank != world.Rank {
 			other = slices.Grow(other[:0], rows*rowBytes)[:rows*rowBytes]

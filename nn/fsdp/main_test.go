@@ -36,6 +36,9 @@ func TestMain(m *testing.M) {
 
 func TestOnSeveralRanks(t *testing.T) { onRanks(t, 3, "^Test") }
 
+// Four is the least that has groups within groups.
+func TestOnFourRanks(t *testing.T) { onRanks(t, 4, "^TestLayout") }
+
 // onRanks runs the tests that match under mpirun. They share a folder, which sharedFolder returns.
 func onRanks(t *testing.T, ranks int, tests string) {
 	if _, err := exec.LookPath("mpirun"); err != nil || mpi.Launched() > 0 {
@@ -115,6 +118,6 @@ func counted(fn func()) fsdp.Stats {
 	}
 	return fsdp.Stats{
 		AllGather: since(after.AllGather, before.AllGather), ReduceScatter: since(after.ReduceScatter, before.ReduceScatter),
-		AllReduce: since(after.AllReduce, before.AllReduce),
+		AllReduce: since(after.AllReduce, before.AllReduce), AllToAll: since(after.AllToAll, before.AllToAll),
 	}
 }

@@ -17,6 +17,10 @@ type Unit struct {
 	label      string // tells it from the others in the ranks' collectives, and in errors
 	weights    []*trace.Tensor
 	replicated bool
+	among      graph.RankGroup // the ranks that gather it together
+	ofExperts  bool            // they are only some of those that divide it
+
+	deferred *deferral // during an Accumulation
 
 	keepGathered bool
 	regather     graph.Flags
@@ -37,7 +41,7 @@ func Shard(m nn.Module, inner ...*Unit) *Unit {
 	u := newUnit("Shard", m, inner, false)
 	for _, w := range u.weights {
 		if w.Sharding() == nil {
-			s, whole := &trace.Sharding{Shape: w.Shape()}, *w
+			s, whole := trace.NewSharding(w.Shape()), *w
 			w.Replace(w.OwnRows(s))
 			w.SetSharding(s)
 			whole.Free()
@@ -50,13 +54,13 @@ func Shard(m nn.Module, inner ...*Unit) *Unit {
 // Whole's operations form one graph with the slicing, so the other ranks' random rows are never drawn.
 func ShardOf(whole func() *tensor.Tensor) *tensor.Tensor {
 	world()
-	var s trace.Sharding
+	var s *trace.Sharding
 	shard := trace.Region(func() *trace.Tensor {
 		w := operand("ShardOf", whole())
-		s.Shape = w.Shape()
-		return w.OwnRows(&s)
+		s = trace.NewSharding(w.Shape())
+		return w.OwnRows(s)
 	})
-	shard.SetSharding(&s)
+	shard.SetSharding(s)
 	return (*tensor.Tensor)(shard)
 }
 
@@ -77,11 +81,10 @@ func Replicate(m nn.Module, inner ...*Unit) *Unit {
 }
 
 func newUnit(op string, m nn.Module, inner []*Unit, replicated bool) *Unit {
-	world()
 	if trace.IsRecording() {
 		trace.Failf("%s: a failed call could not undo it; call it outside the compiled function", op)
 	}
-	u := &Unit{label: fmt.Sprint("unit ", units.Add(1)), replicated: replicated}
+	u := &Unit{label: fmt.Sprint("unit ", units.Add(1)), replicated: replicated, among: world().Shards}
 	for name, weight := range nn.NamedParameters(m) {
 		w := operand(op, weight)
 		if !w.DType().IsFloat() || slices.ContainsFunc(inner, func(other *Unit) bool { return slices.Contains(other.weights, w) }) {
@@ -90,6 +93,8 @@ func newUnit(op string, m nn.Module, inner []*Unit, replicated bool) *Unit {
 		switch s := w.Sharding(); {
 		case s != nil && s.Replicated != replicated:
 			trace.Failf("%s: %s cannot be both sharded and replicated; name its unit as an inner one", op, name)
+		case s != nil && !replicated && s.Among != u.among:
+			trace.Failf("%s: %s was sharded before SetReplicas", op, name)
 		case s == nil && w.Grad() != nil:
 			trace.Failf("%s: %s has a gradient already", op, name)
 		case !w.IsWhole():

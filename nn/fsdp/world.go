@@ -12,6 +12,8 @@
 package fsdp
 
 import (
+	"time"
+
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/ranks"
@@ -37,6 +39,19 @@ func Rank() int { return world().Rank }
 // Size returns the number of ranks.
 func Size() int { return world().Size }
 
+// SetReplicas has weights that are sharded from now on divided within each of n runs of ranks, and not among all. With
+// a replica on each machine, weights are gathered over its own links, and only the shards' gradients pass between machines.
+func SetReplicas(n int) error {
+	if err := Join(); err != nil {
+		return err
+	}
+	return ranks.SetReplicas(n)
+}
+
+// SetTimeout says how long this rank waits for the others at any one point: 30 minutes unless it is called, and
+// with 0 for ever. After that, it takes a rank to have stopped or a link to be cut, and all its collectives fail.
+func SetTimeout(limit time.Duration) { ranks.SetTimeout(limit) }
+
 func world() *ranks.World {
 	if err := Join(); err != nil {
 		trace.Failf("fsdp: %v", err)
@@ -51,7 +66,7 @@ type Traffic struct {
 }
 
 // Stats counts the collectives that the process has run.
-type Stats struct{ AllGather, ReduceScatter, AllReduce, AllMax, Broadcast Traffic }
+type Stats struct{ AllGather, ReduceScatter, AllReduce, AllMax, Broadcast, AllToAll Traffic }
 
 // ReadStats returns the counts so far.
 func ReadStats() Stats {
@@ -59,5 +74,6 @@ func ReadStats() Stats {
 	return Stats{
 		AllGather: Traffic(by[graph.AllGather]), ReduceScatter: Traffic(by[graph.ReduceScatter]),
 		AllReduce: Traffic(by[graph.AllReduce]), AllMax: Traffic(by[graph.AllMax]), Broadcast: Traffic(by[graph.Broadcast]),
+		AllToAll: Traffic(by[graph.AllToAll]),
 	}
 }

@@ -13,6 +13,7 @@
 package optim
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -47,7 +48,17 @@ func ClipGradNorm(params []*tensor.Tensor, limit float64) (norm *tensor.Tensor) 
 	tensor.NoGrad(func() {
 		var total *tensor.Tensor
 		if slices.ContainsFunc(params, isShard) {
-			shards := sumOfSquares(gradients(slices.DeleteFunc(slices.Clone(params), func(p *tensor.Tensor) bool { return !isShard(p) })))
+			byReplicas := map[int][]*tensor.Tensor{} // a shard that several ranks hold counts once
+			for _, p := range params {
+				if isShard(p) {
+					n := tensorfile.ShardingOf(p).Replicas()
+					byReplicas[n] = append(byReplicas[n], p)
+				}
+			}
+			shards := tensor.Scalar(0.0)
+			for _, n := range slices.Sorted(maps.Keys(byReplicas)) {
+				shards = shards.Add(sumOfSquares(gradients(byReplicas[n])).Scale(1 / float64(n)))
+			}
 			total = sumOfSquares(gradients(slices.DeleteFunc(slices.Clone(params), isShard)))
 			total = total.Add((*tensor.Tensor)(trace.AllReduce((*trace.Tensor)(shards))[0]))
 		} else {

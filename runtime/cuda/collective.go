@@ -20,11 +20,12 @@ import (
 // watchPeriod is how often NCCL is asked whether a collective has failed.
 const watchPeriod = 100 * time.Millisecond
 
-// communicator is made by the first collective, which is never a captured one. Unless it fails, it lasts
-// until the process ends: NCCL would wait for every graph that has used it to be destroyed first.
+// communicator has one of NCCL's for each group of ranks, made by the group's first collective, which is never a
+// captured one. Unless one fails, they last until the process ends: NCCL would wait for every graph that has used
+// them to be destroyed first. All share one stream, so no two ranks run them in different orders.
 type communicator struct {
 	mu     sync.Mutex // held for each call of NCCL's
-	comm   *nccl.Comm
+	comms  map[ir.RankGroup]*nccl.Comm
 	failed atomic.Pointer[error]
 }
 
@@ -35,17 +36,18 @@ var reduced = map[ir.DType]nccl.DataType{ir.I32: nccl.Int32, ir.I64: nccl.Int64,
 func (d *device) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver.Address) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err = d.Err(); err == nil && d.comm == nil {
-		err = d.connect()
+	if err = d.Err(); err == nil && d.comms[e.Among] == nil {
+		err = d.connect(e.Among)
 	}
 	if err != nil {
 		return err
 	}
+	comm := d.comms[e.Among]
 	return d.do(e.String(), func() error {
-		return d.comm.Group(func() (err error) {
+		return comm.Group(func() (err error) {
 			for i, part := range e.Parts {
 				if err == nil && part.Len > 0 {
-					err = d.addPart(e, part, nccl.Operands{Send: uintptr(in[i]), Receive: uintptr(out[i]), Stream: s.Handle()})
+					err = addPart(comm, e, part, nccl.Operands{Send: uintptr(in[i]), Receive: uintptr(out[i]), Stream: s.Handle()})
 				}
 			}
 			return err
@@ -53,13 +55,15 @@ func (d *device) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver.
 	})
 }
 
-func (c *communicator) addPart(e *kernel.Exchange, part kernel.Part, o nccl.Operands) error {
+func addPart(comm *nccl.Comm, e *kernel.Exchange, part kernel.Part, o nccl.Operands) error {
 	o.Count, o.Type = part.Bytes(), nccl.Uint8
 	switch e.Op {
 	case ir.AllGather:
-		return c.comm.AllGather(o)
+		return comm.AllGather(o)
+	case ir.AllToAll:
+		return comm.AllToAll(o)
 	case ir.Broadcast:
-		return c.comm.Broadcast(o, e.Root)
+		return comm.Broadcast(o, e.Root)
 	}
 	dataType, known := reduced[part.DType]
 	if !known {
@@ -68,19 +72,20 @@ func (c *communicator) addPart(e *kernel.Exchange, part kernel.Part, o nccl.Oper
 	o.Count, o.Type = part.Len, dataType
 	switch e.Op {
 	case ir.ReduceScatter:
-		return c.comm.ReduceScatter(o, nccl.Sum)
+		return comm.ReduceScatter(o, nccl.Sum)
 	case ir.AllMax:
-		return c.comm.AllReduce(o, nccl.Max)
+		return comm.AllReduce(o, nccl.Max)
 	}
-	return c.comm.AllReduce(o, nccl.Sum)
+	return comm.AllReduce(o, nccl.Sum)
 }
 
-// connect joins the other ranks. NCCL would wait for ever for one that cannot, so they first tell each
-// other whether they are ready, along with rank 0's id.
-func (d *device) connect() error {
+// connect joins the others of this rank's group. NCCL would wait for ever for one that cannot, so they first tell each
+// other whether they are ready, along with the id from each group's first.
+func (d *device) connect(among ir.RankGroup) error {
 	world, id := ranks.Current(), new(nccl.ID)
+	first := among.First(world.Rank)
 	library, err := nccl.Load()
-	if err == nil && world.Rank == 0 {
+	if err == nil && world.Rank == first {
 		err = d.do("starting NCCL", func() (err error) {
 			id, err = library.NewID()
 			return err
@@ -100,23 +105,27 @@ func (d *device) connect() error {
 			return fmt.Errorf("%w: rank %d cannot start NCCL", ranks.ErrElsewhere, rank)
 		}
 	}
-	err = d.do("joining the other ranks, each of which needs a GPU of its own", func() (err error) {
-		d.comm, err = library.Join((*nccl.ID)(all), world.Rank, world.Size)
-		return err
+	return d.do("joining the other ranks, each of which needs a GPU of its own", func() error {
+		comm, err := library.Join((*nccl.ID)(all[first*len(own):]), among.Index(world.Rank), among.Len(world.Size))
+		if err != nil {
+			return err
+		}
+		if d.comms == nil {
+			d.comms = map[ir.RankGroup]*nccl.Comm{}
+		}
+		d.comms[among] = comm
+		go d.watch(comm)
+		return nil
 	})
-	if err == nil {
-		go d.watch()
-	}
-	return err
 }
 
 // watch aborts after a collective has failed. Nothing else would end its kernel, or the host's wait for it.
-func (c *communicator) watch() {
+func (c *communicator) watch(comm *nccl.Comm) {
 	for c.Err() == nil {
 		time.Sleep(watchPeriod)
 		var err error
 		if c.mu.Lock(); c.Err() == nil {
-			err = c.comm.AsyncError()
+			err = comm.AsyncError()
 		}
 		if c.mu.Unlock(); err != nil {
 			c.Abort(fmt.Errorf("a collective has failed on rank %d: %w", ranks.Current().Rank, err))
@@ -128,8 +137,10 @@ func (c *communicator) watch() {
 func (c *communicator) Abort(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failed.CompareAndSwap(nil, &cause) && c.comm != nil {
-		go func() { _ = c.comm.Abort() }() // the cause says more
+	if c.failed.CompareAndSwap(nil, &cause) {
+		for _, comm := range c.comms {
+			go func() { _ = comm.Abort() }() // the cause says more
+		}
 	}
 }
 

@@ -47,6 +47,7 @@ func (e *Executable) startTogether() error {
 		return err
 	}
 	e.ran, e.moved = true, false
+	defer d.watchStream()()
 	if err = e.launchBy(common); err != nil {
 		d.transport.Abort(err) // the others may have launched what this rank has not
 		return err

@@ -35,7 +35,7 @@ func (s *Schedule) addCollective(launch kernel.Launch) {
 	if c := launch.Start; c != nil {
 		m.started, m.in, m.out = &c.Exchange, s.extents(c.In), s.extents(c.Out)
 		hash := fnv.New64a()
-		hash.Write(fmt.Append(nil, s.hash, m.started, c.Root, c.Parts))
+		hash.Write(fmt.Append(nil, s.hash, m.started, c.Among, c.Root, c.Parts))
 		s.hash = hash.Sum64() | 1
 	}
 	s.collectives = append(s.collectives, m)

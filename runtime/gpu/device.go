@@ -69,10 +69,14 @@ func (d *Device) Alloc(space Space, bytes int) (*Block, error) { return d.heaps[
 func (d *Device) PeakBytes() int { return int(d.heaps[OnDevice].peak.Load()) }
 
 // Upload copies bytes to the device. The caller may change them as soon as it returns.
-func (d *Device) Upload(to driver.Address, from []byte) error { return d.staging.upload(to, from) }
+func (d *Device) Upload(to driver.Address, from []byte) error {
+	defer d.watchStream()()
+	return d.staging.upload(to, from)
+}
 
 // Download waits for all work so far, and copies bytes from the device.
 func (d *Device) Download(to []byte, from driver.Address) error {
+	defer d.watchStream()()
 	return d.waited(d.staging.download(to, from))
 }
 
@@ -88,7 +92,10 @@ func (d *Device) Copy(to, from driver.Address, bytes int) error {
 }
 
 // Synchronize waits for all work so far.
-func (d *Device) Synchronize() error { return d.waited(d.stream.Synchronize()) }
+func (d *Device) Synchronize() error {
+	defer d.watchStream()()
+	return d.waited(d.stream.Synchronize())
+}
 
 // seedBytes is how much of a pattern the host sends. The device doubles it from there.
 const seedBytes = 16 << 10

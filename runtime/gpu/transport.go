@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
-	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/runtime/gpu/driver"
 	"github.com/gocompile/gocompile/runtime/ranks"
@@ -44,13 +44,7 @@ func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver
 	if t.simulator == nil {
 		return errors.New("this device cannot reach the other ranks")
 	}
-	gives, gets := 1, 1 // shares
-	switch e.Op {
-	case graph.AllGather:
-		gets = ranks.Current().Size
-	case graph.ReduceScatter:
-		gives = ranks.Current().Size
-	}
+	gives, gets := e.Shares(ranks.Current().Size)
 	return s.(*sim.Stream).Call(func() (err error) {
 		sent, received := make([][]byte, len(in)), make([][]byte, len(in))
 		for i, part := range e.Parts {
@@ -114,7 +108,7 @@ func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) (err error)
 }
 
 func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err error) {
-	if ranks.Current().Size > 1 {
+	if e.Among.Len(ranks.Current().Size) > 1 {
 		return d.transport.Exchange(d.comm.stream, e, in, out)
 	}
 	for i, part := range e.Parts {
@@ -131,6 +125,16 @@ func (d *Device) wait() error {
 	oldest := l.running[0]
 	l.running, l.spare = l.running[1:], append(l.spare, oldest)
 	return d.stream.Wait(oldest)
+}
+
+// watchStream aborts the collectives unless stop is called within the ranks' timeout. Any call that waits for the
+// device may be waiting for a collective, which itself has no timeout.
+func (d *Device) watchStream() (stop func() bool) {
+	limit := ranks.Timeout()
+	if d.comm.stream == nil || limit == 0 || ranks.Current().Size == 1 {
+		return func() bool { return true }
+	}
+	return time.AfterFunc(limit, func() { d.transport.Abort(ranks.TimedOut("a collective on its GPU")) }).Stop
 }
 
 // flush must come before the host waits for another rank, which may itself be waiting for a collective

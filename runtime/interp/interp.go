@@ -125,6 +125,7 @@ var operations = map[graph.Op]func(n *graph.Node, args []value) value{
 	graph.Update:         update,
 	graph.Concat:         concat,
 	graph.Gather:         gather,
+	graph.MoveRows:       moveRows,
 	graph.ScatterAdd:     scatterAdd,
 	graph.ArgSort:        argSort,
 	graph.Conv:           convolution,

@@ -53,6 +53,17 @@ func gather(n *graph.Node, args []value) value {
 	return dense(n.Type, rows)
 }
 
+func moveRows(n *graph.Node, args []value) value {
+	table, rows, width := args[0].elements(), make([]graph.Bits, n.Len()), graph.Len(n.Shape[1:])
+	from, to, last := args[1].ints(), args[2].ints(), int64(n.Args[0].Shape[0]-1)
+	for run, length := range args[3].ints() {
+		for i := max(0, -to[run], -from[run]); last >= 0 && i < min(length, int64(n.Index)-to[run]); i++ {
+			copy(row(rows, int(to[run]+i), width), row(table, int(min(from[run]+i, last)), width))
+		}
+	}
+	return dense(n.Type, rows)
+}
+
 func scatterAdd(n *graph.Node, args []value) value {
 	targets, width := clampedRows(args[0], args[1]), n.Shape[1]
 	if n.DType.IsFloat() {

@@ -129,11 +129,21 @@ func OnFirst(fn func() error) (err error) {
 }
 
 // Sum returns the sum of every rank's n.
-func Sum(label string, n int) (int, error) {
+func Sum(label string, n int) (int, error) { return reduce(graph.AllReduce, label, n) }
+
+// Max returns the largest of the ranks' n. Pretended ranks are taken to be like this one.
+func Max(label string, n int) (int, error) {
+	if Current().queue == nil {
+		return n, nil
+	}
+	return reduce(graph.AllMax, label, n)
+}
+
+func reduce(op graph.Op, label string, n int) (int, error) {
 	if Current().Size == 1 {
 		return n, nil
 	}
 	word := [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(n))}
-	err := Start(&kernel.Exchange{Op: graph.AllReduce, Label: label, Parts: []kernel.Part{{DType: graph.I64, Len: 1}}}, word, word).Wait()
+	err := Start(&kernel.Exchange{Op: op, Label: label, Parts: []kernel.Part{{DType: graph.I64, Len: 1}}}, word, word).Wait()
 	return int(binary.LittleEndian.Uint64(word[0])), err
 }

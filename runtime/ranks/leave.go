@@ -53,6 +53,8 @@ func (p *Pending) await() bool {
 	var timeout <-chan time.Time
 	if hasFailed.Load() {
 		timeout = time.After(exitTimeout)
+	} else if p.kind == disconnecting && Timeout() > 0 { // the one wait that MPI cannot be asked after
+		timeout = time.After(Timeout())
 	}
 	select {
 	case <-p.done:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
+	"github.com/gocompile/gocompile/runtime/ranks/mpi"
 )
 
 // roundBytes bounds one MPI call, and so the memory that collectives take beside their tensors.
@@ -19,7 +20,11 @@ type segment struct{ part, from, size, at int }
 // transfer moves a collective's data. Its parts are packed together, and go in as few rounds as fit.
 // MPI only moves bytes: it has no sum of halves, and promises neither the order of a sum nor a NaN's fate.
 func (l *link) transfer(e *kernel.Exchange, in, out [][]byte) error {
-	limit := max(roundBytes/l.job.Size/word, 1) * word
+	comm, err := l.commOf(e.Among)
+	if err != nil {
+		return err
+	}
+	limit := max(roundBytes/comm.Size/word, 1) * word
 	var segments []segment
 	filled := 0
 	for i, part := range e.Parts {
@@ -29,7 +34,7 @@ func (l *link) transfer(e *kernel.Exchange, in, out [][]byte) error {
 			if from, filled = from+size, filled+(size+word-1)/word*word; filled < limit {
 				continue
 			}
-			if err := l.round(e, segments, filled, in, out); err != nil {
+			if err := l.round(comm, e, segments, filled, in, out); err != nil {
 				return err
 			}
 			segments, filled = segments[:0], 0
@@ -38,15 +43,13 @@ func (l *link) transfer(e *kernel.Exchange, in, out [][]byte) error {
 	if filled == 0 {
 		return nil
 	}
-	return l.round(e, segments, filled, in, out)
+	return l.round(comm, e, segments, filled, in, out)
 }
 
 // round exchanges some segments, which make a piece of the given size for each rank.
-func (l *link) round(e *kernel.Exchange, segments []segment, piece int, in, out [][]byte) (err error) {
-	ranks, sent := l.job.Size, 1
-	if e.Op == graph.ReduceScatter {
-		sent = ranks
-	}
+func (l *link) round(comm *mpi.Comm, e *kernel.Exchange, segments []segment, piece int, in, out [][]byte) (err error) {
+	ranks := comm.Size
+	sent, _ := e.Shares(l.job.Size)
 	l.send, l.receive = slices.Grow(l.send[:0], sent*piece)[:sent*piece], slices.Grow(l.receive[:0], ranks*piece)[:ranks*piece]
 	for _, s := range segments {
 		for rank := range sent {
@@ -55,13 +58,13 @@ func (l *link) round(e *kernel.Exchange, segments []segment, piece int, in, out 
 	}
 	switch e.Op {
 	case graph.Broadcast:
-		err = l.job.Broadcast(l.send, e.Root)
-	case graph.ReduceScatter:
-		err = l.job.AllToAll(l.send, l.receive)
+		err = comm.Broadcast(l.send, e.Root)
+	case graph.ReduceScatter, graph.AllToAll:
+		err = comm.AllToAll(l.send, l.receive)
 	case graph.AllGather:
-		err = l.job.AllGather(l.send, l.receive)
+		err = comm.AllGather(l.send, l.receive)
 	default:
-		err = l.allReduce(e, segments)
+		err = l.allReduce(comm, e, segments)
 	}
 	if err != nil {
 		return err
@@ -69,7 +72,7 @@ func (l *link) round(e *kernel.Exchange, segments []segment, piece int, in, out 
 	for _, s := range segments {
 		part, to := e.Parts[s.part], out[s.part][s.from:]
 		switch e.Op {
-		case graph.AllGather:
+		case graph.AllGather, graph.AllToAll:
 			for rank := range ranks {
 				copy(to[rank*part.Bytes():][:s.size], l.receive[rank*piece+s.at:])
 			}
@@ -83,18 +86,18 @@ func (l *link) round(e *kernel.Exchange, segments []segment, piece int, in, out 
 }
 
 // allReduce replaces what is in send with its reduction. Each rank reduces a slice of it for all.
-func (l *link) allReduce(e *kernel.Exchange, segments []segment) error {
-	ranks := l.job.Size
+func (l *link) allReduce(comm *mpi.Comm, e *kernel.Exchange, segments []segment) error {
+	ranks := comm.Size
 	slice := graph.ChunkRows(len(l.send)/word, ranks) * word
 	l.send, l.receive = slices.Grow(l.send, ranks*slice-len(l.send))[:ranks*slice], l.receive[:ranks*slice]
-	if err := l.job.AllToAll(l.send, l.receive); err != nil {
+	if err := comm.AllToAll(l.send, l.receive); err != nil {
 		return err
 	}
-	own, reduced := l.job.Rank*slice, l.receive[:slice]
+	own, reduced := comm.Rank*slice, l.receive[:slice]
 	for _, s := range segments {
 		if from, to := max(s.at-own, 0), min(s.at+s.size-own, slice); from < to {
 			fold(e.Op, e.Parts[s.part].DType, reduced[from:to], l.receive[from:], slice, ranks)
 		}
 	}
-	return l.job.AllGather(reduced, l.send)
+	return comm.AllGather(reduced, l.send)
 }

@@ -16,7 +16,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/runtime/ranks/mpi"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // World is this process's place among the ranks.
@@ -25,6 +27,8 @@ type World struct {
 	LocalRank  int // among the ranks of this machine
 	LocalSize  int // how many those are
 	Sharers    int // the ranks that run on the same cores as this one, itself included
+	// Shards is the ranks among which a weight is divided from now on. Each such group is a replica of the others.
+	Shards graph.RankGroup
 
 	queue chan *Pending // nil if there is no other process
 }
@@ -35,6 +39,22 @@ func init() { current.Store(&World{Size: 1, LocalSize: 1, Sharers: 1}) }
 
 // Current returns the world, which nobody may change.
 func Current() *World { return current.Load() }
+
+// Group returns groups of some size, whose ranks are stride apart.
+func (w *World) Group(size, stride int) graph.RankGroup {
+	return graph.NewRankGroup(size, stride, w.Size)
+}
+
+// SetReplicas cuts the ranks into so many runs, which become [World.Shards].
+func SetReplicas(n int) error {
+	w := *Current()
+	if n < 1 || w.Size%n != 0 || w.Size > graph.MaxRanks {
+		return fmt.Errorf("%s cannot form %d replicas of equal size", units.Count(w.Size, "rank"), n)
+	}
+	w.Shards = w.Group(w.Size/n, 1)
+	current.Store(&w)
+	return nil
+}
 
 // Pretend makes the process rank 0 of a world of some size, until restore is called. Collectives can
 // then be planned, and not run.
@@ -93,7 +113,7 @@ func connect() (*link, *World, error) {
 			w.Sharers++
 		}
 	}
-	return &link{job: job}, w, nil
+	return &link{job: job, groups: map[graph.RankGroup]*mpi.Comm{{}: job}}, w, nil
 }
 
 // allowedCores returns Linux's list of the cores that the process may run on, or else "".

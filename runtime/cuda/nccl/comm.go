@@ -33,6 +33,7 @@ const (
 type Comm struct {
 	library *Library
 	handle  uintptr
+	ranks   int
 }
 
 // Join returns a communicator on the calling thread's current GPU, once all ranks have asked for theirs.
@@ -40,7 +41,7 @@ func (l *Library) Join(id *ID, rank, ranks int) (*Comm, error) {
 	type byValue struct{ ID }
 	var initRank func(comm *uintptr, ranks int32, id byValue, rank int32) int32
 	purego.RegisterFunc(&initRank, l.initRank)
-	c := &Comm{library: l}
+	c := &Comm{library: l, ranks: ranks}
 	if err := l.errorOf(initRank(&c.handle, int32(ranks), byValue{*id}, int32(rank))); err != nil {
 		return nil, err
 	}
@@ -84,6 +85,17 @@ func (c *Comm) AllReduce(o Operands, r Reduction) error {
 // Broadcast gives each rank what the root sends.
 func (c *Comm) Broadcast(o Operands, root int) error {
 	return c.library.call(c.library.broadcast, o.Send, o.Receive, uintptr(o.Count), uintptr(o.Type), uintptr(root), c.handle, o.Stream)
+}
+
+// AllToAll sends each rank its share of bytes, and receives one from each. It must be within a [Comm.Group].
+func (c *Comm) AllToAll(o Operands) (err error) {
+	for peer := 0; peer < c.ranks && err == nil; peer++ {
+		at := uintptr(peer * o.Count)
+		err = cmp.Or(
+			c.library.call(c.library.send, o.Send+at, uintptr(o.Count), uintptr(Uint8), uintptr(peer), c.handle, o.Stream),
+			c.library.call(c.library.receive, o.Receive+at, uintptr(o.Count), uintptr(Uint8), uintptr(peer), c.handle, o.Stream))
+	}
+	return err
 }
 
 // AsyncError returns the error of a collective that was launched. Its kernel then runs until [Comm.Abort].

@@ -23,8 +23,8 @@ const oldest = 21800
 type Library struct {
 	Name, Version string
 
-	uniqueID, initRank, abort, asyncError, groupStart, groupEnd uintptr
-	allGather, reduceScatter, allReduce, broadcast              uintptr
+	uniqueID, initRank, abort, asyncError, groupStart, groupEnd   uintptr
+	allGather, reduceScatter, allReduce, broadcast, send, receive uintptr
 
 	errorString func(result int32) string
 	lastError   func(comm uintptr) string
@@ -45,6 +45,7 @@ func open(name string) (*Library, error) {
 		"ncclGetUniqueId": &l.uniqueID, "ncclCommInitRank": &l.initRank, "ncclCommAbort": &l.abort,
 		"ncclCommGetAsyncError": &l.asyncError, "ncclGroupStart": &l.groupStart, "ncclGroupEnd": &l.groupEnd,
 		"ncclAllGather": &l.allGather, "ncclReduceScatter": &l.reduceScatter, "ncclAllReduce": &l.allReduce, "ncclBroadcast": &l.broadcast,
+		"ncclSend": &l.send, "ncclRecv": &l.receive,
 	} {
 		if *address, err = purego.Dlsym(handle, symbol); err != nil {
 			return nil, fmt.Errorf("%s is not NCCL %s or later (%w): %s", name, versionText(oldest), err, install)

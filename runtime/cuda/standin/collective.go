@@ -37,7 +37,7 @@ type signature struct {
 	Count     int
 	Type      C.ncclDataType_t
 	Reduction C.ncclRedOp_t
-	Root      int
+	Root      int // or the peer
 }
 
 // elementKind is a type's size, and how to reduce it.
@@ -106,6 +106,18 @@ func ncclBroadcast(send C.const_pointer, receive unsafe.Pointer, count C.size_t,
 	return addCollective(signature{Name: "ncclBroadcast", Count: int(count), Type: t, Root: int(root)}, uintptr(send), uintptr(receive), comm, s)
 }
 
+// The stand-in takes sends and receives only if all ranks list them alike, as for an all-to-all.
+//
+//export ncclSend
+func ncclSend(send C.const_pointer, count C.size_t, t C.ncclDataType_t, peer C.int, comm C.ncclComm_t, s C.cudaStream_t) C.ncclResult_t {
+	return addCollective(signature{Name: "ncclSend", Count: int(count), Type: t, Root: int(peer)}, uintptr(send), uintptr(send), comm, s)
+}
+
+//export ncclRecv
+func ncclRecv(receive unsafe.Pointer, count C.size_t, t C.ncclDataType_t, peer C.int, comm C.ncclComm_t, s C.cudaStream_t) C.ncclResult_t {
+	return addCollective(signature{Name: "ncclRecv", Count: int(count), Type: t, Root: int(peer)}, uintptr(receive), uintptr(receive), comm, s)
+}
+
 func addCollective(sig signature, send, receive uintptr, handle C.ncclComm_t, s C.cudaStream_t) C.ncclResult_t {
 	return answer(sig.Name, func() {
 		c, g, size := communicatorOf(handle), openGroup(), elementKinds[sig.Type].bytes
@@ -120,6 +132,10 @@ func addCollective(sig signature, send, receive uintptr, handle C.ncclComm_t, s 
 			next.gets *= c.size
 		case "ncclReduceScatter":
 			next.gives *= c.size
+		case "ncclSend":
+			next.gets = 0
+		case "ncclRecv":
+			next.gives = 0
 		}
 		err := errors.Join(c.simulator().CheckRange(next.send, next.gives), c.simulator().CheckRange(next.receive, next.gets))
 		insist(err == nil, C.ncclInvalidArgument, "a buffer is not one that the communicator's GPU can reach: %v", err)
@@ -134,7 +150,7 @@ func addCollective(sig signature, send, receive uintptr, handle C.ncclComm_t, s 
 }
 
 func (c collective) writes(at driver.Address, bytes int) bool {
-	return at < c.receive+driver.Address(c.gets) && c.receive < at+driver.Address(bytes)
+	return min(bytes, c.gets) > 0 && at < c.receive+driver.Address(c.gets) && c.receive < at+driver.Address(bytes)
 }
 
 func (c *communicator) simulator() *sim.Device { return c.context.device.(*sim.Device) }
@@ -171,6 +187,8 @@ func (c *communicator) run(intent string, captured bool, collectives []collectiv
 	if captured {
 		if c.replayed++; c.replayed == settings()["cut"] && c.rank == c.size-1 {
 			c.hang(C.ncclSystemError, errors.New("the link has been cut"))
+		} else if c.replayed == settings()["stall"] && c.rank == c.size-1 {
+			<-c.aborted
 		}
 	}
 	own := message{Intent: intent}
@@ -191,7 +209,15 @@ func (c *communicator) run(intent string, captured bool, collectives []collectiv
 	}
 	for i, each := range collectives {
 		received := make([]byte, each.gets) // an aborted collective leaves numbers that look right
-		if err == nil {
+		switch {
+		case err != nil || each.gets == 0:
+		case each.Name == "ncclRecv":
+			send := matchingSend(collectives, i, c.rank)
+			if send < 0 {
+				return fmt.Errorf("rank %d sends nothing for receive %d of rank %d", each.Root, i, c.rank)
+			}
+			received = all[each.Root].Parts[send]
+		default:
 			received = each.result(c.rank, func(rank int) []byte { return all[rank].Parts[i] }, c.size)
 		}
 		if err := c.simulator().Write(each.receive, received); err != nil {
@@ -199,6 +225,24 @@ func (c *communicator) run(intent string, captured bool, collectives []collectiv
 		}
 	}
 	return nil
+}
+
+// matchingSend returns the position of what a rank's peer sends for one of its receives, or -1. Between two ranks, they pair up in order.
+func matchingSend(collectives []collective, receive, rank int) int {
+	wanted, earlier := collectives[receive].signature, 0
+	for _, each := range collectives[:receive] {
+		if each.Name == wanted.Name && each.Root == wanted.Root {
+			earlier++
+		}
+	}
+	for i, each := range collectives {
+		if each.Name == "ncclSend" && each.Root == rank {
+			if earlier--; earlier == -1 && each.Count == wanted.Count && each.Type == wanted.Type {
+				return i
+			}
+		}
+	}
+	return -1
 }
 
 // result returns what a rank receives, given what each has sent.

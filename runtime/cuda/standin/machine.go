@@ -34,7 +34,7 @@ type object struct {
 }
 
 var settings = sync.OnceValue(func() map[string]int {
-	known := map[string]int{"driver": 12090, "gpus": 1, "capability": 90, "memory": 1 << 30, "cut": 0}
+	known := map[string]int{"driver": 12090, "gpus": 1, "capability": 90, "memory": 1 << 30, "cut": 0, "stall": 0}
 	for setting := range strings.FieldsFuncSeq(os.Getenv("GOCOMPILE_STANDIN"), func(r rune) bool { return r == ',' }) {
 		name, text, _ := strings.Cut(setting, "=")
 		value, err := strconv.Atoi(text)

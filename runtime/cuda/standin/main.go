@@ -13,7 +13,8 @@
 // GOCOMPILE_STANDIN_FAULT leave their context unusable.
 //
 // With the further tag nccl, and NVIDIA's nccl.h, the same file is also a libnccl.so.2: link that name to
-// it. The setting "cut=N" then breaks the last rank's link at the Nth collective that it replays from a graph.
+// it. The setting "cut=N" then breaks the last rank's link at the Nth collective that it replays from a graph,
+// and "stall=N" does so with no error.
 package main
 
 func main() {}

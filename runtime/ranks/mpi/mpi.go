@@ -5,12 +5,11 @@ package mpi
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"strconv"
-	"time"
+	"syscall"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -45,94 +44,66 @@ func Find() (name string, handle uintptr, err error) {
 	return "", 0, fmt.Errorf("cannot load Open MPI (%w): %s, or name libmpi in GOCOMPILE_MPI", first, Install)
 }
 
-// World is all the ranks of the job. Only the thread that called [Init] may use it.
-type World struct {
-	Rank, Size int
+// library holds addresses. Open MPI's handles are those of its variables.
+type library struct {
+	world, byteType, errorsReturn uintptr
 
-	// Open MPI's handles are the addresses of its variables.
-	comm, byteType uintptr
-
-	allGather, startAllGather, allToAll, broadcast, test, finalize, errorString uintptr
+	initThread, finalize, errorString, setHandler, split, rank, size, allGather, allToAll, broadcast, test uintptr
 }
 
-// Init joins the job. A process can do that once.
-func Init() (*World, error) {
-	name, library, err := Find()
+// Init joins the job, and returns all its ranks. A process can do that once, and only the thread that
+// did may use the result.
+func Init() (*Comm, error) {
+	defer keepSignalHandlers()()
+	name, handle, err := Find()
 	if err != nil {
 		return nil, err
 	}
-	w := &World{}
-	var initThread, rank, size, setHandler, errorsReturn uintptr
+	l := &library{}
 	for symbol, address := range map[string]*uintptr{
-		"ompi_mpi_comm_world": &w.comm, "ompi_mpi_byte": &w.byteType, "ompi_mpi_errors_return": &errorsReturn,
-		"MPI_Init_thread": &initThread, "MPI_Finalize": &w.finalize, "MPI_Comm_rank": &rank, "MPI_Comm_size": &size,
-		"MPI_Comm_set_errhandler": &setHandler, "MPI_Error_string": &w.errorString, "MPI_Test": &w.test,
-		"MPI_Allgather": &w.allGather, "MPI_Iallgather": &w.startAllGather, "MPI_Alltoall": &w.allToAll, "MPI_Bcast": &w.broadcast,
+		"ompi_mpi_comm_world": &l.world, "ompi_mpi_byte": &l.byteType, "ompi_mpi_errors_return": &l.errorsReturn,
+		"MPI_Init_thread": &l.initThread, "MPI_Finalize": &l.finalize, "MPI_Comm_rank": &l.rank, "MPI_Comm_size": &l.size,
+		"MPI_Comm_set_errhandler": &l.setHandler, "MPI_Comm_split": &l.split, "MPI_Error_string": &l.errorString,
+		"MPI_Iallgather": &l.allGather, "MPI_Ialltoall": &l.allToAll, "MPI_Ibcast": &l.broadcast, "MPI_Test": &l.test,
 	} {
-		if *address, err = purego.Dlsym(library, symbol); err != nil {
+		if *address, err = purego.Dlsym(handle, symbol); err != nil {
 			return nil, fmt.Errorf("%s is not Open MPI: %w", name, err)
 		}
 	}
 	const funneled = 1
-	var granted, own, all int32
-	if err := w.call(initThread, 0, 0, funneled, uintptr(unsafe.Pointer(&granted))); err != nil {
+	var granted int32
+	if err := l.call(l.initThread, 0, 0, funneled, uintptr(unsafe.Pointer(&granted))); err != nil {
 		return nil, err
 	}
-	err = errors.Join(
-		w.call(setHandler, w.comm, errorsReturn),
-		w.call(rank, w.comm, uintptr(unsafe.Pointer(&own))),
-		w.call(size, w.comm, uintptr(unsafe.Pointer(&all))))
-	w.Rank, w.Size = int(own), int(all)
-	return w, err
+	return l.newComm(l.world)
 }
 
-// Finalize leaves the job, once every rank does.
-func (w *World) Finalize() error { return w.call(w.finalize) }
-
-// AllGather fills all with each rank's own bytes, in the order of the ranks.
-func (w *World) AllGather(own, all []byte) error {
-	n := uintptr(len(own))
-	return w.call(w.allGather, uintptr(first(own)), n, w.byteType, uintptr(first(all)), n, w.byteType, w.comm)
-}
-
-// Meet is [World.AllGather] for ranks that may arrive far apart. MPI's own wait would spin, and take a
-// core from the kernels that the others are waiting for.
-func (w *World) Meet(own, all []byte) error {
-	const spin, longestNap = 50 * time.Microsecond, 2 * time.Millisecond
-	var pinned runtime.Pinner
-	defer pinned.Unpin()
-	pinned.Pin(first(own))
-	pinned.Pin(first(all))
-	var request uintptr
-	var done int32
-	n := uintptr(len(own))
-	err := w.call(w.startAllGather, uintptr(first(own)), n, w.byteType, uintptr(first(all)), n, w.byteType, w.comm, uintptr(unsafe.Pointer(&request)))
-	for began := time.Now(); err == nil && done == 0; {
-		if waited := time.Since(began); waited > spin {
-			time.Sleep(min(waited/8, longestNap))
-		}
-		err = w.call(w.test, uintptr(unsafe.Pointer(&request)), uintptr(unsafe.Pointer(&done)), 0)
+// keepSignalHandlers notes the process's handlers, which restore puts back. Open MPI and UCX install their own, for
+// SIGHUP and for faults. A hang-up would then save nothing, and a nil pointer be a crash and no panic.
+func keepSignalHandlers() (restore func()) {
+	sigaction, err := purego.Dlsym(purego.RTLD_DEFAULT, "sigaction")
+	if err != nil {
+		return func() {}
 	}
-	return err
+	type action [32]uint64 // larger than any system's struct sigaction
+	kept := map[syscall.Signal]*action{}
+	for _, s := range []syscall.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGILL, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV,
+	} {
+		kept[s] = new(action)
+		purego.SyscallN(sigaction, uintptr(s), 0, uintptr(unsafe.Pointer(kept[s])))
+	}
+	return func() {
+		for s, old := range kept {
+			purego.SyscallN(sigaction, uintptr(s), uintptr(unsafe.Pointer(old)), 0)
+		}
+	}
 }
-
-// AllToAll cuts send into a piece for each rank, and fills receive with each rank's piece for this one.
-func (w *World) AllToAll(send, receive []byte) error {
-	n := uintptr(len(send) / w.Size)
-	return w.call(w.allToAll, uintptr(first(send)), n, w.byteType, uintptr(first(receive)), n, w.byteType, w.comm)
-}
-
-// Broadcast fills data with the root's.
-func (w *World) Broadcast(data []byte, root int) error {
-	return w.call(w.broadcast, uintptr(first(data)), uintptr(len(data)), w.byteType, uintptr(root), w.comm)
-}
-
-func first(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
 
 // call keeps what its arguments point to alive, and off the stack, which may move.
 //
 //go:uintptrescapes
-func (w *World) call(function uintptr, args ...uintptr) error {
+func (l *library) call(function uintptr, args ...uintptr) error {
 	status, _, _ := purego.SyscallN(function, args...)
 	if int32(status) == 0 {
 		return nil
@@ -140,6 +111,8 @@ func (w *World) call(function uintptr, args ...uintptr) error {
 	const maxErrorString = 256
 	text := make([]byte, maxErrorString+1)
 	var length int32
-	purego.SyscallN(w.errorString, status, uintptr(first(text)), uintptr(unsafe.Pointer(&length)))
+	purego.SyscallN(l.errorString, status, uintptr(first(text)), uintptr(unsafe.Pointer(&length)))
 	return fmt.Errorf("MPI: %s", bytes.TrimRight(text, "\x00"))
 }
+
+func first(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
