@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
+	"github.com/gocompile/gocompile/runtime/ranks"
 )
 
 // presetLR is the default rate for a preset, which is tiny and starts from random weights.
@@ -58,6 +59,10 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	addDeviceFlag(f, &o.Device)
 	f.BoolVar(&o.TF32, "tf32", false, "let a GPU round the operands of f32 products to TF32")
 	f.BoolVar(&o.FSDP, "fsdp", false, "shard the weights, gradients and optimizer state over the ranks that mpirun or srun started")
+	f.IntVar(&o.Replicas, "replicas", 1, "with --fsdp, shard within each of `N` runs of ranks, as a rule one for each machine")
+	f.IntVar(&o.ExpertParallel, "expert-parallel", 1, "with --fsdp, divide each layer's experts among `N` ranks, and send tokens to them")
+	f.StringVar(&o.Gather, "gather", train.GatherAuto, "with --fsdp, gather the weights for each micro-batch, once a step, or auto for once if they fit")
+	f.DurationVar(&o.Timeout, "timeout", ranks.DefaultTimeout, "with --fsdp, fail after waiting this long for the other ranks, or never with 0")
 	f.BoolVar(&o.Offload, "offload", false, "keep those in host memory, and on a GPU only the blocks in use")
 	f.Float64Var(&o.MaxMemory, "max-memory", 0, "fit a step in `GIB` gibibytes by recomputing, or else refuse it (default: refuse more than is available)")
 	f.IntVar(&o.Threads, "threads", 0, "threads to compute with (default: one per core)")
@@ -115,5 +120,5 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 	}
 	o.Flags = recordFlags(f)
 	recordAccum(o)
-	return o, cmp.Or(checkRanks(o), o.Validate())
+	return o, cmp.Or(checkRanks(o, f), o.Validate())
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/nn/fsdp"
@@ -25,6 +26,7 @@ func onRanks(o *train.Options, run func(*cobra.Command) error) func(*cobra.Comma
 			}
 			return run(cmd)
 		}
+		fsdp.SetTimeout(o.Timeout)
 		if err := fsdp.Join(); err != nil {
 			return failed(err)
 		}
@@ -41,12 +43,17 @@ func onRanks(o *train.Options, run func(*cobra.Command) error) func(*cobra.Comma
 	}
 }
 
-// checkRanks refuses to shard among ranks that are not training together.
-func checkRanks(o train.Options) error {
+// checkRanks refuses to shard among ranks that are not training together, or in a way that does not fit their number.
+func checkRanks(o train.Options, f *pflag.FlagSet) error {
 	if n := mpi.Launched(); n > 1 && ranks.Current().Size != n && (o.FSDP || o.Offload) {
 		return fmt.Errorf("%d ranks were started, and only train --fsdp runs on several", n)
 	}
-	return nil
+	for _, name := range []string{"replicas", "expert-parallel", "gather", "timeout"} {
+		if f.Changed(name) && !o.FSDP {
+			return fmt.Errorf("--%s needs --fsdp", name)
+		}
+	}
+	return o.Layout.Check(max(o.Ranks, ranks.Current().Size))
 }
 
 // A checkpoint records --accum as one process would have been given it: for all ranks together.

@@ -35,6 +35,12 @@ func TestPlanForRanks(t *testing.T) {
 		t.Errorf("%d parameters on %d ranks send %+v, want %+v", four.Parameters, four.Ranks, four.Traffic, want)
 	}
 
+	// The weights stay whole for the step, and no longer.
+	if once := plan("--fsdp --ranks 4 --accum 3"); once.Traffic[0].Bytes != others || once.Traffic[3] != want[3] || once.Graphs != 1 ||
+		once.PeakBytes-once.ScratchBytes > four.PeakBytes-four.ScratchBytes+1<<20 {
+		t.Errorf("three micro-batches send %+v, and keep %d bytes", once.Traffic, once.PeakBytes-once.ScratchBytes)
+	}
+
 	offloaded := plan("--fsdp --ranks 4 --device cuda --offload --accum 3")
 	if onDevice := offloaded.PeakBytes - offloaded.ScratchBytes; onDevice > 1<<20 || offloaded.HostBytes < four.StateBytes || offloaded.HostBytes > four.StateBytes*5/4 {
 		t.Errorf("of %d bytes of state, %d are offloaded and %d are not", four.StateBytes, offloaded.HostBytes, onDevice)

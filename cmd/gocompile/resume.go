@@ -19,7 +19,8 @@ import (
 // A flag that is given another value, and is in none of these lists, takes effect with a warning.
 var (
 	// localFlags belong to one invocation, and are not recorded.
-	localFlags = []string{"help", "json", "profile", "threads", "max-memory", "device", "fsdp", "offload", "save", "resume"}
+	localFlags = []string{"help", "json", "profile", "threads", "max-memory", "device", "fsdp", "offload",
+		"replicas", "expert-parallel", "gather", "timeout", "save", "resume"}
 	// fixedFlags give the saved state its meaning.
 	fixedFlags = []string{"batch", "seq", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout"}
 	// freeFlags do not change what is learned, or name files whose contents are checked instead.

@@ -1,8 +1,11 @@
 package decoder
 
 import (
+	"strings"
+
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/fsdp"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -43,9 +46,11 @@ func ReadExperts(f Fields, count, width string) Experts {
 type experts struct {
 	gateUp, down *expertLinear
 	gate         func(*tensor.Tensor) *tensor.Tensor
+	name         string
+	parallel     *fsdp.Experts // or nil, if every rank runs them all
 }
 
-func (e Experts) build(b Builder) experts {
+func (e Experts) build(b Builder) *experts {
 	stack := func(name string, in, out int, apart ...string) *expertLinear {
 		if e.Layout != OutputFirst {
 			in, out = out, in
@@ -59,12 +64,24 @@ func (e Experts) build(b Builder) experts {
 		}
 		return l
 	}
-	return experts{stack("gate_up_proj", b.Hidden(), 2*e.Width, e.Apart[:2]...), stack("down_proj", e.Width, b.Hidden(), e.Apart[2]), e.Gate}
+	built := &experts{
+		gateUp: stack("gate_up_proj", b.Hidden(), 2*e.Width, e.Apart[:2]...), down: stack("down_proj", e.Width, b.Hidden(), e.Apart[2]),
+		gate: e.Gate, name: strings.TrimSuffix(b.prefix, "."),
+	}
+	b.model.experts = append(b.model.experts, built)
+	return built
 }
 
-// forward gives expert e the next counts[e] rows. Compiled, each product in the
-// loop becomes one grouped GEMM for all experts.
-func (e experts) forward(rows, counts *tensor.Tensor) *tensor.Tensor {
+// forward gives expert e the next counts[e] rows, on whichever rank runs it.
+func (e *experts) forward(rows, counts *tensor.Tensor) *tensor.Tensor {
+	if e.parallel != nil {
+		return e.parallel.Route(rows, counts, e.loop)
+	}
+	return e.loop(rows, counts)
+}
+
+// loop is forward on one rank. Compiled, each product in it becomes one grouped GEMM for all experts.
+func (e *experts) loop(rows, counts *tensor.Tensor) *tensor.Tensor {
 	gateUp, down := e.gateUp.perExpert(), e.down.perExpert()
 	var results []*tensor.Tensor
 	for i, piece := range rows.SplitBy(counts) {
@@ -108,7 +125,7 @@ func (l *expertLinear) perExpert() []nn.Linear {
 			layers[e].Bias = bias
 		}
 	}
-	for e, product := range l.products {
+	for e, product := range l.products[:min(len(l.products), len(layers))] { // they are alike, and a rank may run only some
 		layers[e].SetProduct(product)
 	}
 	if stack := l.adapter; stack != nil {

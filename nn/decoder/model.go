@@ -39,6 +39,9 @@ type Model struct {
 	lora   nn.LoRAConfig    // of the layers' adapters, or zero
 	units  []*fsdp.Unit     // the embedding's, each block's and the head's, or nil
 	origin origin
+
+	experts     []*experts
+	expertRanks int // that divide each layer's experts between them, or 0
 }
 
 // A Block is one transformer layer. It maps x [batch, seq, hidden] to the same shape.

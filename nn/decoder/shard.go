@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,33 +39,74 @@ func (m *Model) Shard() {
 	m.units = []*fsdp.Unit{embedding}
 
 	for i := range m.blocks {
-		m.units = append(m.units, m.shardWithin(layerName(i), nn.Group{}))
+		layers := m.within(layerName(i))
+		for _, e := range m.expertsOf(i) {
+			stacks := m.within(e.name)
+			maps.DeleteFunc(layers, func(name string, _ nn.Module) bool { return stacks[name] != nil })
+			e.parallel = fsdp.ShardExperts(stacks, m.expertRanks)
+			m.keepExact(e.parallel.Unit, stacks)
+		}
+		m.units = append(m.units, m.keepExact(fsdp.Shard(layers), layers))
 	}
 
 	// The backward pass begins with the head, so freeing its weights would gain nothing.
-	head := m.shardWithin(normName, nn.Group{headName: m.head})
+	last := m.within(normName)
+	last[headName] = m.head
+	head := m.keepExact(fsdp.Shard(last), last)
 	head.SetReshardAfterForward(false)
 	m.units = append(m.units, head)
 }
 
-// shardWithin makes a unit of the given layers, and of those that have the name or lie within it.
-func (m *Model) shardWithin(outer string, layers nn.Group) *fsdp.Unit {
-	var unrounded []*tensor.Tensor
-	for name, layer := range m.layers {
-		if !strings.HasPrefix(name+".", outer+".") {
-			continue
-		}
-		if layers[name] = layer; m.has(name, exact) {
-			unrounded = append(unrounded, nn.Parameters(layer)...)
+// ShardExperts is [Model.Shard] with expert parallelism among so many ranks: see [fsdp.ShardExperts]. The
+// model may be sharded already.
+func (m *Model) ShardExperts(ranks int) {
+	m.expertRanks = ranks
+	m.Shard()
+}
+
+// SetExpertCapacity is [fsdp.Experts.SetCapacity] for every layer, until there are new units.
+func (m *Model) SetExpertCapacity(factor float64) {
+	for _, e := range m.experts {
+		if e.parallel != nil {
+			e.parallel.SetCapacity(factor)
 		}
 	}
-	unit := fsdp.Shard(layers)
-	unit.KeepPrecision(unrounded...)
+}
+
+// expertsOf returns those of a block's that are divided among the ranks.
+func (m *Model) expertsOf(block int) []*experts {
+	return slices.DeleteFunc(slices.Clone(m.experts), func(e *experts) bool {
+		return m.expertRanks == 0 || !strings.HasPrefix(e.name, layerName(block)+".")
+	})
+}
+
+// within returns the layers that have a name, or lie within it.
+func (m *Model) within(outer string) nn.Group {
+	layers := maps.Clone(m.layers)
+	maps.DeleteFunc(layers, func(name string, _ nn.Module) bool { return !strings.HasPrefix(name+".", outer+".") })
+	return layers
+}
+
+// keepExact has a unit gather the exact ones of its layers in their own dtype, and returns it.
+func (m *Model) keepExact(unit *fsdp.Unit, layers nn.Group) *fsdp.Unit {
+	for name, layer := range layers {
+		if m.has(name, exact) {
+			unit.KeepPrecision(nn.Parameters(layer)...)
+		}
+	}
 	return unit
 }
 
-// Units returns those that [Model.Shard] made, in the order in which they run.
-func (m *Model) Units() []*fsdp.Unit { return slices.Clone(m.units) }
+// Units returns those that [Model.Shard] made, in the order in which they start to run.
+func (m *Model) Units() (units []*fsdp.Unit) {
+	for i, u := range m.units {
+		units = append(units, u)
+		for _, e := range m.expertsOf(i - 1) {
+			units = append(units, e.parallel.Unit)
+		}
+	}
+	return units
+}
 
 // reshard keeps the units, if there are any, in step with the layers.
 func (m *Model) reshard() {

@@ -102,14 +102,44 @@ func TestRanksEqualOneProcess(t *testing.T) {
 	const microBatches = 12
 	alone := t.TempDir()
 	want, _ := trainOn(t, 0, onLlama4("--steps", "2", "--accum", strconv.Itoa(microBatches), "--save", alone)...)
-	for _, ranks := range []int{2, 3, 4} {
+	for ranks, layout := range map[int][]string{2: {"--expert-parallel", "2"}, 3: {"--gather", "each"}, 4: {"--replicas", "2", "--expert-parallel", "2"}} {
 		dir := t.TempDir()
-		got, summary := trainOn(t, ranks, onLlama4("--steps", "2", "--accum", strconv.Itoa(microBatches/ranks), "--save", dir)...)
+		got, summary := trainOn(t, ranks, onLlama4(append(layout, "--steps", "2", "--accum", strconv.Itoa(microBatches/ranks), "--save", dir)...)...)
 		wantSameSteps(t, got, want)
 		wantSameModel(t, dir, alone)
-		if summary.Graphs != 1 || summary.Breaks+summary.Fallbacks != 0 {
-			t.Errorf("%d ranks: %+v, want one graph and no break", ranks, summary)
+		// Past four micro-batches on a rank, each is a graph.
+		if graphs := map[int]int{2: 6, 3: 1, 4: 1}[ranks]; summary.Graphs != graphs || summary.Breaks+summary.Fallbacks != 0 {
+			t.Errorf("%d ranks: %+v, want %d graphs and no break", ranks, summary, graphs)
 		}
+	}
+}
+
+// Every token is the same, so all go to one expert.
+func TestABatchThatOverflowsTheExpertsIsTakenAgain(t *testing.T) {
+	data := filepath.Join(t.TempDir(), "same.jsonl")
+	check(t, os.WriteFile(data, bytes.Repeat([]byte(`{"input_ids":[7,7,7,7,7,7,7,7,7,7,7,7]}`+"\n"), 4), 0o666))
+	flags := []string{"--model", llama4Tiny, "--data", data, "--batch", "1", "--seq", "12", "--steps", "2"}
+	want, _ := trainOn(t, 0, append(flags, "--accum", "4")...)
+	out, err := mpirun(t, append([]string{"-n", "4"}, trainCommand(append(flags, "--fsdp", "--expert-parallel", "4"))...)...).CombinedOutput()
+	if err != nil || !bytes.Contains(out, []byte("the batch is taken again")) {
+		t.Fatalf("%v: %s", err, out)
+	}
+	var got []train.Step
+	for line := range bytes.Lines(out) {
+		if step := (train.Step{}); json.Unmarshal(line, &step) == nil && step.Step > 0 {
+			got = append(got, step)
+		}
+	}
+	wantSameSteps(t, got, want)
+}
+
+func TestARankThatStopsEndsTheJob(t *testing.T) {
+	stopsItself := []string{"-n", "2", "sh", "-c", `[ $OMPI_COMM_WORLD_RANK = 1 ] || exec "$@" --timeout 1s; exec "$@" --data "$0"`}
+	silent := filepath.Join(t.TempDir(), "pipe.jsonl") // reading it never ends
+	check(t, syscall.Mkfifo(silent, 0o600))
+	out, err := mpirun(t, slices.Concat(stopsItself, []string{silent}, trainCommand([]string{"--fsdp"}))...).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "rank 0 has waited for the others") {
+		t.Errorf("%v: %s", err, out)
 	}
 }
 

@@ -23,6 +23,9 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Gather, err = o.settleGather(func() *decoder.Model { return decoder.NewShapeOnly(config) }, o.Seq, o.Ranks); err != nil {
+		return nil, err
+	}
 	plan := func(with ...gocompile.Option) (*report.Document, error) {
 		if keepPasses {
 			with = append(with, gocompile.KeepPasses())
@@ -43,6 +46,9 @@ func planStep(model *decoder.Model, o Options, with ...gocompile.Option) (_ *rep
 	defer catchTensorError(&err)
 	if o.sharded() {
 		defer ranks.Pretend(max(o.Ranks, 1))()
+		if err := o.Layout.apply(); err != nil {
+			return nil, err
+		}
 		model.Shard()
 	}
 	var journal report.Journal

@@ -16,6 +16,7 @@ import (
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn/decoder"
 	_ "github.com/gocompile/gocompile/nn/families" // what --model may be
+	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -71,6 +72,7 @@ type inputs struct {
 	validation *dataset.Dataset // or nil
 	bytes      bool             // the model's tokens are bytes
 	budget     int              // for the step's scratch memory, or 0
+	gather     string           // what --gather has come to
 }
 
 // loadInputs checks all that is quick to check before it reads any weights.
@@ -114,6 +116,13 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, err
 	}
 	defer release()
+	if err := o.Layout.apply(); err != nil {
+		return in, err
+	}
+	o.Gather, err = o.settleGather(func() *decoder.Model { return shapeOnly(config, narrowest(weights)) }, in.width(), ranks.Current().Size)
+	if in.gather = o.Gather; err != nil {
+		return in, err
+	}
 	if in.budget, err = checkMemory(o, config, narrowest(weights), in.width(), warn); err != nil {
 		return in, err
 	}

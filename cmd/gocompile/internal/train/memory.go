@@ -61,11 +61,7 @@ func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width i
 		planned.Accum = maxUnrolled + 1
 	}
 	plan := func(with ...gocompile.Option) (*report.Document, error) {
-		model := decoder.NewShapeOnly(config)
-		if stored.IsFloat() {
-			model.SetDType(stored)
-		}
-		return planStep(model, planned, with...)
+		return planStep(shapeOnly(config, stored), planned, with...)
 	}
 	d, err := plan()
 	if err != nil {
@@ -91,6 +87,15 @@ func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width i
 	}
 	return 0, fmt.Errorf("the run does not fit in memory: it needs %s, and %s are %s. Weights, gradients and optimizer state take %s. To shrink it, try %s",
 		units.Bytes(needed), units.Bytes(limit.bytes), limit.source, units.Bytes(d.StateBytes), strings.Join(o.remedies(d.StateBytes, limit), "; "))
+}
+
+// shapeOnly returns a model to plan for, whose weights are stored in some dtype if that is a float.
+func shapeOnly(config *decoder.Config, stored tensor.DType) *decoder.Model {
+	model := decoder.NewShapeOnly(config)
+	if stored.IsFloat() {
+		model.SetDType(stored)
+	}
+	return model
 }
 
 // ceiling is well above what any step over so many tokens needs. It allows each parameter six f32 copies,

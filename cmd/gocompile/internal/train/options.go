@@ -48,6 +48,7 @@ type Options struct {
 
 	FSDP, Offload bool
 	Ranks         int // to plan for, or 0 for one
+	Layout
 
 	MaxMemory float64 // in GiB, or 0 for what is available
 	Threads   int     // 0 for every core

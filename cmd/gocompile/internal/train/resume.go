@@ -34,7 +34,7 @@ func (o Options) resumeCommand() string {
 		command += " --device " + o.Device
 	}
 	if o.FSDP {
-		command += " --fsdp"
+		command += " --fsdp" + o.Layout.flags()
 	}
 	if o.Offload {
 		command += " --offload"

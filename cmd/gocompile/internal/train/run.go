@@ -135,6 +135,7 @@ func (r *run) prepare(with ...gocompile.Option) (err error) {
 		return err
 	}
 	with = append(with, budgeted(r.budget)...)
+	r.Gather = r.gather
 	r.Steps = r.stepsOver(r.data.Rows())
 	r.saved, r.schedule = -1, optim.WarmupCosine(r.LR, r.Warmup, r.Steps)
 	if r.stepper, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {

@@ -59,6 +59,10 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 			return stepper{}, err
 		}
 	}
+	withRoom, err := o.withExpertParallelism(model, warn)
+	if err != nil {
+		return stepper{}, err
+	}
 	o.offload(model)
 	precision := precisions[o.DType]
 	model.SetDType(precision.weights)
@@ -116,19 +120,24 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		}
 		return total.Add(loss.Detach())
 	}
+	sums := o.newDeferredSums(model)
 	accumulate := compileIf(o.Compile.All, backward, with)
 	finish := compileIf(o.Compile.All, func(batches []microBatch, total *tensor.Tensor, tokens int, lr float64) (loss, norm *tensor.Tensor) {
+		sums.begin()
 		for _, b := range batches {
 			total = backward(b, total)
 		}
+		sums.Reduce()
 		total = o.overRanks(total)
 		scaleGrads(1 / float64(tokens))
 		return total, update(total, lr)
 	}, with)
 	train := func(batches batchSource, tokens int, lr float64) (total, norm *tensor.Tensor) {
+		defer sums.end()
 		var last []microBatch
 		for i := range o.Accum {
 			if b := batches(i); o.Accum > maxUnrolled && i < o.Accum-1 {
+				sums.begin()
 				total = accumulate(b, total)
 				b.free()
 			} else {
@@ -138,7 +147,7 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		}
 		return finish(last, total, tokens, lr)
 	}
-	return stepper{train, evaluate, opt}, nil
+	return stepper{train, evaluate, opt}.retrying(withRoom), nil
 }
 
 func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
