@@ -7,7 +7,9 @@ package gocompile
 
 import (
 	"reflect"
+	"runtime"
 
+	"github.com/gocompile/gocompile/internal/profile"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -58,6 +60,9 @@ func (c compiled) call(args []reflect.Value) (results []reflect.Value) {
 				results = failed(signature, failure)
 			}
 		}()
+	}
+	if p := profile.OfProgram(); p != nil && outermost {
+		defer p.Call(runtime.FuncForPC(c.fn.Pointer()).Name())()
 	}
 	c.function.Call(func() {
 		if signature.IsVariadic() {

@@ -65,12 +65,12 @@ func (f *fusion) join(n *group) int {
 	last, near := f.clock.last(n), len(f.launches)-reach
 	if last >= 0 && last < near {
 		// Any distance will do if no memory is held for longer.
-		if g := f.launches[last][0]; (f.commits(n) || f.consumes(n, g)) && f.merge(g, n) {
+		if g := f.launches[last][0]; (f.commits(n) || f.consumes(n, g)) && (f.merge(g, n) || f.mergeOuter(g, n)) {
 			return last
 		}
 	}
 	for at := max(last, near, 0); at < len(f.launches); at++ {
-		if f.merge(f.launches[at][0], n) {
+		if g := f.launches[at][0]; f.merge(g, n) || f.mergeOuter(g, n) {
 			return at
 		}
 	}
@@ -160,8 +160,7 @@ func (f *fusion) compatible(g, n *group) bool {
 			return !o.written && o.buffer != kernel.NoBuffer && f.buffers[o.buffer].Place == kernel.Arena && !g.writes(o.buffer)
 		})
 	}
-	secondPass := graph.Len(n.space) == graph.Len(g.space) &&
-		slices.ContainsFunc(n.operands, func(o operand) bool { return !o.written && g.writes(o.buffer) && o.layout.Broadcasts() != 0 })
+	secondPass := graph.Len(n.space) == graph.Len(g.space) && n.revisits(g)
 	return !secondPass || graph.Len(g.rows()) >= fewRows || graph.Len(g.row()) <= longRow
 }
 

@@ -18,6 +18,7 @@ type group struct {
 	apart []int
 
 	sweeps []graph.Sweep // of a convolution
+	order *graph.Layout // of a reduction over outer dimensions: how it walks the value that it folds
 
 	role       role
 	text       string             // of a check

@@ -200,7 +200,9 @@ func (l *lowering) reduce(n *graph.Node, out kernel.BufferID) {
 	order := append(kept, folded...)
 	walk := graph.RowMajor(x.Shape).Permute(order)
 	g := newGroup(kernel.Loop, walk.Shape, n)
-	g.Reduced = len(folded)
+	if g.Reduced = len(folded); !walk.IsContiguous() {
+		g.order = &walk
+	}
 	g.store(out, graph.RowMajor(n.Shape).Expand(x.Shape).Permute(order), g.apply(n.Op, n.DType, l.value(g, x, walk)))
 	l.add(g)
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/units"
 )
@@ -18,6 +20,10 @@ func sizes(s runtime.Sample) string {
 	}
 	if len(s.Dims) == 0 {
 		return "1"
+	}
+	if s.Kind == kernel.Convolution.String() { // as a product: images and groups, outputs, steps, and each one's terms
+		d := s.Dims
+		s.Dims = []int{d[kernel.ImageDim], d[kernel.ConvGroupDim], d[kernel.OutputDim], graph.Len(d[kernel.StepDim:kernel.PlaceDim]), d[kernel.ChannelDim] * d[kernel.TapDim]}
 	}
 	dims := make([]string, len(s.Dims))
 	for d, size := range s.Dims {
