@@ -95,6 +95,9 @@ func (b *Body) Vector(v kernel.Value) Value { return b.Value(v).Splat(b.span.Lan
 func (b *Body) emit(in kernel.Instr) Value {
 	switch in.Op {
 	case graph.Input:
+		if len(in.Args) > 0 {
+			return b.Operands[in.Operand].LoadFurther(b.span, b.Value(in.Args[0]))
+		}
 		return b.Operands[in.Operand].Load(b.span)
 	case graph.Iota:
 		return b.Operands[in.Operand].Offsets(b.span)
@@ -129,7 +132,7 @@ func (b *Body) Hoist(roots ...kernel.Value) {
 		needed[v] = true
 	}
 	for v, in := range slices.Backward(b.k.Body) {
-		if needed[v] && !b.values[v].Valid() && in.Op.IsElementwise() {
+		if needed[v] && !b.values[v].Valid() && (in.Op.IsElementwise() || in.Op == graph.Input) {
 			for _, arg := range in.Args {
 				needed[arg] = true
 			}
@@ -145,12 +148,12 @@ func (b *Body) Hoist(roots ...kernel.Value) {
 // ready reports whether in can be emitted here from values that have been.
 func (b *Body) ready(in kernel.Instr) bool {
 	switch {
+	case slices.ContainsFunc(in.Args, func(arg kernel.Value) bool { return !b.values[arg].Valid() }):
+		return false
 	case in.Op == graph.Input, in.Op == graph.Iota:
 		return b.k.Operands[in.Operand].Moves()&^b.fixed == 0
-	case in.Op.IsElementwise():
-		return !slices.ContainsFunc(in.Args, func(arg kernel.Value) bool { return !b.values[arg].Valid() })
 	}
-	return in.Op == graph.Const
+	return in.Op == graph.Const || in.Op.IsElementwise()
 }
 
 // Stored returns the values that stores write.

@@ -66,6 +66,15 @@ func (o Operand) Load(s Span) Value {
 	return o.Start.Gather(o.distances(s), s.Mask)
 }
 
+// LoadFurther is Load of the elements some way further on, which may differ from lane to lane.
+func (o Operand) LoadFurther(s Span, further Value) Value {
+	if further.Lanes == 1 {
+		o.Start = o.Start.At(further)
+		return o.Load(s)
+	}
+	return o.Start.Gather(further.Add(o.distances(s)), s.Mask)
+}
+
 // Store writes x to the operand's elements over s.
 func (o Operand) Store(s Span, x Value) {
 	switch o.step(s) {

@@ -51,18 +51,20 @@ func init() {
 		},
 	}
 
+	// With an Index of 1, these two take and give the transposes of their matrices. Only a pass that follows
+	// differentiation makes such.
 	table[Gather] = definition{
-		name: "gather", arity: 2, moves: true,
-		infer: func(n *Node) (Type, error) { return indexedRows(n.Args[0], n.Args[1]) },
+		name: "gather", arity: 2, takes: anIndex, moves: true,
+		infer: func(n *Node) (Type, error) { return indexedRows(n.Args[0], n.Args[1], n.Index) },
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Apply(ScatterAdd, b.Const(n.Args[0].Type, 0), n.Args[1], g), nil}
 		},
 	}
 
 	table[ScatterAdd] = definition{
-		name: "scatter_add", arity: 3,
+		name: "scatter_add", arity: 3, takes: anIndex,
 		infer: func(n *Node) (Type, error) {
-			rows, err := indexedRows(n.Args[0], n.Args[1])
+			rows, err := indexedRows(n.Args[0], n.Args[1], n.Index)
 			if err != nil {
 				return Type{}, err
 			}
@@ -87,10 +89,10 @@ func within(l Layout, x *Node) error {
 	return nil
 }
 
-// indexedRows returns the type of the rows that index picks from table.
-func indexedRows(table, index *Node) (Type, error) {
-	if table.Rank() != 2 || index.Rank() != 1 || !index.DType.IsInt() {
+// indexedRows returns the type of the rows that index picks from table, or with an axis of 1 the columns.
+func indexedRows(table, index *Node, axis int) (Type, error) {
+	if table.Rank() != 2 || index.Rank() != 1 || !index.DType.IsInt() || axis != 0 && axis != 1 {
 		return Type{}, fmt.Errorf("%s cannot index the rows of %s", typeText(index.Type), typeText(table.Type))
 	}
-	return Type{table.DType, []int{index.Shape[0], table.Shape[1]}}, nil
+	return Type{table.DType, Resized(table.Shape, axis, index.Shape[0])}, nil
 }

@@ -18,6 +18,8 @@ import (
 // Small products, such as the projections of a few tokens to queries, keys and values, are launched
 // together too, so that threads have something to share.
 //
+// On a CPU, gathers, scatters, sorts and scans count as loops, so that many tables are looked up at once.
+//
 // A loop does not move up past any other kind of kernel, nor a product past more than a few launches.
 // That could start one layer's or one micro-batch's work, and take its memory, long before it is due.
 func foreach(s *schedule) {
@@ -32,8 +34,8 @@ func foreach(s *schedule) {
 	s.launches = nil
 	for _, launch := range pending {
 		g, at := launch[0], len(s.launches)
-		isLoop := g.Kind == kernel.Loop && g.isKernel()
-		if isLoop && g.role != seed || g.Kind == kernel.GEMM && graph.Len(g.space) <= smallProduct {
+		isLoop := g.isKernel() && (g.Kind == kernel.Loop || !s.gpu && len(g.Body) == 0)
+		if isLoop && (g.role != seed || !s.gpu) || g.Kind == kernel.GEMM && graph.Len(g.space) <= smallProduct {
 			key, last := kind{g.call().Kernel.Key(), min(g.region, 0)}, max(clock.last(g), barrier)
 			if !isLoop {
 				last = max(clock.last(g), at-reach)

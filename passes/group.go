@@ -18,7 +18,7 @@ type group struct {
 	apart []int
 
 	sweeps []graph.Sweep // of a convolution
-	order *graph.Layout // of a reduction over outer dimensions: how it walks the value that it folds
+	order  *graph.Layout // of a reduction over outer dimensions: how it walks the value that it folds
 
 	role       role
 	text       string             // of a check
@@ -59,6 +59,9 @@ type operand struct {
 	dtype   graph.DType
 	layout  graph.Layout
 	written bool
+	// unshared keeps it apart from operands that look the same. A gather's table is read beyond its layout, and a
+	// kernel should not change because two of its sizes happen to be equal.
+	unshared bool
 }
 
 func (o operand) access() kernel.Access {
@@ -66,7 +69,7 @@ func (o operand) access() kernel.Access {
 }
 
 func (o operand) sameElements(p operand) bool {
-	return o.buffer == p.buffer && o.layout.Equal(p.layout)
+	return o.buffer == p.buffer && !o.unshared && !p.unshared && o.layout.Equal(p.layout)
 }
 
 // isPointwise reports whether g is a loop with no reduction.
@@ -108,8 +111,8 @@ func (g *group) apply(op graph.Op, dtype graph.DType, args ...kernel.Value) kern
 	return g.instr(kernel.Instr{Op: op, DType: dtype, Args: args})
 }
 
-// load returns the elements that o walks. If g itself stores them, memory is not involved.
-func (g *group) load(o operand) kernel.Value {
+// load returns the elements that o walks, or those some way further on. If g itself stores them, memory is not involved.
+func (g *group) load(o operand, further ...kernel.Value) kernel.Value {
 	for _, store := range g.Stores {
 		if g.operands[store.Operand].sameElements(o) {
 			return store.Value
@@ -123,12 +126,12 @@ func (g *group) load(o operand) kernel.Value {
 	if o.buffer == kernel.NoBuffer {
 		op = graph.Iota
 	}
-	return g.instr(kernel.Instr{Op: op, DType: o.dtype, Operand: g.fixed + at})
+	return g.instr(kernel.Instr{Op: op, DType: o.dtype, Operand: g.fixed + at, Args: further})
 }
 
 func (g *group) store(to kernel.BufferID, l graph.Layout, v kernel.Value) {
 	g.Stores = append(g.Stores, kernel.Store{Operand: len(g.operands), Value: v})
-	g.operands = append(g.operands, operand{to, g.Body[v].DType, l, true})
+	g.operands = append(g.operands, operand{buffer: to, dtype: g.Body[v].DType, layout: l, written: true})
 }
 
 // absorb adds the loop n's stores to g, with the instructions that are wanted, or with nil all. The operands
@@ -136,15 +139,16 @@ func (g *group) store(to kernel.BufferID, l graph.Layout, v kernel.Value) {
 func (g *group) absorb(n *group, operands []operand, wanted []bool) {
 	values := make([]kernel.Value, len(n.Body))
 	for i, in := range n.Body {
-		switch {
-		case wanted != nil && !wanted[i]:
-		case in.Op == graph.Input || in.Op == graph.Iota:
-			values[i] = g.load(operands[in.Operand])
-		default:
-			in.Args = slices.Clone(in.Args)
-			for j, arg := range in.Args {
-				in.Args[j] = values[arg]
-			}
+		if wanted != nil && !wanted[i] {
+			continue
+		}
+		in.Args = slices.Clone(in.Args)
+		for j, arg := range in.Args {
+			in.Args[j] = values[arg]
+		}
+		if in.Op == graph.Input || in.Op == graph.Iota {
+			values[i] = g.load(operands[in.Operand], in.Args...)
+		} else {
 			values[i] = g.instr(in)
 		}
 	}

@@ -40,7 +40,10 @@ func writeInPlace(s *schedule) {
 			late = append(late, id)
 		}
 	}
-	s.launches = slices.DeleteFunc(s.launches, func(launch []*group) bool { return p.elided[launch[0]] })
+	for at, launch := range s.launches {
+		s.launches[at] = slices.DeleteFunc(launch, func(g *group) bool { return p.elided[g] })
+	}
+	s.launches = slices.DeleteFunc(s.launches, func(launch []*group) bool { return len(launch) == 0 })
 	s.copyBack(late)
 }
 

@@ -125,7 +125,7 @@ func (l *lowering) compute(n *graph.Node, out kernel.BufferID) {
 		for _, arg := range n.Args {
 			g.fix(l.read(arg, all))
 		}
-		g.fix(operand{out, n.DType, all, true})
+		g.fix(operand{buffer: out, dtype: n.DType, layout: all, written: true})
 		l.add(g)
 	}
 	l.homes[n] = out
@@ -207,21 +207,6 @@ func (l *lowering) reduce(n *graph.Node, out kernel.BufferID) {
 	l.add(g)
 }
 
-func (l *lowering) indexed(n *graph.Node, out kernel.BufferID) {
-	table, index := n.Args[0], n.Args[1]
-	space := []int{index.Len(), table.Shape[1], table.Shape[0]}
-	indices, rows, entries := spread(space, space[:1], 0), spread(space, space[:2], 0, 1), spread(space, table.Shape, 2, 1)
-	g := newGroup(kernel.KindOf(n.Op), space, n)
-	if n.Op == graph.Gather {
-		g.fix(l.read(index, indices), l.read(table, entries), operand{out, n.DType, rows, true})
-	} else {
-		g.role = patch
-		g.fix(l.read(index, indices), l.read(n.Args[2], rows), operand{out, n.DType, entries, true})
-		l.begin(n, out)
-	}
-	l.add(g)
-}
-
 // read returns an operand that walks n's elements in memory.
 func (l *lowering) read(n *graph.Node, walk graph.Layout) operand {
 	for n.Op == graph.View {
@@ -267,6 +252,8 @@ func (l *lowering) value(g *group, n *graph.Node, walk graph.Layout) kernel.Valu
 			}
 		case stored:
 			v = g.load(l.read(n, walk))
+		case n.Op == graph.Gather:
+			v = l.gathered(g, n, walk)
 		default:
 			args := make([]kernel.Value, len(n.Args))
 			for i, arg := range n.Args {

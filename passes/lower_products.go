@@ -76,7 +76,9 @@ func (l *lowering) attention(n *graph.Node) {
 		outs = append(outs, l.newBuffer(kernel.Arena, 0, t))
 	}
 	l.tuples[n] = outs
-	write := func(i int, walk graph.Layout) operand { return operand{outs[i], l.buffers[outs[i]].dtype, walk, true} }
+	write := func(i int, walk graph.Layout) operand {
+		return operand{buffer: outs[i], dtype: l.buffers[outs[i]].dtype, layout: walk, written: true}
+	}
 
 	g.fix(l.heads(q, byQuery), l.heads(k, byKey), l.heads(n.Args[graph.AttentionV], byKey),
 		l.read(n.Args[graph.AttentionScale], spread(g.space, nil)))

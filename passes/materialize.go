@@ -62,6 +62,9 @@ func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 		if stored[id] {
 			e = expression{loads: true, streams: []*graph.Node{n}}
 		}
+		if n.Op == graph.Gather && !gpu && demands[id] == (demand{uses: 1, farthest: stages[id]}) {
+			stored[id], e.cost = false, slowOpCost // the one loop that reads it can go to the table
+		}
 		expressions[id] = e
 	}
 	return stored

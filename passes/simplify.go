@@ -59,19 +59,7 @@ func (s simplifier) scatterOnto(side int) func(*match) *graph.Node {
 		if scatter := m.old.Args[side]; scatter.Op != graph.ScatterAdd || s.uses[scatter.ID] > 1 || m.x.Shape[0] < 2*m.y.Len() {
 			return m.Copy(m.old)
 		}
-		places, sums := sumsByRow(m.Rewriter, m.x.Shape[0], m.y, m.z)
+		places, sums := sumsByRow(m.Rewriter, m.y, m.z)
 		return m.Apply(graph.ScatterAdd, m.x, places, sums)
 	}
-}
-
-// sumsByRow adds up, in order, the rows that index sends to each of size places. It returns as many sums as
-// there are rows, and the place of each. Those that are left over are zeros, for place 0.
-func sumsByRow(r *graph.Rewriter, size int, index, rows *graph.Node) (places, sums *graph.Node) {
-	n := index.Len()
-	ones := r.Const(graph.Type{DType: graph.I64, Shape: []int{n}}, 1)
-	hits := r.Tally(size, index, ones)
-	used := r.Apply(graph.Lt, r.Const(hits.Type, 0), hits)
-	rank := r.RanksAmong(used)
-	sums = r.Apply(graph.ScatterAdd, r.Const(rows.Type, 0), takeRows(r, rank, index), rows)
-	return r.Tally(n, rank, r.Keep(used, rowIndices(r, used))), sums
 }

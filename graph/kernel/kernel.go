@@ -150,6 +150,11 @@ func (k *Kernel) Writes(operand int) bool {
 	return slices.ContainsFunc(k.Stores, func(s Store) bool { return s.Operand == operand })
 }
 
+// Gathers reports whether k has a load with an argument.
+func (k *Kernel) Gathers() bool {
+	return slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Input && len(in.Args) > 0 })
+}
+
 // InMemory reports whether an operand is more than an offset for graph.Iota.
 func (k *Kernel) InMemory(operand int) bool {
 	return !slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Iota && in.Operand == operand })
@@ -177,7 +182,7 @@ type Value int
 
 // Instr is one step of a kernel's body. Beside elementwise operations and reductions, Op may be:
 //
-//	graph.Input   the element of Operand
+//	graph.Input   the element of Operand; in a CPU's Loop, with an i64 argument, the one so many further on
 //	graph.Iota    the offset that Operand has reached, as i64; such an operand has no memory
 //	graph.Const   Bits
 //	graph.MatMul  see GEMM

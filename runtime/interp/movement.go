@@ -45,6 +45,23 @@ func clampedRows(table, index value) []int {
 	return picked
 }
 
+// byColumnsToo extends an operation on rows to the transposes of its matrices, which an Index of 1 asks for.
+func byColumnsToo(byRows func(*graph.Node, []value) value) func(*graph.Node, []value) value {
+	return func(n *graph.Node, args []value) value {
+		if n.Index == 0 {
+			return byRows(n, args)
+		}
+		turned := *n
+		turned.Shape = []int{n.Shape[1], n.Shape[0]}
+		for i := 0; i < len(args); i += 2 {
+			args[i].layout = args[i].layout.Transpose(0, 1)
+		}
+		result := byRows(&turned, args)
+		result.layout = result.layout.Transpose(0, 1)
+		return result
+	}
+}
+
 func gather(n *graph.Node, args []value) value {
 	table, rows, width := args[0].elements(), make([]graph.Bits, n.Len()), n.Shape[1]
 	for i, from := range clampedRows(args[0], args[1]) {
