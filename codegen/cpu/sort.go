@@ -1,14 +1,18 @@
 package cpu
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// generateSort sorts each row by bottom-up merging. The scratch holds two arrays of (key, position)
-// pairs of i64, each with a spare pair at its end that a merge may read but never takes.
+// A row of at least leastForDigits keys is sorted by digits, each of so many bits.
+const leastForDigits, digitBits = 128, 8
+
+// generateSort sorts each row by bottom-up merging, or from the lowest digit of its keys up. The scratch holds two
+// arrays of (key, position) pairs of i64, each with a spare pair at its end that a merge may read but never takes.
 func (t Target) generateSort(k *kernel.Kernel) Routine {
 	const rowDim, keyDim = 0, 1
 	return define(k, func(f *frame) {
@@ -22,15 +26,30 @@ func (t Target) generateSort(k *kernel.Kernel) Routine {
 				pair.Store(codegen.SortKey(keys.Move(keyDim, i).Load(codegen.Point)))
 				pair.Skip(1).Store(i)
 			})
-			run := f.Var(f.Int(1))
-			f.While(func() value { return run.Get().Lt(n) }, func() {
-				source, merged, doubled := from.Get(), into.Get(), run.Get().Times(2)
-				f.ForBy(zero, n, doubled, func(first value) {
-					f.merge(merged, source, first, n.Min(first.Add(run.Get())), n.Min(first.Add(doubled)))
+			swap := func() {
+				sorted := into.Get()
+				into.Set(from.Get())
+				from.Set(sorted)
+			}
+			f.IfElse(n.Lt(f.Int(leastForDigits)), func() {
+				run := f.Var(f.Int(1))
+				f.While(func() value { return run.Get().Lt(n) }, func() {
+					doubled := run.Get().Times(2)
+					f.ForBy(zero, n, doubled, func(first value) {
+						f.merge(into.Get(), from.Get(), first, n.Min(first.Add(run.Get())), n.Min(first.Add(doubled)))
+					})
+					swap()
+					run.Set(doubled)
 				})
-				from.Set(merged)
-				into.Set(source)
-				run.Set(doubled)
+			}, func() {
+				varies := f.Var(zero)
+				f.Loop(zero, n, 1, func(i value) { varies.Set(varies.Get().Or(pairAt(from.Get(), i).Load().Xor(from.Get().Load()))) })
+				f.Loop(zero, f.Int(64), digitBits, func(shift value) {
+					f.If(varies.Get().Shr(shift).And(f.Int(1<<digitBits-1)).Ne(zero), func() {
+						f.distribute(into.Get(), from.Get(), n, shift)
+						swap()
+					})
+				})
 			})
 			f.Loop(zero, n, 1, func(i value) {
 				order.Move(keyDim, i).Store(codegen.Point, pairAt(from.Get(), i).Skip(1).Load())
@@ -53,10 +72,31 @@ func (f *frame) merge(into, from, first, middle, end value) {
 	})
 }
 
+// distribute orders n pairs by one digit of their keys, and keeps the order of equals.
+func (f *frame) distribute(into, from, n, shift value) {
+	zero, digits, places := f.Int(0), f.Int(1<<digitBits), f.Stack(codegen.I64, 1<<digitBits)
+	take := func(i value) value {
+		unsigned := pairAt(from, i).Load().Xor(f.Int(math.MinInt64))
+		next := places.At(unsigned.Shr(shift).And(digits.Plus(-1)))
+		place := next.Load()
+		next.Store(place.Plus(1))
+		return place
+	}
+	f.Loop(zero, digits, 1, func(digit value) { places.At(digit).Store(zero) })
+	f.Loop(zero, n, 1, func(i value) { take(i) })
+	before := f.Var(zero)
+	f.Loop(zero, digits, 1, func(digit value) {
+		count := places.At(digit).Load()
+		places.At(digit).Store(before.Get())
+		before.Set(before.Get().Add(count))
+	})
+	f.Loop(zero, n, 1, func(i value) { pairAt(into, take(i)).Store(pairAt(from, i).LoadVector(2, value{})) })
+}
+
 func (t Target) bindSort(c kernel.Call) Binding {
 	const pairSize, nanosecondsPerMove = 16, 3
 	rows, n := c.Dims[0], c.Dims[1]
-	moves := n * (1 + bits.Len(uint(n)))
+	moves := n * (1 + bits.Len(uint(min(n, leastForDigits))))
 	perTask := min(rows, max(1, taskElements/moves))
 	return Binding{
 		Block:   newBlock(c, perTask),
