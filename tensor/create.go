@@ -35,6 +35,11 @@ func FromSliceAs[T Element](dtype DType, data []T, shape ...int) *Tensor {
 	return (*Tensor)(exact).To(dtype)
 }
 
+// FromBytes is [FromSlice] for numbers from 0 to 255, such as an image's. No dtype is that narrow, so they become I32.
+func FromBytes(data []uint8, shape ...int) *Tensor {
+	return (*Tensor)(trace.FromHost(I32, shapeOf("FromBytes", I32, len(data), shape), func(bytes []byte) { convert(elements[int32](bytes), data) }))
+}
+
 // shapeOf checks that a shape has n elements. No shape is a vector.
 func shapeOf(op string, dtype DType, n int, shape []int) []int {
 	if shape == nil {
@@ -110,7 +115,7 @@ func elements[T Element](bytes []byte) []T {
 }
 
 type number interface {
-	int | int32 | int64 | float32 | float64
+	uint8 | int | int32 | int64 | float32 | float64
 }
 
 func convert[To, From number](to []To, from []From) {

@@ -25,13 +25,40 @@ type PoolOptions struct {
 
 // MaxPool2d returns the largest element of each window of x [N, C, H, W], where N may be left out. Of
 // elements that tie, the first gets the gradient. NaN counts as the largest.
-func MaxPool2d(x *Tensor, o PoolOptions) *Tensor {
-	return o.pool("MaxPool2d", 2, x, func(r *trace.Recorder, x node, all []sweep) node {
+func MaxPool2d(x *Tensor, o PoolOptions) *Tensor { return o.pool("MaxPool2d", 2, x, maxima) }
+
+// MaxPool1d is [MaxPool2d] for x [N, C, L].
+func MaxPool1d(x *Tensor, o PoolOptions) *Tensor { return o.pool("MaxPool1d", 1, x, maxima) }
+
+// MaxPool3d is [MaxPool2d] for x [N, C, D, H, W].
+func MaxPool3d(x *Tensor, o PoolOptions) *Tensor { return o.pool("MaxPool3d", 3, x, maxima) }
+
+func maxima(r *trace.Recorder, x node, all []sweep) node {
+	if !isSmall(all) {
 		seen := windows(r, x, all, math.Inf(-1))
 		claim := claims(r, seen, x.Shape[1:], all)
 		wins := r.Apply(graph.Eq, claim, spread(r, fold(r, graph.ReduceMin, claim, overTaps), claim))
 		return fold(r, graph.Sum, r.Apply(graph.Where, wins, seen, r.Const(seen.Type, 0)), overTaps)
-	})
+	}
+	// The winner's tap is all that the backward pass keeps. One that sees padding gives way to any other.
+	seen := taps(r, x, all, math.Inf(-1))
+	inside := taps(r, r.Const(graph.Type{DType: Bool, Shape: graph.Resized(x.Shape, 0, 1)}, 1), all, 0)
+	number := func(tap int) node { return r.Const(graph.Type{DType: F32, Shape: seen[0].Shape}, float64(tap)) }
+	best, winner := r.Const(seen[0].Type, math.Inf(-1)), number(-1)
+	for tap, v := range seen {
+		first := r.Apply(graph.And, r.Apply(graph.Eq, winner, number(-1)), spread(r, inside[tap], v))
+		isNaN := r.Apply(graph.Xor, r.Apply(graph.Eq, v, v), r.Const(first.Type, 1))
+		wins := r.Apply(graph.Or, r.Apply(graph.Or, r.Apply(graph.Lt, best, v), isNaN), first)
+		best, winner = r.Apply(graph.Where, wins, v, best), r.Apply(graph.Where, wins, number(tap), winner)
+	}
+	if !x.DType.IsFloat() {
+		return best
+	}
+	picked := r.Const(best.Type, 0)
+	for tap, v := range seen {
+		picked = r.Apply(graph.Add, picked, r.Apply(graph.Where, r.Apply(graph.Eq, winner, number(tap)), v, r.Const(v.Type, 0)))
+	}
+	return r.Apply(graph.Attach, best, picked)
 }
 
 // ArgMaxPool2d returns the row-major position, within its H by W plane, of each element that
@@ -59,20 +86,40 @@ func claims(r *trace.Recorder, seen node, sizes []int, all []sweep) node {
 
 // AvgPool2d returns the mean of each window of x [N, C, H, W], where N may be left out. The mean of
 // integers is truncated.
-func AvgPool2d(x *Tensor, o PoolOptions) *Tensor {
+func AvgPool2d(x *Tensor, o PoolOptions) *Tensor { return o.average("AvgPool2d", 2, x) }
+
+// AvgPool1d is [AvgPool2d] for x [N, C, L].
+func AvgPool1d(x *Tensor, o PoolOptions) *Tensor { return o.average("AvgPool1d", 1, x) }
+
+// AvgPool3d is [AvgPool2d] for x [N, C, D, H, W].
+func AvgPool3d(x *Tensor, o PoolOptions) *Tensor { return o.average("AvgPool3d", 3, x) }
+
+func (o PoolOptions) average(op string, n int, x *Tensor) *Tensor {
 	if slices.ContainsFunc(o.Dilation, func(d int) bool { return d != 1 }) {
-		trace.Failf("AvgPool2d: an average takes no dilation")
+		trace.Failf("%s: an average takes no dilation", op)
 	}
 	if o.Divisor != nil && *o.Divisor == 0 {
-		trace.Failf("AvgPool2d: the divisor is zero")
+		trace.Failf("%s: the divisor is zero", op)
 	}
-	return o.pool("AvgPool2d", 2, x, func(r *trace.Recorder, x node, all []sweep) node {
-		sum := fold(r, graph.Sum, windows(r, x, all, 0), overTaps)
+	return o.pool(op, n, x, func(r *trace.Recorder, x node, all []sweep) node {
+		sum := totals(r, x, all)
 		if o.Divisor != nil {
 			return r.Apply(graph.Div, sum, splat(r, sum, float64(*o.Divisor)))
 		}
 		return r.Apply(graph.Div, sum, spread(r, o.counts(r, x, all), sum))
 	})
+}
+
+// totals returns the sum of each window.
+func totals(r *trace.Recorder, x node, all []sweep) node {
+	if !isSmall(all) {
+		return fold(r, graph.Sum, windows(r, x, all, 0), overTaps)
+	}
+	seen := taps(r, x, all, 0)
+	for _, v := range seen[1:] {
+		seen[0] = r.Apply(graph.Add, seen[0], v)
+	}
+	return seen[0]
 }
 
 // counts returns how many elements of each window an average counts. What hangs over the padding
@@ -86,7 +133,7 @@ func (o PoolOptions) counts(r *trace.Recorder, x node, all []sweep) node {
 			s.Padding, s.after = 0, s.after-s.Padding
 		}
 	}
-	return fold(r, graph.Sum, windows(r, r.Const(graph.Type{DType: x.DType, Shape: counted}, 1), all, 0), overTaps)
+	return totals(r, r.Const(graph.Type{DType: x.DType, Shape: counted}, 1), all)
 }
 
 // pool applies a formula, which folds each window, to the planes of the last n dimensions.

@@ -60,11 +60,48 @@ func apart(all []sweep) (sweeps []graph.Sweep, steps []int) {
 
 // padded returns x [planes, sizes...] with its padding.
 func padded(r *trace.Recorder, x node, all []sweep, fill float64) node {
-	before, after := make([]int, x.Rank()), make([]int, x.Rank())
+	shape := slices.Clone(x.Shape)
 	for d, s := range all {
-		before[1+d], after[1+d] = s.Padding, s.after
+		shape[1+d] += s.Padding + s.after
 	}
-	return surround(r, x, before, after, fill)
+	if slices.Equal(shape, x.Shape) {
+		return x
+	}
+	inner := graph.RowMajor(shape)
+	for d, s := range all {
+		inner = inner.Narrow(1+d, s.Padding, x.Shape[1+d])
+	}
+	ground := r.Const(graph.Type{DType: x.DType, Shape: shape}, fill)
+	return r.Emit(graph.Update, graph.Type{}, graph.Attr{Strides: inner.Strides, Offset: inner.Offset}, ground, x)
+}
+
+// taps returns what each tap sees of x [planes, sizes...], padded with fill, as views [planes, steps...].
+func taps(r *trace.Recorder, x node, all []sweep, fill float64) (seen []node) {
+	x = padded(r, x, all, fill)
+	layouts := []graph.Layout{graph.RowMajor(x.Shape)}
+	for d, s := range all {
+		var finer []graph.Layout
+		for _, l := range layouts {
+			for tap := range s.Taps {
+				finer = append(finer, l.Every(1+d, tap*s.Dilation, s.steps, s.Stride))
+			}
+		}
+		layouts = finer
+	}
+	for _, l := range layouts {
+		seen = append(seen, r.View(x, l))
+	}
+	return seen
+}
+
+// isSmall reports whether a window has few enough taps for one loop to read them all, with nothing unfolded in memory.
+func isSmall(all []sweep) bool {
+	const most = 32
+	count := 1
+	for _, s := range all {
+		count = min(count*s.Taps, most+1)
+	}
+	return count <= most
 }
 
 // windows is [graph.Unfold] of x, padded with fill.

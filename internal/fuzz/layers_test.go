@@ -31,6 +31,24 @@ func layerOperations() []operation {
 		row("MaxPool2d", 1, exact, pooling(tensor.MaxPool2d)),
 		row("ArgMaxPool2d", 1, exact, pooling(tensor.ArgMaxPool2d)),
 		row("AvgPool2d", 1, smooth, pooling(tensor.AvgPool2d)),
+		row("Pool1d and 3d", 1, either, func(m *machine) value {
+			x, o := m.planes(), tensor.PoolOptions{Size: []int{2}, Stride: []int{1 + m.number("stride", 2)}, Padding: []int{1}}
+			pools := []func(value, tensor.PoolOptions) value{tensor.MaxPool1d, tensor.MaxPool3d, tensor.AvgPool1d, tensor.AvgPool3d}
+			i := m.number("pool", 2)
+			if m.numbers == smooth && m.flip("average") {
+				i += 2
+			}
+			if i%2 == 1 {
+				x = x.Unsqueeze(0)
+			}
+			return pools[i](x, o)
+		}),
+		row("FromBytes", 1, either, func(m *machine) value { return tensor.FromBytes([]byte{0, 3, byte(m.offset)}) }),
+		row("AdaptiveMaxPool", 1, exact, func(m *machine) value { return tensor.AdaptiveMaxPool(m.planes(), 2, 1+m.number("size", 4)) }),
+		row("AdaptiveAvgPool", 1, smooth, func(m *machine) value { return tensor.AdaptiveAvgPool(m.planes(), 2, 1+m.number("size", 4)) }),
+		row("Interpolate", 1, smooth, func(m *machine) value {
+			return tensor.Interpolate(m.planes(), tensor.InterpolateOptions{Size: []int{1 + m.number("size", 6)}, Mode: tensor.InterpolateMode(m.number("mode", 4))})
+		}),
 
 		row("Softmax", 3, smooth, along(value.Softmax)),
 		row("LogSoftmax", 2, smooth, along(value.LogSoftmax)),
