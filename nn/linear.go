@@ -33,7 +33,10 @@ func NewLinear(in, out int) *Linear {
 }
 
 func uniformWeight(fanIn int, shape ...int) *tensor.Tensor {
-	bound := 1 / math.Sqrt(float64(max(fanIn, 1)))
+	return uniformWithin(1/math.Sqrt(float64(max(fanIn, 1))), shape...)
+}
+
+func uniformWithin(bound float64, shape ...int) *tensor.Tensor {
 	return tensor.Rand(shape...).Scale(2 * bound).AddScalar(-bound).RequireGrad()
 }
 

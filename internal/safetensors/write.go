@@ -20,6 +20,11 @@ const writerKey, writerName = "writer", "gocompile"
 // WriteFile makes or replaces the file at path. It writes aside and then renames, so path
 // holds the old file or the new one at every moment.
 func WriteFile(path string, entries []Entry, metadata map[string]string) error {
+	return Replace(path, func(w io.Writer) error { return writeTensors(w, entries, metadata) })
+}
+
+// Replace is [WriteFile] for any contents.
+func Replace(path string, fill func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	stage, err := os.MkdirTemp(dir, ".saving-")
 	if err != nil {
@@ -27,7 +32,7 @@ func WriteFile(path string, entries []Entry, metadata map[string]string) error {
 	}
 	defer func() { _ = os.RemoveAll(stage) }()
 	staged := filepath.Join(stage, filepath.Base(path))
-	if err := createSynced(staged, func(w io.Writer) error { return writeTensors(w, entries, metadata) }); err != nil {
+	if err := createSynced(staged, fill); err != nil {
 		return err
 	}
 	if err := os.Rename(staged, path); err != nil {

@@ -37,6 +37,9 @@ func (f *File) Has(name string) bool {
 	return ok
 }
 
+// Left returns the names of the tensors that are yet to be taken, in order.
+func (f *File) Left() []string { return slices.Sorted(maps.Keys(f.unclaimed)) }
+
 // Rename changes the names by which the file's tensors are asked for. Errors still give the stored ones.
 func (f *File) Rename(rename func(stored string) string) error {
 	renamed := map[string]safetensors.Tensor{}
@@ -76,7 +79,7 @@ func (f *File) TakeRest(wanted ...Wanted) ([]*tensor.Tensor, error) {
 		return nil, err
 	}
 	if len(f.unclaimed) > 0 {
-		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, f.unclaimed[slices.Min(slices.Collect(maps.Keys(f.unclaimed)))].Name, f.reader)
+		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, f.unclaimed[f.Left()[0]].Name, f.reader)
 	}
 	return readAll(found)
 }

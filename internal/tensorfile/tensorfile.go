@@ -1,4 +1,4 @@
-// Package tensorfile moves tensors into and out of safetensors files, with no copy on the way.
+// Package tensorfile moves tensors into and out of safetensors and .npy files, with no copy on the way.
 package tensorfile
 
 import (
@@ -14,32 +14,31 @@ import (
 
 // DType returns the dtype of a stored tensor, or an error if tensors have none such.
 func DType(stored safetensors.Tensor) (tensor.DType, error) {
-	for dtype := tensor.Bool; graph.Valid(dtype); dtype++ {
-		if graph.StoredName(dtype) == stored.DType {
-			return dtype, nil
-		}
+	if e, ok := elementNamed(stored.DType); ok && !e.isWidened() {
+		return e.dtype, nil
 	}
-	return graph.None, fmt.Errorf("%s: tensor %s is %s, which is not supported", stored.Path, stored.Name, stored.DType)
+	return graph.None, unsupported(stored)
+}
+
+func unsupported(stored safetensors.Tensor) error {
+	return fmt.Errorf("%s: tensor %s is %s, which is not supported", stored.Path, stored.Name, stored.DType)
 }
 
 // Read returns a stored tensor in its own dtype.
 func Read(stored safetensors.Tensor) (*tensor.Tensor, error) {
-	dtype, err := DType(stored)
-	if err != nil {
+	if _, err := DType(stored); err != nil {
 		return nil, err
 	}
-	t := trace.FromHost(dtype, trace.CheckShape("Load", dtype, stored.Shape), func(bytes []byte) {
-		if err = stored.ReadInto(bytes); dtype == tensor.Bool {
-			for i, b := range bytes {
-				bytes[i] = min(b, 1)
-			}
-		}
-	})
-	if err != nil {
-		t.Free()
-		return nil, err
+	return ReadWidened(stored)
+}
+
+// ReadWidened is [Read] that also takes integers for which there is only a wider dtype.
+func ReadWidened(stored safetensors.Tensor) (*tensor.Tensor, error) {
+	e, ok := elementNamed(stored.DType)
+	if !ok {
+		return nil, unsupported(stored)
 	}
-	return (*tensor.Tensor)(t), nil
+	return e.read(stored.Shape, stored.ReadInto)
 }
 
 // ReadTied reads a tensor that is stored under one or more names, which must then agree.

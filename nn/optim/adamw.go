@@ -33,7 +33,10 @@ func NewAdamW(params []*tensor.Tensor, lr float64) *AdamW {
 }
 
 // Step updates each parameter that has a gradient.
-func (o *AdamW) Step() {
+func (o *AdamW) Step() { o.step(0, o.WeightDecay) }
+
+// step adds one share of each parameter to its gradient, and shrinks the parameter by another.
+func (o *AdamW) step(penalty, decay float64) {
 	tensor.NoGrad(func() {
 		vote(o.params)
 		o.steps.advance(o.params)
@@ -43,6 +46,9 @@ func (o *AdamW) Step() {
 				continue
 			}
 			g := wide(p.Grad())
+			if penalty != 0 {
+				g = g.Add(wide(p).Scale(penalty))
+			}
 			c, known := shared[g.DType()]
 			if o.steps.lagging[i] {
 				c = o.correctionAt(o.steps.of(i).To(g.DType()))
@@ -57,13 +63,29 @@ func (o *AdamW) Step() {
 			r := newRounding(o.steps.taken, i, p)
 			r.store(o.mean[i], mean)
 			r.store(o.meanSquare[i], meanSquare)
-			r.store(p, wide(p).Scale(1-o.LR*o.WeightDecay).Sub(change))
+			r.store(p, wide(p).Scale(1-o.LR*decay).Sub(change))
 		}
 	})
 }
 
 // ZeroGrad drops the gradients.
 func (o *AdamW) ZeroGrad() { dropGradients(o.params) }
+
+// Adam has [AdamW]'s fields, but its WeightDecay is a share of each parameter that is added to its gradient.
+type Adam AdamW
+
+// NewAdam returns an optimizer with PyTorch's defaults, which are AdamW's with no weight decay.
+func NewAdam(params []*tensor.Tensor, lr float64) *Adam {
+	o := (*Adam)(NewAdamW(params, lr))
+	o.WeightDecay = 0
+	return o
+}
+
+// Step updates each parameter that has a gradient.
+func (o *Adam) Step() { (*AdamW)(o).step(o.WeightDecay, 0) }
+
+// ZeroGrad drops the gradients.
+func (o *Adam) ZeroGrad() { dropGradients(o.params) }
 
 // A correction makes up for the moments' start at zero. Folding it into the rate
 // and the epsilon, both of rank 0, spares each element two divisions.

@@ -17,6 +17,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
@@ -130,13 +131,25 @@ type averages []*tensor.Tensor
 
 // of returns that of p, which is parameter i.
 func (a averages) of(i int, p *tensor.Tensor) *tensor.Tensor {
+	return a.typed(i, p, graph.Type{DType: stateType(p), Shape: p.Shape()})
+}
+
+// typed is [averages.of] for an average of any type.
+func (a averages) typed(i int, p *tensor.Tensor, t graph.Type) *tensor.Tensor {
 	switch {
 	case a[i] == nil && p.IsShapeOnly():
-		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.ShapeOnly(stateType(p), p.Shape()...)))
+		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.ShapeOnly(t.DType, t.Shape...)))
 	case a[i] == nil:
-		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.Zeros(stateType(p), p.Shape()...)))
-	case a[i].DType() != stateType(p):
+		trace.Assign(&a[i], tensorfile.ShardedLike(p, tensor.Zeros(t.DType, t.Shape...)))
+	case a[i].DType() != t.DType:
 		trace.Failf("Step: parameter %d is now %s, but its state is %s; make a new optimizer", i, p.DType(), a[i].DType())
 	}
 	return a[i]
+}
+
+// wantWhole refuses shards, for an optimizer whose update of one element depends on the others.
+func wantWhole(optimizer string, params []*tensor.Tensor) {
+	if i := slices.IndexFunc(params, isShard); i >= 0 {
+		trace.Failf("Step: parameter %d is sharded, and %s needs it whole; use AdamW or SGD for it", i, optimizer)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/tensor"
@@ -27,6 +28,10 @@ type state struct {
 	counts   map[string]*tensor.Tensor // I64
 	// A parameter has all its averages or none. Each is stored as "index.name".
 	averages map[string]averages
+	// typeOf gives the type of a parameter's average, if that is not the parameter's shape in its [stateType].
+	typeOf func(p *tensor.Tensor) graph.Type
+	// lagging, if set, follows the count "skipped".
+	lagging []bool
 }
 
 func (o *AdamW) state() state {
@@ -35,6 +40,35 @@ func (o *AdamW) state() state {
 		settings: map[string]*float64{"lr": &o.LR, "beta1": &o.Beta1, "beta2": &o.Beta2, "eps": &o.Eps, "weight_decay": &o.WeightDecay},
 		counts:   map[string]*tensor.Tensor{"step": o.steps.taken, "skipped": o.steps.skipped},
 		averages: map[string]averages{"exp_avg": o.mean, "exp_avg_sq": o.meanSquare},
+		lagging:  o.steps.lagging,
+	}
+}
+
+func (o *Adam) state() state {
+	s := (*AdamW)(o).state()
+	s.kind = "adam"
+	return s
+}
+
+func (o *Muon) state() state {
+	return state{
+		kind: "muon", params: o.params,
+		settings: map[string]*float64{"lr": &o.LR, "momentum": &o.Momentum, "weight_decay": &o.WeightDecay, "rms": &o.RMS},
+		counts:   map[string]*tensor.Tensor{"step": o.taken},
+		averages: map[string]averages{"momentum_buffer": o.velocity},
+	}
+}
+
+func (o *Adafactor) state() state {
+	return state{
+		kind: "adafactor", params: o.params,
+		settings: map[string]*float64{
+			"lr": &o.LR, "beta2_decay": &o.Beta2Decay, "eps1": &o.Eps1, "eps2": &o.Eps2, "d": &o.Clip, "weight_decay": &o.WeightDecay,
+		},
+		counts:   map[string]*tensor.Tensor{"step": o.steps.taken, "skipped": o.steps.skipped},
+		averages: map[string]averages{"variance": o.variance},
+		typeOf:   factorsType,
+		lagging:  o.steps.lagging,
 	}
 }
 
@@ -56,15 +90,25 @@ func (o *AdamW) Save(path string) error { return o.state().save(path) }
 // release or an earlier one. The parameters must be like the saved optimizer's, in the
 // same order. The steps that follow are then the same, bit for bit. After an error
 // nothing has changed. Call it outside compiled functions.
-func (o *AdamW) Load(path string) error {
-	if err := o.state().load(path); err != nil {
-		return err
-	}
-	for i, skipped := range o.steps.skipped.Ints() {
-		trace.Assign(&o.steps.lagging[i], skipped > 0)
-	}
-	return nil
-}
+func (o *AdamW) Load(path string) error { return o.state().load(path) }
+
+// Save is like [AdamW.Save].
+func (o *Adam) Save(path string) error { return o.state().save(path) }
+
+// Load is like [AdamW.Load].
+func (o *Adam) Load(path string) error { return o.state().load(path) }
+
+// Save is like [AdamW.Save].
+func (o *Muon) Save(path string) error { return o.state().save(path) }
+
+// Load is like [AdamW.Load].
+func (o *Muon) Load(path string) error { return o.state().load(path) }
+
+// Save is like [AdamW.Save].
+func (o *Adafactor) Save(path string) error { return o.state().save(path) }
+
+// Load is like [AdamW.Load].
+func (o *Adafactor) Load(path string) error { return o.state().load(path) }
 
 // Save is like [AdamW.Save].
 func (o *SGD) Save(path string) error { return o.state().save(path) }
@@ -129,6 +173,11 @@ func (s state) load(path string) error {
 	for i, place := range places {
 		place(values[i])
 	}
+	if s.lagging != nil {
+		for i, skipped := range s.counts["skipped"].Ints() {
+			trace.Assign(&s.lagging[i], skipped > 0)
+		}
+	}
 	return nil
 }
 
@@ -142,8 +191,12 @@ func (s state) plan(started []bool) (wanted []tensorfile.Wanted, places []func(*
 	for _, name := range slices.Sorted(maps.Keys(s.averages)) {
 		for i, p := range s.params {
 			if started[i] {
+				t := graph.Type{DType: stateType(p), Shape: tensorfile.ShapeOf(p)}
+				if s.typeOf != nil {
+					t = s.typeOf(p)
+				}
 				wanted = append(wanted, tensorfile.Wanted{
-					Names: []string{averageName(i, name)}, Shape: tensorfile.ShapeOf(p), DType: stateType(p), Sharding: tensorfile.ShardingOf(p),
+					Names: []string{averageName(i, name)}, Shape: t.Shape, DType: t.DType, Sharding: tensorfile.ShardingOf(p),
 				})
 				places = append(places, func(t *tensor.Tensor) { s.averages[name][i] = tensorfile.ShardedLike(p, t) })
 			}
