@@ -27,7 +27,7 @@ type row struct {
 func in(arrays ...array) []array { return arrays }
 
 func rows() []row {
-	return slices.Concat(elementwiseRows(), edgeRows, viewRows, reductionRows, productRows, indexRows, joinRows, writeRows, sourceRows)
+	return slices.Concat(elementwiseRows(), edgeRows, viewRows, reductionRows, productRows, indexRows, joinRows, writeRows, sourceRows, spatialRows)
 }
 
 func (r row) apply(l layout, sources []T) func() T {

@@ -28,6 +28,7 @@ func layerOperations() []operation {
 			return tensor.Embedding(weight, m.indices(weight.Dim(0), min(weight.Dim(0), 2), m.sizes[1]%5), o)
 		}),
 		row("Conv", 3, either, convolution),
+		row("Conv3d and ConvTranspose", 2, either, otherConvolution),
 		row("MaxPool2d", 1, exact, pooling(tensor.MaxPool2d)),
 		row("ArgMaxPool2d", 1, exact, pooling(tensor.ArgMaxPool2d)),
 		row("AvgPool2d", 1, smooth, pooling(tensor.AvgPool2d)),
@@ -157,6 +158,23 @@ func convolution(m *machine) value {
 	}
 	weight := m.shaped(slices.Concat([]int{2, channels / o.Groups}, kernel)...)
 	return convolve(x, weight.To(x.DType()), m.shaped(2).To(x.DType()), o)
+}
+
+func otherConvolution(m *machine) value {
+	x, n := m.planes(), 1+m.number("rank", 3)
+	if n == 3 {
+		x = x.Unsqueeze(0)
+	}
+	channels, kernel, stride := x.Dim(-n-1), slices.Repeat([]int{2}, n), []int{1 + m.number("stride", 2)}
+	if channels > 40 {
+		return nil
+	}
+	if n == 3 && m.flip("plain") {
+		return tensor.Conv3d(x, m.shaped(2, channels, 2, 2, 2).To(x.DType()), nil, tensor.ConvOptions{Stride: stride, Padding: []int{1}})
+	}
+	spread := []func(x, w, bias value, o tensor.ConvTransposeOptions) value{tensor.ConvTranspose1d, tensor.ConvTranspose2d, tensor.ConvTranspose3d}[n-1]
+	weight := m.shaped(slices.Concat([]int{channels, 2}, kernel)...)
+	return spread(x, weight.To(x.DType()), m.shaped(2).To(x.DType()), tensor.ConvTransposeOptions{Stride: stride, Padding: []int{m.offset % 2}})
 }
 
 func pooling(op func(value, tensor.PoolOptions) value) func(*machine) value {
