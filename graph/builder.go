@@ -47,6 +47,28 @@ func (b *Builder) Like(n *Node, args ...*Node) *Node {
 // Expand appends the decomposition of the composite n, whose operands are in b's graph.
 func (b *Builder) Expand(n *Node) *Node { return table[n.Op].expand(b, n) }
 
+// Unfuse appends n, whose operands are in b's graph, as simpler operations with the same value and gradient.
+// It returns the result or a tuple's elements, or nil if there is no such way.
+func (b *Builder) Unfuse(n *Node) []*Node {
+	switch def := &table[n.Op]; {
+	case def.unfused != nil:
+		return def.unfused(b, n)
+	case def.expand != nil && n.Op != Float8Attach:
+		return []*Node{def.expand(b, n)}
+	}
+	return nil
+}
+
+// Refuse makes the graph fail with a message when it runs. It returns zeros of some types, to go on with.
+func (b *Builder) Refuse(message string, types []Type) []*Node {
+	b.Emit(Node{Op: Check, Args: []*Node{b.Const(Type{DType: Bool}, 0), b.Const(Type{DType: I64}, 0)}, Attr: Attr{Text: message}})
+	zeros := make([]*Node, len(types))
+	for i, t := range types {
+		zeros[i] = b.Const(t, 0)
+	}
+	return zeros
+}
+
 // Input appends the graph's i-th input.
 func (b *Builder) Input(i int, t Type) *Node {
 	return b.Emit(Node{Op: Input, Type: t, Attr: Attr{Index: i}})

@@ -1,10 +1,16 @@
 package graph
 
-import "fmt"
+import "slices"
 
 // passesGradient reports whether a gradient can flow through n, to some operand.
 func (n *Node) passesGradient() bool {
-	return n.Op == Attention || table[n.Op].gradients != nil || n.DType.IsFloat() && n.Op != Detach
+	switch n.Op {
+	case Detach, AllMax:
+		return false
+	case Gradient, Call:
+		return n.Flags == Differentiable
+	}
+	return n.DType.IsFloat() || table[n.Op].results != nil
 }
 
 // GradientArgs returns the operands to which n's gradient can flow. A variable is where it ends.
@@ -14,6 +20,8 @@ func (n *Node) GradientArgs() []*Node {
 		return nil
 	case n.Op == Attach:
 		return n.Args[1:]
+	case n.Op == Depend:
+		return n.Args[:1]
 	case n.Op == Unshard:
 		_, shards := n.unsharded()
 		return shards
@@ -21,8 +29,37 @@ func (n *Node) GradientArgs() []*Node {
 	return n.Args
 }
 
+// History returns the operands that a backward pass through n reaches, if only with a gradient of zero.
+func (n *Node) History() []*Node {
+	if n.Op == Depend {
+		return n.Args
+	}
+	return n.GradientArgs()
+}
+
+// Spread marks, by ID, every node that some operands lead to from those that are marked.
+func Spread(nodes []*Node, marks []bool, operands func(*Node) []*Node) {
+	for id := len(marks) - 1; id >= 0; id-- {
+		if marks[id] {
+			for _, arg := range operands(nodes[id]) {
+				marks[arg.ID] = true
+			}
+		}
+	}
+}
+
+// Unattached returns the node that gets all of n's gradient, and under which a tensor that now has the
+// value n was used before it was written with the tape off.
+func (n *Node) Unattached() *Node {
+	for n.Op == Attach {
+		n = n.Args[1]
+	}
+	return n
+}
+
 // Gradients appends the reverse-mode derivative of Σ ys[i]·seeds[i], and returns its value for each
-// of the variables, or nil for one that no gradient reaches.
+// of the variables, which may be any floats, or nil for one that no gradient reaches. If it has to pass an
+// operation that has no rule, the graph fails when it runs.
 func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 	forward := b.Graph.Nodes
 	wanted := make([]bool, len(forward)) // depends on a variable
@@ -68,7 +105,9 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 		case n.Op == Result && n.Index == 0:
 			cotangents[n.Args[0].ID].add(b, g)
 		case !n.Op.HasGradient():
-			panic(fmt.Sprintf("gocompile: internal error: %s has no gradient", n.Op))
+			send(n, b.noGradient(n, n.Op.String()))
+		case n.Op.IsProduct() && len(n.Amaxes()) > 0:
+			send(n, b.noGradient(n, "the gradient of a float8 product"))
 		default:
 			send(n, table[n.Op].gradient(b, again.of(b, n), g))
 		}
@@ -81,6 +120,50 @@ func (b *Builder) Gradients(ys, seeds, variables []*Node) []*Node {
 	}
 	b.Pos, b.Region, b.Backward = pos, region, backward
 	return grads
+}
+
+// noGradient stands in for a rule that n lacks.
+func (b *Builder) noGradient(n *Node, what string) []*Node {
+	b.Refuse(what+" cannot be differentiated", nil)
+	grads := make([]*Node, len(n.Args))
+	for i, arg := range n.Args {
+		if arg.DType.IsFloat() {
+			grads[i] = b.Const(arg.Type, 0)
+		}
+	}
+	return grads
+}
+
+// partials returns the gradient of Σ f(args)·seeds for each of the floats among args, as if none depended on another.
+func (b *Builder) partials(args, seeds []*Node, f func(args []*Node) []*Node) []*Node {
+	args = slices.Clone(args)
+	var own []*Node
+	for i, arg := range args {
+		if arg.DType.IsFloat() {
+			args[i] = b.Emit(Node{Op: Cast, Type: arg.Type, Args: []*Node{arg}})
+			own = append(own, args[i])
+		}
+	}
+	var ys, nonzero []*Node
+	for i, y := range f(args) {
+		if seeds[i].Op != Const || seeds[i].Value != 0 {
+			ys, nonzero = append(ys, y), append(nonzero, seeds[i])
+		}
+	}
+	found, grads := b.Gradients(ys, nonzero, own), make([]*Node, len(args))
+	for i, arg := range args {
+		if arg.DType.IsFloat() {
+			if grads[i], found = found[0], found[1:]; grads[i] == nil && len(ys) == 0 {
+				grads[i] = b.Const(arg.Type, 0)
+			}
+		}
+	}
+	return grads
+}
+
+// throughUnfused is the rule of a fused gradient, which expands when it is differentiated.
+func throughUnfused(b *Builder, n *Node, gs []*Node) []*Node {
+	return b.partials(n.Args, gs, func(args []*Node) []*Node { return b.Unfuse(&Node{Op: n.Op, Args: args, Attr: n.Attr}) })
 }
 
 // elementGradients holds those of the tuples that have a [tupleRule].

@@ -70,6 +70,12 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 		"grouped_matmul with too few rows": func(b *bench) *graph.Node {
 			return b.Apply(graph.GroupedMatMul, b.variable(4, 2), b.variable(3, 2, 3), b.ints(1, 9, 2))
 		},
+		"grouped_outer": func(b *bench) *graph.Node {
+			return b.Apply(graph.GroupedOuter, b.variable(6, 2), b.variable(6, 3), b.ints(2, 0, -1, 3))
+		},
+		"tap and depend": func(b *bench) *graph.Node {
+			return b.Apply(graph.Depend, b.Apply(graph.Tap, b.variable(3)), b.variable(2))
+		},
 		"cross_entropy": func(b *bench) *graph.Node { return b.crossEntropy(b.variable(4, 3), b.ints(2, -100, 0, 2)) },
 		"attention":     func(b *bench) *graph.Node { return b.Expand(b.flexAttention(nil)) },
 	}
@@ -98,7 +104,7 @@ func gradientCases() map[string]func(b *bench) *graph.Node {
 
 func TestGradientsMatchDifferences(t *testing.T) {
 	// Differences cannot see these rules, which have tests of their own.
-	covered := map[graph.Op]bool{graph.Attach: true, graph.LinearLoss: true, graph.Float8Attach: true}
+	covered := map[graph.Op]bool{graph.Attach: true, graph.LinearLoss: true, graph.Float8Attach: true, graph.Sample: true}
 	for name, build := range gradientCases() {
 		b := newBench(t, 1)
 		y := build(b)

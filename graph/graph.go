@@ -193,6 +193,14 @@ func (n *Node) Results() []Type {
 	return nil
 }
 
+// Types returns those of a tuple's elements, or else that of n's value if it has one.
+func (n *Node) Types() []Type {
+	if Valid(n.DType) {
+		return []Type{n.Type}
+	}
+	return n.Results()
+}
+
 // MustRun reports whether n runs even if nothing uses it. A backward pass's copy of a collective need not.
 func (n *Node) MustRun() bool {
 	if n.Op.IsCollective() && n.Region < 0 {

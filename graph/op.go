@@ -116,6 +116,13 @@ const (
 
 	AllToAll // a collective
 	MoveRows // a composite: see ops_ragged.go
+
+	Depend // (x, y): x, which counts as computed from y, though no gradient flows there
+	Tap    // its operand, as a value whose own gradient may be asked for
+
+	SampleIndex // the maps: see ops_map.go
+	Sample
+	Stack
 	numOps
 )
 
@@ -170,6 +177,10 @@ type definition struct {
 	gradients tupleRule
 	// expand decomposes a composite. One with no gradient is expanded before differentiation.
 	expand func(b *Builder, n *Node) *Node
+	// unfused spells a fused operation's result, or a tuple's elements, in others that have all their rules.
+	unfused func(b *Builder, n *Node) []*Node
+	// batch applies the operation to all samples of a map. Pointwise ones and identities need none.
+	batch batchRule
 }
 
 // A tupleRule is given a gradient for each element that is a float, and nil for the others.

@@ -38,6 +38,7 @@ func init() {
 			all := b.Emit(Node{Op: AttentionGrad, Args: args, Attr: n.Attr})
 			return []*Node{b.Result(all, 0), b.Result(all, 1), b.Result(all, 2)}
 		},
+		batch: batchAttention,
 	}
 
 	// attention_grad(attention's operands..., out, lse, dout) is the tuple (dq, dk, dv).
@@ -46,6 +47,20 @@ func init() {
 		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
 		results: func(n *Node) []Type {
 			return []Type{n.Args[AttentionQ].Type, n.Args[AttentionK].Type, n.Args[AttentionV].Type}
+		},
+		gradients: throughUnfused, batch: batchAttention,
+		unfused: func(b *Builder, n *Node) []*Node {
+			end := len(n.Args) - 3
+			change := scoreChange{outlined: n.Sub, extras: n.Args[AttentionExtras:end]}
+			grads := b.partials(n.Args[:AttentionScale], n.Args[end+2:], func(qkv []*Node) []*Node {
+				return []*Node{explicitAttention(b, slices.Concat(qkv, n.Args[AttentionScale:]), change)}
+			})
+			for i, grad := range grads {
+				if grad == nil { // the change ignores the score
+					grads[i] = b.Const(n.Args[i].Type, 0)
+				}
+			}
+			return grads
 		},
 	}
 
@@ -64,7 +79,7 @@ func init() {
 				change = newScoreChange(n.Args[AttentionExtras], n.Args[AttentionExtras+1])
 			}
 			if n.DType == F64 || !change.fusable() {
-				return explicitAttention(b, n, change)
+				return explicitAttention(b, n.Args, change)
 			}
 			fused := Node{Op: Attention, Args: n.Args}
 			if change.score != nil {
@@ -74,6 +89,24 @@ func init() {
 			return b.Result(b.Emit(fused), 0)
 		},
 	}
+}
+
+// batchAttention makes the samples part of the batch.
+func batchAttention(b batcher, n *Node) *Node {
+	args, attr := b.all(func(i int) *Node {
+		if i == AttentionScale {
+			return b.args[i]
+		}
+		return b.folded(i)
+	}), n.Attr
+	if n.Sub != nil {
+		attr.Sub = Rewrite(n.Sub, func(r *Rewriter, old *Node) *Node {
+			moved := r.Moved(old)
+			moved.Shape = args[AttentionMask].Shape
+			return r.Emit(*moved)
+		})
+	}
+	return b.Emit(Node{Op: n.Op, Args: args, Attr: attr})
 }
 
 func checkAttention(n *Node) error {
@@ -115,6 +148,7 @@ type scoreChange struct {
 	score, changed *Node
 	steps          []*Node // the nodes that depend on the score, operands first
 	extras         []*Node // what else they use
+	outlined       *Graph  // if set, all but the extras are left out for it
 }
 
 func newScoreChange(score, changed *Node) scoreChange {
@@ -167,6 +201,9 @@ func (c scoreChange) fusable() bool {
 
 // apply repeats the change on other operands.
 func (c scoreChange) apply(b *Builder, score *Node, extras []*Node) *Node {
+	if c.outlined != nil {
+		return b.Inline(c.outlined, slices.Concat([]*Node{score}, extras))[0]
+	}
 	copies := map[*Node]*Node{c.score: score}
 	for i, extra := range c.extras {
 		copies[extra] = extras[i]
@@ -205,8 +242,8 @@ func (c scoreChange) outline() *Graph {
 
 // explicitAttention spells attention out, score matrix and all, for what no kernel can hold. It
 // computes halves in f32, and rounds once.
-func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
-	mask := n.Args[AttentionMask]
+func explicitAttention(b *Builder, args []*Node, change scoreChange) *Node {
+	mask := args[AttentionMask]
 	batch, heads := mask.Shape[0], mask.Shape[1]
 	// byHead also clears the rows that the mask hides along all of an axis: in a product, a weight of
 	// zero would not hide a NaN.
@@ -217,8 +254,8 @@ func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 		seen := b.Reshape(b.Reduce(ReduceMax, mask, Axis(axis)), batch, heads, length, 1)
 		return b.Keep(b.Broadcast(seen, x.Shape), x)
 	}
-	scores := b.Apply(MatMul, byHead(n.Args[AttentionQ], 3), b.T(byHead(n.Args[AttentionK], 2)))
-	scores = b.Keep(mask, b.Mul(scores, b.Broadcast(n.Args[AttentionScale], scores.Shape)))
+	scores := b.Apply(MatMul, byHead(args[AttentionQ], 3), b.T(byHead(args[AttentionK], 2)))
+	scores = b.Keep(mask, b.Mul(scores, b.Broadcast(args[AttentionScale], scores.Shape)))
 	never := b.Const(scores.Type, math.Inf(-1))
 	extras := slices.Clone(change.extras)
 	for i, extra := range extras {
@@ -229,6 +266,6 @@ func explicitAttention(b *Builder, n *Node, change scoreChange) *Node {
 	scores = b.Apply(Where, mask, change.apply(b, scores, extras), never)
 	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
 	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
-	out := b.Apply(MatMul, b.Drop(empty, weights), byHead(n.Args[AttentionV], 2))
-	return b.Cast(b.Permute(out, 0, 2, 1, 3), n.DType)
+	out := b.Apply(MatMul, b.Drop(empty, weights), byHead(args[AttentionV], 2))
+	return b.Cast(b.Permute(out, 0, 2, 1, 3), args[AttentionQ].DType)
 }

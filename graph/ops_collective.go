@@ -9,21 +9,22 @@ import "slices"
 // run the same collectives in the same order, so none is merged with another, or dropped for want of
 // a use. The exception is one that a backward pass would only repeat: see [Flags].
 
-// Flags are the options of a collective, or of an unshard.
+// Flags are the options of a collective, an unshard, a gradient or a call.
 type Flags uint8
 
 // The flags. The first three say whether a backward pass repeats a collective that has a recompute tag.
 const (
 	RegatherIfNeeded Flags = 1 << iota >> 1 // if it reads a result
 	RegatherAlways
-	RegatherNever // to read one is an error
-	ToHost        // a GPU keeps a reduction's results, or an unshard's gradients, in host memory
-	OnRoot        // this rank is the one whose parts are broadcast
-	Routing       // it takes rows to their experts or back, so the ranks' graphs break alike around it
+	RegatherNever  // to read one is an error
+	ToHost         // a GPU keeps a reduction's results, or an unshard's gradients, in host memory
+	OnRoot         // this rank is the one whose parts are broadcast
+	Routing        // it takes rows to their experts or back, so the ranks' graphs break alike around it
+	Differentiable // gradients flow through the results of a gradient or a call
 )
 
 // flagNames spells each flag, from the lowest bit on.
-var flagNames = []string{"regather", "never_regather", "to_host", "on_root", "routing"}
+var flagNames = []string{"regather", "never_regather", "to_host", "on_root", "routing", "differentiable"}
 
 func init() {
 	// all_gather joins the parts of Index ranks along their first dimension, in the order of the ranks.

@@ -27,7 +27,7 @@ func init() {
 	for made, name := range [...]string{ConvY: "conv", ConvX: "conv_transposed", ConvW: "conv_filters"} {
 		table[convolutions[made]] = definition{
 			name: name, arity: 2, class: convolving, takes: aLayout, narrow: true,
-			infer: inferConvolution, gradient: convolutionGradient, expand: unfoldConvolution,
+			infer: inferConvolution, gradient: convolutionGradient, expand: unfoldConvolution, batch: batchConvolution,
 		}
 	}
 }
@@ -61,6 +61,21 @@ func convolutionGradient(b *Builder, n, g *Node) (grads []*Node) {
 		}
 	}
 	return grads
+}
+
+// batchConvolution makes the samples further images if they share their filters, and otherwise further groups.
+func batchConvolution(b batcher, n *Node) *Node {
+	convolve := func(d int, args ...*Node) *Node {
+		return b.Emit(Node{Op: n.Op, Type: Type{Shape: Resized(n.Shape, d, b.size*n.Shape[d])}, Args: args, Attr: n.Attr})
+	}
+	asGroups := func(i int) *Node { return b.merged(b.swapped(b.arg(i)), 1) }
+	switch {
+	case n.Op == ConvFilters:
+		return convolve(0, asGroups(0), asGroups(1))
+	case !b.mapped[1]:
+		return convolve(0, b.folded(0), b.args[1])
+	}
+	return b.swapped(b.Reshape(convolve(1, asGroups(0), b.folded(1)), slices.Insert(slices.Clone(n.Shape), 1, b.size)...))
 }
 
 // unfoldConvolution spells a convolution as a product with all the windows of x, side by side. Those take

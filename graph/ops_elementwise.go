@@ -123,9 +123,12 @@ func init() {
 	}).means(func(x, y float64) float64 { return x / y }, Division)
 	table[Pow] = binary("pow", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
 		zero := b.Const(x.Type, 0)
-		dx = b.Drop(b.Apply(Eq, y, zero), b.Mul(g, b.Mul(y, b.Apply(Pow, x, b.Sub(y, b.Const(y.Type, 1))))))
+		// Where a slope is zero times infinity, it is the infinity that is left out, so that none is differentiated.
+		one := b.Const(x.Type, 1)
+		constant := b.Apply(And, b.Apply(Eq, y, zero), b.Not(b.Apply(Lt, b.Const(x.Type, 0x1p-126), b.Apply(Abs, x))))
+		dx = b.Mul(g, b.Mul(y, b.Apply(Pow, b.Apply(Where, constant, one, x), b.Sub(y, one))))
 		flat := b.Apply(And, b.Apply(Eq, x, zero), b.Apply(Le, zero, y))
-		return dx, b.Mul(g, b.Drop(flat, b.Mul(z, b.Apply(Log, x))))
+		return dx, b.Mul(g, b.Mul(z, b.Apply(Log, b.Apply(Where, flat, one, x))))
 	}).means(math.Pow, Extended)
 	table[Fmod] = binary("fmod", floats, func(b *Builder, x, y, z, g *Node) (dx, dy *Node) {
 		return g, b.Mul(g, b.Apply(Round, b.Div(b.Sub(z, x), y)))

@@ -6,7 +6,7 @@ package graph
 func init() {
 	// cross_entropy(logits [N, V], targets [N] i64) is each row's loss.
 	table[CrossEntropy] = definition{
-		name: "cross_entropy", arity: 2, takes: anIndex,
+		name: "cross_entropy", arity: 2, takes: anIndex, batch: batchRows,
 		infer: func(n *Node) (Type, error) { return rowLosses(n.Args[0], n.Args[1]) },
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.CrossEntropyGrad(n.Args[0], n.Args[1], n.Index, g), nil}
@@ -26,6 +26,9 @@ func init() {
 			both := b.Emit(Node{Op: LinearLossGrad, Args: []*Node{n.Args[0], n.Args[1], n.Args[2], g}, Attr: n.Attr})
 			return []*Node{b.Result(both, 0), b.Result(both, 1), nil}
 		},
+		unfused: func(b *Builder, n *Node) []*Node {
+			return []*Node{b.Emit(Node{Op: CrossEntropy, Args: []*Node{b.logits(n), n.Args[2]}, Attr: n.Attr})}
+		},
 	}
 	table[LinearLossGrad] = definition{
 		name: "linear_loss_grad", arity: 4, takes: anIndex, narrow: true,
@@ -36,8 +39,19 @@ func init() {
 			}
 			return Type{}, need(n.Args[3].Is(losses), "the gradient does not match the losses")
 		},
-		results: func(n *Node) []Type { return []Type{n.Args[0].Type, n.Args[1].Type} },
+		results:   func(n *Node) []Type { return []Type{n.Args[0].Type, n.Args[1].Type} },
+		gradients: throughUnfused,
+		unfused: func(b *Builder, n *Node) []*Node {
+			x, w := n.Args[0], n.Args[1]
+			d := b.Cast(b.CrossEntropyGrad(b.logits(n), n.Args[2], n.Index, n.Args[3]), x.DType)
+			return []*Node{b.Apply(MatMul, d, b.T(w)), b.Apply(MatMul, b.T(x), d)}
+		},
 	}
+}
+
+// logits returns those of a linear_loss, or of its gradient.
+func (b *Builder) logits(n *Node) *Node {
+	return b.Cast(b.Apply(MatMul, n.Args[:2]...), Wide(n.Args[0].DType))
 }
 
 func rowLosses(rows, targets *Node) (Type, error) {

@@ -20,6 +20,7 @@ func init() {
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Apply(MatMul, g, b.T(n.Args[1])), b.Apply(MatMul, b.T(n.Args[0]), g)}
 		},
+		batch: batchMatMul,
 	}
 
 	// In both grouped products a negative count is 0, and groups end with the rows. Rows past the
@@ -37,6 +38,13 @@ func init() {
 			x, w, counts := n.Args[0], n.Args[1], n.Args[2]
 			return []*Node{b.Apply(GroupedMatMul, g, b.T(w), counts), b.Apply(GroupedOuter, x, g, counts), nil}
 		},
+		batch: func(b batcher, n *Node) *Node {
+			counts, w := b.groupsWithRest(n), b.arg(1)
+			w = b.Concat(1, w, b.Const(Type{w.DType, Resized(w.Shape, 1, 1)}, 0))
+			y := b.Reshape(b.Apply(GroupedMatMul, b.folded(0), b.merged(w, 0), b.merged(counts, 0)), b.lifted(n.Shape...)...)
+			rest := b.Broadcast(b.Reshape(b.Narrow(counts, 1, counts.Shape[1]-1, 1), b.size, 1, 1), y.Shape)
+			return b.Keep(b.Apply(Lt, b.Add(b.Indices(y.Shape, 1), rest), b.Size(y.Shape, n.Shape[0])), y)
+		},
 	}
 
 	table[GroupedOuter] = definition{name: "grouped_outer", arity: 3, class: multiplying, variadic: true, infer: func(n *Node) (Type, error) {
@@ -46,6 +54,37 @@ func init() {
 		}
 		return productType(n, []int{n.Args[2].Len(), x.Shape[1], y.Shape[1]})
 	}}
+	table[GroupedOuter].gradient = func(b *Builder, n, g *Node) []*Node {
+		x, y, counts := n.Args[0], n.Args[1], n.Args[2]
+		return []*Node{b.Apply(GroupedMatMul, y, b.T(g), counts), b.Apply(GroupedMatMul, x, g, counts), nil}
+	}
+	table[GroupedOuter].batch = func(b batcher, n *Node) *Node {
+		all := b.Apply(GroupedOuter, b.folded(0), b.folded(1), b.merged(b.groupsWithRest(n), 0))
+		return b.Narrow(b.Reshape(all, b.lifted(Resized(n.Shape, 0, n.Shape[0]+1)...)...), 1, 0, n.Shape[0])
+	}
+}
+
+// batchMatMul makes one product of all samples' rows, or of their columns, if they share the other matrix.
+func batchMatMul(b batcher, n *Node) *Node {
+	switch {
+	case n.Rank() > 2:
+	case !b.mapped[1]:
+		return b.Apply(MatMul, b.folded(0), b.args[1])
+	case !b.mapped[0]:
+		columns := b.Apply(MatMul, b.merged(b.T(b.args[1]), 0), b.T(b.args[0]))
+		return b.T(b.Reshape(columns, b.size, n.Shape[1], n.Shape[0]))
+	}
+	return batchAlike(b, n)
+}
+
+// groupsWithRest returns the counts [B, G+1] of a grouped product for all samples. The last group of each
+// has the rows that it leaves over, so that the next one's start at its own rows.
+func (b batcher) groupsWithRest(n *Node) *Node {
+	counts, rows := b.arg(2), n.Args[0].Shape[0]
+	ends := b.Apply(CumSum, b.Apply(Max, counts, b.Const(counts.Type, 0)))
+	ends = b.Apply(Min, ends, b.Size(ends.Shape, rows))
+	one := []int{b.size, 1}
+	return b.Sub(b.Concat(1, ends, b.Size(one, rows)), b.Concat(1, b.Const(Type{I64, one}, 0), ends))
 }
 
 // groupable checks what the two grouped products have in common.

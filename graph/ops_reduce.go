@@ -13,7 +13,7 @@ func init() {
 	table[ReduceMin] = reduction("reduce_min", Valid, amongExtremes)
 
 	table[CumSum] = definition{
-		name: "cumsum", arity: 1,
+		name: "cumsum", arity: 1, batch: batchRows,
 		infer: func(n *Node) (Type, error) {
 			return n.Args[0].Type, need(n.Args[0].Rank() == 2 && numbers(n.Args[0].DType), "takes a matrix of numbers")
 		},
@@ -25,7 +25,7 @@ func init() {
 
 	// softmax(x) and log_softmax(x) normalise over Axes.
 	table[Softmax] = definition{
-		name: "softmax", arity: 1, takes: someAxes, infer: normalisation,
+		name: "softmax", arity: 1, takes: someAxes, infer: normalisation, batch: batchAlike,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Mul(y, b.Sub(g, b.across(Sum, b.Mul(g, y), y.Axes)))}
 		},
@@ -35,7 +35,7 @@ func init() {
 		},
 	}
 	table[LogSoftmax] = definition{
-		name: "log_softmax", arity: 1, takes: someAxes, infer: normalisation,
+		name: "log_softmax", arity: 1, takes: someAxes, infer: normalisation, batch: batchAlike,
 		gradient: func(b *Builder, y, g *Node) []*Node {
 			return []*Node{b.Sub(g, b.Mul(b.Apply(Exp, y), b.across(Sum, g, y.Axes)))}
 		},
@@ -62,12 +62,13 @@ func init() {
 			return []*Node{b.Mul(b.Sub(g, b.Mul(y, along)), scale), nil}
 		},
 		expand: func(b *Builder, n *Node) *Node { return b.Mul(n.Args[0], inverseRMS(b, n)) },
+		batch:  func(b batcher, n *Node) *Node { return b.likeBatched(n, b.args...) },
 	}
 }
 
 // reduction defines a fold over Axes. Over no elements it gives the fold's identity.
 func reduction(name string, accepts domain, gradient func(b *Builder, n, g *Node) []*Node) definition {
-	return definition{name: name, arity: 1, class: reducing, takes: someAxes, gradient: gradient, infer: func(n *Node) (Type, error) {
+	return definition{name: name, arity: 1, class: reducing, takes: someAxes, gradient: gradient, batch: batchAlike, infer: func(n *Node) (Type, error) {
 		t, err := overAxes(accepts, n)
 		t.Shape = slices.Clone(t.Shape)
 		for d := range t.Shape {

@@ -3,9 +3,14 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"math"
 )
 
 // This file defines the operations that make values from nothing, and those that check them.
+
+// KeyStride is what one position adds to a random key. So the key of a part of a draw is that of the whole,
+// plus this for each position before the part.
+const KeyStride = 0x9e3779b97f4a7c15
 
 func init() {
 	table[Input] = definition{name: "input", takes: anIndex, moves: true, infer: declared}
@@ -31,6 +36,11 @@ func init() {
 	table[Check] = definition{name: "check", arity: 2, takes: aText, effect: true, infer: func(n *Node) (Type, error) {
 		return Type{}, need(n.Args[0].Is(Type{DType: Bool}) && n.Args[1].Is(Type{DType: I64}), "takes one bool and one i64")
 	}}
+	table[Check].batch = func(b batcher, n *Node) *Node {
+		ok, culprit := b.arg(0), b.arg(1)
+		culprit = b.Apply(Where, ok, b.ConstInt(culprit.Type, math.MinInt64), culprit)
+		return b.Like(n, b.Reshape(b.Reduce(ReduceMin, ok, Axis(0))), b.Reshape(b.Reduce(ReduceMax, culprit, Axis(0))))
+	}
 
 	// check_index(index) fails unless every element is in [0, Index). Text names the operation.
 	table[CheckIndex] = definition{
@@ -55,7 +65,7 @@ func init() {
 func (b *Builder) UniformAt(keys, positions *Node) *Node {
 	word := func(v uint64) *Node { return b.ConstInt(keys.Type, int64(v)) }
 	fold := func(x *Node, shift uint64) *Node { return b.Apply(Xor, x, b.Apply(Shr, x, word(shift))) }
-	x := b.Add(b.Mul(positions, word(0x9e3779b97f4a7c15)), keys)
+	x := b.Add(b.Mul(positions, word(KeyStride)), keys)
 	x = b.Mul(fold(x, 30), word(0xbf58476d1ce4e5b9))
 	x = b.Mul(fold(x, 27), word(0x94d049bb133111eb))
 	top := b.Cast(b.Apply(Shr, x, word(40)), I32)

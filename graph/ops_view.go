@@ -12,6 +12,7 @@ func init() {
 	table[View] = definition{name: "view", arity: 1, takes: aLayout, moves: true, cheap: true, infer: func(n *Node) (Type, error) {
 		return Type{n.Args[0].DType, n.Shape}, within(n.Layout(), n.Args[0])
 	}}
+	table[View].batch = func(b batcher, n *Node) *Node { return b.View(b.args[0], b.layout(n.Layout(), n.Args[0].Len())) }
 
 	table[Update] = definition{
 		name: "update", arity: 2, takes: aLayout, moves: true,
@@ -26,6 +27,7 @@ func init() {
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Update(g, b.Const(n.Args[1].Type, 0), n.Layout()), b.View(g, n.Layout())}
 		},
+		batch: func(b batcher, n *Node) *Node { return b.Update(b.arg(0), b.arg(1), b.layout(n.Layout(), n.Len())) },
 	}
 
 	table[Concat] = definition{
@@ -49,6 +51,7 @@ func init() {
 			}
 			return grads
 		},
+		batch: func(b batcher, n *Node) *Node { return b.Concat(n.Index+1, b.all(b.arg)...) },
 	}
 
 	// With an Index of 1, these two take and give the transposes of their matrices. Only a pass that follows
@@ -58,6 +61,12 @@ func init() {
 		infer: func(n *Node) (Type, error) { return indexedRows(n.Args[0], n.Args[1], n.Index) },
 		gradient: func(b *Builder, n, g *Node) []*Node {
 			return []*Node{b.Apply(ScatterAdd, b.Const(n.Args[0].Type, 0), n.Args[1], g), nil}
+		},
+		batch: func(b batcher, n *Node) *Node {
+			if !b.mapped[0] {
+				return b.Apply(Gather, b.args[0], b.folded(1))
+			}
+			return b.Apply(Gather, b.folded(0), b.rowsAmongAll(1, n.Args[0].Shape[0]))
 		},
 	}
 
@@ -71,9 +80,12 @@ func init() {
 			return n.Args[0].Type, need(n.Args[2].Is(rows) && numbers(rows.DType), "the rows do not match the base and the index")
 		},
 		gradient: func(b *Builder, n, g *Node) []*Node { return []*Node{g, nil, b.Apply(Gather, g, n.Args[1])} },
+		batch: func(b batcher, n *Node) *Node {
+			return b.Apply(ScatterAdd, b.folded(0), b.rowsAmongAll(1, n.Shape[0]), b.folded(2))
+		},
 	}
 
-	table[ArgSort] = definition{name: "argsort", arity: 1, infer: func(n *Node) (Type, error) {
+	table[ArgSort] = definition{name: "argsort", arity: 1, batch: batchRows, infer: func(n *Node) (Type, error) {
 		return Type{I64, n.Args[0].Shape}, need(n.Args[0].Rank() == 2, "takes a matrix")
 	}}
 }

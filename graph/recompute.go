@@ -53,7 +53,7 @@ func (r recomputation) of(b *Builder, n *Node) *Node {
 		tag = max(r.regathered[n.ID], anyTag(r.regathered, n.Args))
 	}
 	switch again, done := r.copies[n]; {
-	case tag <= 0 || n.Op == Input || n.Op == Variable:
+	case tag <= 0 || n.Op == Input || n.Op == Variable || n.Op == Tap:
 		return n
 	case done:
 		return again

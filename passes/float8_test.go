@@ -37,7 +37,7 @@ func TestFloat8IsStoredAndSavedAsFloat8(t *testing.T) {
 			}
 			o := Options{Verify: true}
 			forward, derivative := Partition(Prepare(g, o), []bool{true})
-			backward, _ := derivative.Backward([]bool{true})
+			backward := derivative.Backward(Request{Seeded: []bool{true}}).Graph
 
 			large := slices.DeleteFunc(slices.Clone(derivative.Saved), func(s Saved) bool { return s.Type.Len() < rows*in || s.From == FromInput && s.Index == 1 })
 			if len(large) != 1 || large[0].Type.DType != graph.E4M3 {

@@ -9,6 +9,6 @@ import "github.com/gocompile/gocompile/graph"
 //	%2 = result %1
 func inline(g *graph.Graph) *graph.Graph {
 	return rewrite(g, rule{"(call)", func(m *match) *graph.Node {
-		return m.SetResults(m.old, detached(m.Rewriter, m.Inline(m.old.Sub, m.Args(m.old))))
+		return setGradients(m.Rewriter, m.old, m.Inline(m.old.Sub, m.Args(m.old)))
 	}})
 }

@@ -9,16 +9,17 @@ import (
 // Derivative derives the backward graphs of a forward graph whose outputs are differentiated after
 // it has run. It is not safe for concurrent use.
 type Derivative struct {
-	// Saved is what the forward run must keep. A backward graph's inputs are these, and then the
-	// gradient of each output that has one.
+	// Saved is what the forward run must keep.
 	Saved []Saved
 
 	forward   *graph.Graph
+	ports     []*graph.Node // the values that a backward pass can start from
 	variables []*graph.Node
 	results   map[element]*graph.Node
 	numbers   map[int]*graph.Node // the run-time numbers, with rank 0
 	stops     []bool              // by ID: the forward values that backward does not compute again
 	slots     map[*graph.Node]int // positions in Saved
+	settled   bool                // Saved is complete
 }
 
 // Saved is an input, a run-time number or an output of the forward graph.
@@ -65,12 +66,21 @@ func Partition(g *graph.Graph, differentiable []bool) (*graph.Graph, *Derivative
 			}
 		}
 	}
-	d.forward = &b.Graph
+	d.forward, d.ports = &b.Graph, slices.Clone(b.Graph.Outputs)
+	var tapped []int // the outputs that others are computed from
+	for i, n := range d.ports {
+		if differentiable[i] && n.Unattached().Op == graph.Tap {
+			tapped = append(tapped, i)
+		}
+		if n.Op == graph.Tap {
+			d.forward.Outputs[i] = n.Args[0]
+		}
+	}
 
-	j := d.joint(differentiable)
+	j := d.joint(differentiable, tapped)
 	d.chooseStops(j)
 	forward := *d.forward
-	for _, n := range d.extract(j, 0).kept {
+	for _, n := range d.extract(j, false).kept {
 		saved := Saved{FromInput, n.Index, n.Type}
 		if n.Op == graph.Scalar {
 			saved.From = FromScalar
@@ -82,38 +92,92 @@ func Partition(g *graph.Graph, differentiable []bool) (*graph.Graph, *Derivative
 		}
 		d.Saved = append(d.Saved, saved)
 	}
+	d.settled = true
 	return &forward, d
 }
 
-// Backward returns the graph that carries gradients back from the marked outputs, which must be
-// among those given to Partition. Its outputs are the gradients of the variables with these indices.
-func (d *Derivative) Backward(present []bool) (backward *graph.Graph, variables []int) {
-	j := d.joint(present)
-	return &d.extract(j, len(d.Saved)).Graph, j.variables
+// A Request says which backward graph is wanted. It names forward values by their ports: those of the
+// outputs are their positions, and an [Anchor] gives any other.
+type Request struct {
+	Seeded  []bool // the ports whose gradients are given
+	Targets []int  // the ports whose gradients are wanted beside the variables'
+	// Differentiable asks for a graph that can be differentiated in turn.
+	Differentiable bool
+}
+
+// Backward is a graph that carries gradients back. Its inputs are the saved values, the seeds and the anchors.
+// Its outputs are the gradients of some variables, and then of the targets.
+type Backward struct {
+	Graph     *graph.Graph
+	Seeds     []graph.Type
+	Anchors   []Anchor
+	Variables []int // the Index of each
+	Reached   []int // those, and the variables whose gradient is zero
+}
+
+// An Anchor is an input that gets the gradient of a forward value which a differentiable backward graph
+// uses. Its own value means nothing.
+type Anchor struct {
+	Type     graph.Type
+	Port     int // or -1, if it is a variable
+	Variable int
+}
+
+// Backward returns the graph for a request. Outputs among its ports must be among those given to Partition.
+func (d *Derivative) Backward(r Request) Backward {
+	j := d.joint(r.Seeded, r.Targets)
+	e := d.extract(j, r.Differentiable)
+	b := Backward{Graph: &e.Graph, Anchors: e.anchors, Variables: j.variables}
+	for _, seed := range j.seeds {
+		b.Seeds = append(b.Seeds, seed.Type)
+	}
+	history := d.reach(j.ys, (*graph.Node).History)
+	for _, v := range d.variables {
+		if history[v.ID] {
+			b.Reached = append(b.Reached, v.Index)
+		}
+	}
+	return b
+}
+
+func (d *Derivative) reach(from []*graph.Node, operands func(*graph.Node) []*graph.Node) []bool {
+	marks := make([]bool, len(d.forward.Nodes))
+	for _, n := range from {
+		marks[n.ID] = true
+	}
+	graph.Spread(d.forward.Nodes, marks, operands)
+	return marks
 }
 
 // joint is the forward graph with a backward pass appended.
 type joint struct {
 	graph.Builder
-	seeds     []*graph.Node
-	variables []int // the Index of the variable that each output is the gradient of
+	ys, seeds []*graph.Node
+	variables []int // the Index of the variable that each of the first outputs is the gradient of
 }
 
-func (d *Derivative) joint(present []bool) *joint {
+func (d *Derivative) joint(seeded []bool, targets []int) *joint {
 	j := &joint{}
 	j.Graph.Nodes = slices.Clone(d.forward.Nodes)
-	var ys []*graph.Node
-	for i, has := range present {
+	for port, has := range seeded {
 		if has {
-			ys = append(ys, d.forward.Outputs[i])
-			j.seeds = append(j.seeds, j.Input(-1, d.forward.Outputs[i].Type))
+			j.ys, j.seeds = append(j.ys, d.ports[port]), append(j.seeds, j.Input(-1, d.ports[port].Type))
 		}
 	}
-	for i, grad := range j.Gradients(ys, j.seeds, d.variables) {
-		if grad != nil {
-			j.Graph.Outputs = append(j.Graph.Outputs, grad)
-			j.variables = append(j.variables, d.variables[i].Index)
+	wanted := slices.Clone(d.variables)
+	for _, port := range targets {
+		wanted = append(wanted, d.ports[port].Unattached())
+	}
+	for i, grad := range j.Gradients(j.ys, j.seeds, wanted) {
+		switch isTarget := i >= len(d.variables); {
+		case grad == nil && isTarget:
+			grad = j.Const(wanted[i].Type, 0)
+		case grad == nil:
+			continue
+		case !isTarget:
+			j.variables = append(j.variables, wanted[i].Index)
 		}
+		j.Graph.Outputs = append(j.Graph.Outputs, grad)
 	}
 	return j
 }
@@ -152,66 +216,4 @@ func (d *Derivative) chooseStops(j *joint) {
 		d.stops[id] = n.Op == graph.Input || needed[id] && (!again || slices.Contains(d.forward.Outputs, n))
 		available[id] = again || d.stops[id]
 	}
-}
-
-// extraction is a backward pass as a graph of its own.
-type extraction struct {
-	graph.Builder
-	kept []*graph.Node // forward values that it was the first to need
-}
-
-// extract copies the backward pass out of j. The gradients of the outputs are inputs from firstSeed on.
-func (d *Derivative) extract(j *joint, firstSeed int) *extraction {
-	e := &extraction{}
-	copies := make([]*graph.Node, len(j.Graph.Nodes))
-	for i, seed := range j.seeds {
-		copies[seed.ID] = e.Input(firstSeed+i, seed.Type)
-	}
-	inputs := map[*graph.Node]*graph.Node{}
-	saved := func(n *graph.Node) *graph.Node {
-		if _, ok := d.slots[n]; !ok {
-			d.slots[n], e.kept = len(d.slots), append(e.kept, n)
-		}
-		if inputs[n] == nil {
-			inputs[n] = e.Input(d.slots[n], n.Type)
-		}
-		return inputs[n]
-	}
-	var copyOf func(n *graph.Node) *graph.Node
-	copyOf = func(n *graph.Node) *graph.Node {
-		value := d.forwardValue(n)
-		if value != nil {
-			n = value
-		}
-		switch {
-		case copies[n.ID] != nil:
-		case n.Op == graph.Scalar:
-			// Gradient rules copy these to other shapes, so each is known by its number.
-			if d.numbers[n.Index] == nil {
-				d.numbers[n.Index] = &graph.Node{Op: graph.Scalar, Type: graph.Type{DType: n.DType}, Attr: n.Attr}
-			}
-			copies[n.ID] = e.Broadcast(saved(d.numbers[n.Index]), n.Shape)
-		case value != nil && d.stops[n.ID]:
-			copies[n.ID] = saved(n)
-		case isIdentity(n):
-			copies[n.ID] = copyOf(n.Args[0])
-		default:
-			args := make([]*graph.Node, len(n.Args))
-			for i, arg := range n.Args {
-				args[i] = copyOf(arg)
-			}
-			e.Pos, e.Region = n.Pos, n.Region
-			copies[n.ID] = e.Like(n, args...)
-		}
-		return copies[n.ID]
-	}
-	for _, n := range j.Graph.LiveNodes() {
-		if d.forwardValue(n) == nil {
-			copyOf(n)
-		}
-	}
-	for _, grad := range j.Graph.Outputs {
-		e.Graph.Outputs = append(e.Graph.Outputs, copyOf(grad))
-	}
-	return e
 }

@@ -49,6 +49,7 @@ var preparing = []pass{
 	{name: "widen", rewrite: widen},
 	{name: "decompose", rewrite: decompose},
 	{name: "differentiate", when: []graph.Op{graph.Gradient}, rewrite: differentiate},
+	{name: "vmap", when: []graph.Op{graph.SampleIndex}, rewrite: vmap},
 	{name: "defer-checks", when: append([]graph.Op{graph.Vote}, collectives...), rewrite: deferChecks},
 	{name: "prefetch", when: []graph.Op{graph.AllGather, graph.AllToAll}, rewrite: prefetch},
 }
@@ -91,7 +92,8 @@ var precedence = []struct{ first, then, why string }{
 	{"fuse-loss", "widen", "casts would come between the projection and its loss"},
 	{"widen", "decompose", "a composite rounds once, and so does its gradient"},
 	{"decompose", "differentiate", "a composite with no rule is differentiated through its parts"},
-	{"differentiate", "defer-checks", "the checks wait for the backward pass's collectives too"},
+	{"differentiate", "vmap", "a gradient within a map is taken for one sample"},
+	{"vmap", "defer-checks", "the checks wait for the backward pass's collectives too"},
 	{"defer-checks", "prefetch", "no gather may pass the vote"},
 	{"chunk-loss", "expand", "each chunk has a cross_entropy, which is a composite"},
 	{"expand", "widen-gradients", "expansions and gradient rules add arithmetic on halves"},
@@ -150,7 +152,7 @@ func (o Options) Optional() []string {
 	return names
 }
 
-// Prepare expands calls, ragged values, gradients and the composites that have no gradient rule.
+// Prepare expands calls, ragged values, gradients, maps and the composites that have no gradient rule.
 func Prepare(g *graph.Graph, o Options) *graph.Graph {
 	s := schedule{graph: g}
 	o.run(preparing, &s)

@@ -64,8 +64,9 @@ func (t *Tensor) Softplus(beta, threshold float64) *Tensor {
 	return computed("Softplus", floating, func(r *trace.Recorder, x, _, _ node) node {
 		factor := splat(r, x, beta)
 		z := r.Apply(graph.Mul, x, factor)
-		tail := r.Apply(graph.Log1p, r.Apply(graph.Exp, r.Apply(graph.Neg, r.Apply(graph.Abs, z))))
-		soft := r.Apply(graph.Add, r.Apply(graph.Max, z, r.Const(z.Type, 0)), tail)
+		below := isNegative(r, z) // Abs and Max would have no second derivative at zero
+		tail := r.Apply(graph.Log1p, r.Apply(graph.Exp, r.Apply(graph.Where, below, z, r.Apply(graph.Neg, z))))
+		soft := r.Apply(graph.Add, r.Apply(graph.Where, below, r.Const(z.Type, 0), z), tail)
 		return r.Apply(graph.Where, r.Apply(graph.Lt, splat(r, x, threshold), z), x, r.Apply(graph.Div, soft, factor))
 	}).of(t)
 }

@@ -34,8 +34,8 @@ func (w words) shr(x node, n graph.Bits) node { return w.Apply(graph.Shr, x, w.w
 // draw returns all 64 bits of the words of which [graph.Uniform] takes the top 24.
 func (w words) draw() node {
 	fold := func(x node, n graph.Bits) node { return w.Apply(graph.Xor, x, w.shr(x, n)) }
-	x := w.mul(w.Emit(graph.Iota, w.of, graph.Attr{}), w.word(0x9e3779b97f4a7c15))
-	x = w.add(x, w.Scalar(w.of, graph.Bits(w.Draw())))
+	x := w.mul(w.Emit(graph.Iota, w.of, graph.Attr{}), w.word(graph.KeyStride))
+	x = w.add(x, w.Draw(w.of.Shape, w.of.Len()))
 	x = w.mul(fold(x, 30), w.word(0xbf58476d1ce4e5b9))
 	return fold(w.mul(fold(x, 27), w.word(0x94d049bb133111eb)), 31)
 }

@@ -67,5 +67,5 @@ func (t *Tensor) Dropout(p float64) *Tensor {
 }
 
 func uniform(r *trace.Recorder, shape []int) node {
-	return r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, r.Scalar(graph.Type{DType: I64}, graph.Bits(r.Draw())))
+	return r.Emit(graph.Uniform, graph.Type{Shape: shape}, graph.Attr{}, r.Draw(nil, graph.Len(shape)))
 }

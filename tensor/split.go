@@ -82,7 +82,7 @@ func (t *Tensor) Split(sizes []int) []*Tensor {
 		}
 		left -= size
 	}
-	return fromPieces(x.Split(slices.Clone(sizes), nil))
+	return wrapped(x.Split(slices.Clone(sizes), nil))
 }
 
 // SplitBy is [Tensor.Split] with the sizes in an integer vector. They stay on the device, so in a
@@ -101,7 +101,7 @@ func (t *Tensor) SplitBy(counts *Tensor) []*Tensor {
 	least, most := whole(graph.ReduceMin), r.Apply(graph.Max, whole(graph.Sum), whole(graph.ReduceMax)) // the sum may wrap
 	r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: negativeCount}, r.Apply(graph.Le, r.Const(one, 0), least), least)
 	r.Emit(graph.Check, graph.Type{}, graph.Attr{Text: tooManyRows}, r.Apply(graph.Le, most, r.Scalar(one, graph.Bits(rows))), most)
-	return fromPieces(x.Split(nil, r.Result(n)))
+	return wrapped(x.Split(nil, r.Result(n)))
 }
 
 var (
@@ -115,14 +115,6 @@ func splittable(op string, t *Tensor, groups int) *trace.Tensor {
 		trace.Failf("%s: cannot cut a tensor of shape %v into %d groups", op, x.Shape(), groups)
 	}
 	return x
-}
-
-func fromPieces(pieces []*trace.Tensor) []*Tensor {
-	tensors := make([]*Tensor, len(pieces))
-	for i, piece := range pieces {
-		tensors[i] = (*Tensor)(piece)
-	}
-	return tensors
 }
 
 // Cat joins tensors along dim. Their other dimensions must agree, but as in PyTorch, an empty vector
@@ -170,7 +162,7 @@ func cat(op string, dim int, tensors []*Tensor) *Tensor {
 		for i, part := range parts {
 			parts[i] = part.TransposePiece()
 		}
-		return cat(op, 0, fromPieces(parts)).T()
+		return cat(op, 0, wrapped(parts)).T()
 	}
 	if checkFit(op, parts, d, 1); d == 0 {
 		if joined, ok := trace.Join(parts); ok {

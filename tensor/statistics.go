@@ -27,8 +27,7 @@ func (t *Tensor) Std(correction float64, dims ...int) *Tensor {
 }
 
 func variance(r *trace.Recorder, x node, set graph.Axes, correction float64) node {
-	// The deviations add up to zero, and so would the gradient through the mean.
-	deviation := r.Apply(graph.Sub, x, spread(r, r.Apply(graph.Detach, mean(r, x, set)), x))
+	deviation := r.Apply(graph.Sub, x, spread(r, mean(r, x, set), x))
 	sum := fold(r, graph.Sum, r.Apply(graph.Mul, deviation, deviation), set)
 	return r.Apply(graph.Div, sum, splat(r, sum, max(0, float64(count(x, set))-correction)))
 }

@@ -178,6 +178,11 @@ var sourceRows = []row{
 	{"Randn", nil, moments(tensor.Randn), f32(0, 10)},
 	{"Dropout", nil, moments(func(shape ...int) T { return tensor.Ones(tensor.F32, shape...).Dropout(0.2).Scale(0.8) }), f32(8, 8)},
 	{"Keep", in(six), one(T.Keep), six},
+	{"Gradients", in(f32(1, 2)), func(x []T) T {
+		y := x[0].Clone().RequireGrad()
+		return tensor.Gradients(y.Square().Sum(), y)[0]
+	}, f32(2, 4)},
+	{"VMap", in(f32(1, 2)), func(x []T) T { return tensor.VMap(func(x ...T) []T { return []T{x[0].Sum().Neg()} }, x[0])[0] }, f32(-1, -2)},
 	{"Checkpoint", in(f32(1, 2)), func(x []T) T { return tensor.Checkpoint(func() T { return x[0].Square().Square() }) }, f32(1, 16)},
 	{"RequireGrad", in(six), one(T.RequireGrad), six},
 	{"Freeze", in(six), func(x []T) T { return x[0].RequireGrad().Freeze().AddInPlace(tensor.Scalar(0)) }, six},

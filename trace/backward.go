@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/passes"
 )
 
 // Backward adds to each leaf's gradient that of Σ t·seed. A nil seed is ones.
@@ -21,6 +22,10 @@ func (t *Tensor) Backward(seed *Tensor) {
 	var grads []*Tensor
 	withGrad(true, func() {
 		r := Begin("Backward", t)
+		if len(r.maps) > 0 {
+			r.Failf("inside VMap the samples have no Grad of their own; use tensor.Gradients")
+		}
+		t.warnOfGradient()
 		y := r.Read(t)
 		args := []*graph.Node{y, nil}
 		if seed == nil {
@@ -29,9 +34,12 @@ func (t *Tensor) Backward(seed *Tensor) {
 			args[1] = r.Read(seed.Detach())
 		}
 		history := r.historyOf(y)
-		args = append(args, r.variablesIn(history)...)
-		if sinks = r.sinksOf(args[2:]); r.revisits(history) || !pass.schedule(sinks) {
+		args = append(args, slices.DeleteFunc(r.variablesIn(history), func(v *graph.Node) bool { return r.has(v, mapped) })...)
+		if sinks = r.sinksOf(args[2:]); r.revisits(history) {
 			r.Failf(secondBackward)
+		}
+		if why := pass.schedule(sinks); why != "" {
+			r.Failf("%s", why)
 		}
 		r.spend(history)
 		grads = r.results(r.Apply(graph.Gradient, args...), len(sinks))
@@ -46,19 +54,8 @@ const secondBackward = "an earlier Backward has been through this part of the gr
 func (t *transcript) historyOf(y *graph.Node) []bool {
 	history := make([]bool, y.ID+1)
 	history[y.ID] = true
-	spreadGradient(t.nodes, history)
+	graph.Spread(t.nodes, history, (*graph.Node).History)
 	return history
-}
-
-// spreadGradient marks every node that a gradient reaches from those that are marked.
-func spreadGradient(nodes []*graph.Node, marks []bool) {
-	for id := len(marks) - 1; id >= 0; id-- {
-		if marks[id] {
-			for _, arg := range nodes[id].GradientArgs() {
-				marks[arg.ID] = true
-			}
-		}
-	}
 }
 
 func (t *transcript) variablesIn(history []bool) (variables []*graph.Node) {
@@ -88,7 +85,7 @@ type backwardPass struct {
 // visit is a record that a backward pass goes through.
 type visit struct {
 	record  *record
-	present []bool // the outputs that get a gradient
+	present []bool // the ports that get a gradient
 	sinks   []sink // of the gradients that it gives
 }
 
@@ -99,14 +96,22 @@ type gradientSum struct {
 	awaited int
 }
 
-// add takes in a term that nothing else refers to, or nil. Halves are summed in f32 and round once, as
+// zero stands for the gradient of what a backward pass reaches only through a [graph.Depend].
+var zero = &Tensor{}
+
+// add takes in a term that nothing else refers to, zero or nil. Halves are summed in f32 and round once, as
 // they do within a graph.
 func (s *gradientSum) add(term *Tensor) {
+	if term == zero {
+		s.sum, term = cmp.Or(s.sum, zero), nil
+	}
 	switch s.awaited--; {
-	case s.sum == nil && term != nil:
-		s.sum, s.dtype = term, term.DType()
+	case s.sum == nil || s.sum == zero:
+		if term != nil {
+			s.sum, s.dtype = term, term.DType()
+		}
 		return
-	case term == nil && (s.sum == nil || s.awaited > 0 || s.sum.DType() == s.dtype):
+	case term == nil && (s.awaited > 0 || s.sum.DType() == s.dtype):
 		return
 	}
 	r, before, wide := Begin("Backward"), s.sum, graph.Wide(s.dtype)
@@ -122,8 +127,8 @@ func (s *gradientSum) add(term *Tensor) {
 	before.Free()
 }
 
-// schedule finds the records that gradients reach from some sinks. It reports false if one is spent.
-func (p *backwardPass) schedule(sinks []sink) bool {
+// schedule finds the records that gradients reach from some sinks. If one refuses, it says why.
+func (p *backwardPass) schedule(sinks []sink) (refusal string) {
 	p.sums = make(map[sink]gradientSum, len(sinks))
 	var waiting []visit // oldest first, so that the last has all of its own gradients
 	for {
@@ -134,11 +139,11 @@ func (p *backwardPass) schedule(sinks []sink) bool {
 			}
 		}
 		if len(waiting) == 0 {
-			return true
+			return ""
 		}
 		next := waiting[len(waiting)-1]
-		if waiting = waiting[:len(waiting)-1]; next.record.isSpent(next.present) {
-			return false
+		if waiting, refusal = waiting[:len(waiting)-1], next.record.refuses(passes.Request{Seeded: next.present}); refusal != "" {
+			return refusal
 		}
 		next.sinks = next.record.sinksFrom(next.present)
 		p.visits, sinks = append(p.visits, next), next.sinks
@@ -162,17 +167,52 @@ func withEdge(waiting []visit, e edge) []visit {
 func (p *backwardPass) run(sinks []sink, grads []*Tensor) {
 	p.send(sinks, grads)
 	for _, v := range p.visits {
-		seeds := make([]*Tensor, len(v.present))
-		for output := range seeds {
-			seeds[output] = p.sums[sink{edge: edge{v.record, output}}].sum
+		seeds, seeded, reached := make([]*Tensor, len(v.present)), make([]bool, len(v.present)), make([]bool, len(v.present))
+		for port := range seeds {
+			sum := p.sums[sink{edge: edge{v.record, port}}].sum
+			if reached[port] = sum != nil; reached[port] && sum != zero { // a custom operation may have given none
+				seeds[port], seeded[port] = sum, true
+			}
 		}
 		grads := make([]*Tensor, len(v.sinks))
-		if arrived := present(seeds); slices.Contains(arrived, true) { // a custom operation may have given none
-			grads = v.record.backward(v, seeds)
-			v.record.spend(arrived)
+		if slices.Contains(reached, true) {
+			grads = v.gradients(seeds, seeded, reached)
+			v.record.spend(reached)
 		}
 		p.send(v.sinks, grads)
 	}
+}
+
+// gradients returns a gradient, zero or nil for each of the visit's sinks. It frees the seeds.
+func (v visit) gradients(seeds []*Tensor, seeded, reached []bool) []*Tensor {
+	rec, d, some := v.record, v.record.derivative, slices.Contains(seeded, true)
+	switch {
+	case d == nil && some:
+		return rec.customGradients(seeds, false)
+	case d == nil:
+		return slices.Repeat([]*Tensor{zero}, len(v.sinks))
+	}
+	var found []*Tensor
+	b := d.backward(passes.Request{Seeded: seeded})
+	if len(b.Variables) > 0 {
+		found = rec.call("Backward", b, seeds)
+	}
+	for _, seed := range seeds {
+		if seed != nil {
+			seed.Free()
+		}
+	}
+	if len(found) == len(v.sinks) {
+		return found
+	}
+	grads, all := make([]*Tensor, len(v.sinks)), d.backward(passes.Request{Seeded: v.present}).Reached
+	for _, variable := range d.backward(passes.Request{Seeded: reached}).Reached {
+		grads[slices.Index(all, variable)] = zero
+	}
+	for i, variable := range b.Variables {
+		grads[slices.Index(all, variable)] = found[i]
+	}
+	return grads
 }
 
 // send adds a term, or nil, to the sum of each sink. A leaf gets its sum whole, as it would from one graph.

@@ -132,6 +132,9 @@ func (r *Recorder) flushAtBreak(cause Cause, at site) {
 	if r.failure != nil {
 		panic(r.failure)
 	}
+	if len(r.maps) > 0 {
+		Failf("VMap: a break in the mapped function, which runs once for all samples: %s", cause.Reason)
+	}
 	if r.fullGraph {
 		Failf("FullGraph: graph break: %s; %s", cause.Reason, cause.Hint)
 	}

@@ -7,15 +7,16 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/guards"
 	"github.com/gocompile/gocompile/passes"
 	"github.com/gocompile/gocompile/runtime"
 )
 
-// derivative holds a plan's backward graphs, one for each set of outputs that have gradients.
+// derivative holds a plan's backward graphs, one for each request.
 type derivative struct {
 	Saved   []passes.Saved
-	outputs []graph.Type
 	needs   needs
+	sharded bool // it has sharded weights
 
 	mu        sync.Mutex
 	derive    *passes.Derivative
@@ -23,27 +24,27 @@ type derivative struct {
 }
 
 type backward struct {
-	id        int // stands for the graph in a plan's key
-	graph     *graph.Graph
-	variables []int  // the Index of the variable that each output is the gradient of
-	reads     []bool // the saved values that it uses
+	passes.Backward
+	id    int // stands for the graph in a plan's key
+	flags graph.Flags
+	reads []bool // the saved values that it uses
 }
 
 var backwards atomic.Int64
 
 func newDerivative(derive *passes.Derivative, forward *graph.Graph, needs needs) *derivative {
-	d := &derivative{Saved: derive.Saved, needs: needs, derive: derive, backwards: map[string]*backward{}}
-	for _, n := range forward.Outputs {
-		d.outputs = append(d.outputs, n.Type)
+	return &derivative{
+		Saved: derive.Saved, needs: needs, derive: derive, backwards: map[string]*backward{},
+		sharded: slices.ContainsFunc(forward.Nodes, func(n *graph.Node) bool { return n.Op == graph.Unshard }),
 	}
-	return d
 }
 
-// backwardFrom returns the backward graph for the outputs that are present.
-func (d *derivative) backwardFrom(present []bool) *backward {
-	var key []byte
-	for _, has := range present {
-		key = append(key, byte(flag(has)))
+func (d *derivative) backward(request passes.Request) *backward {
+	key := make(guards.Key, 0, 32).Put(flag(request.Differentiable), len(request.Targets)).Put(request.Targets...)
+	for port, has := range request.Seeded {
+		if has {
+			key = key.Put(port)
+		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -51,10 +52,12 @@ func (d *derivative) backwardFrom(present []bool) *backward {
 		return b
 	}
 	defer runtime.CountCompileTime(time.Now())
-	b := &backward{id: int(backwards.Add(1)), reads: make([]bool, len(d.Saved))}
-	b.graph, b.variables = d.derive.Backward(present)
-	for id, live := range b.graph.Live() {
-		if n := b.graph.Nodes[id]; live && n.Op == graph.Input && n.Index < len(b.reads) {
+	b := &backward{Backward: d.derive.Backward(request), id: int(backwards.Add(1)), reads: make([]bool, len(d.Saved))}
+	if request.Differentiable {
+		b.flags = graph.Differentiable
+	}
+	for _, n := range b.Graph.LiveNodes() {
+		if n.Op == graph.Input && n.Index < len(b.reads) {
 			b.reads[n.Index] = true
 		}
 	}

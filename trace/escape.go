@@ -79,7 +79,7 @@ func (p *planner) markEscapes(l *liveness) {
 				p.discount(began)
 			}
 		}
-		s.keep = l.slots[i].Load() != dead && s.storage != nil && !p.has(s.value, symbolic)
+		s.keep = l.slots[i].Load() != dead && s.storage != nil && !p.has(s.value, symbolic|mapped)
 	}
 }
 

@@ -147,16 +147,27 @@ func (f *Function) fallBack(body func()) {
 }
 
 // Region calls body, and returns its result. In eager mode, its operations form one graph.
-func Region(body func() *Tensor) (result *Tensor) {
+func Region(body func() *Tensor) *Tensor {
+	if current().recorder != nil {
+		return body()
+	}
+	return region(func() []*Tensor { return []*Tensor{body()} })[0]
+}
+
+// region is [Region] for any number of results.
+func region(body func() []*Tensor) (results []*Tensor) {
 	if current().recorder != nil {
 		return body()
 	}
 	regions.Call(func() {
-		if result = body(); result != nil {
-			result.Keep()
+		results = body()
+		for _, t := range results {
+			if t != nil {
+				t.Keep()
+			}
 		}
 	})
-	return result
+	return results
 }
 
 // Once calls body, whose values no backward pass computes again, even within a [Checkpoint].

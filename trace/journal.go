@@ -118,10 +118,10 @@ func SetGenerator(seed, draws uint64) {
 	generator.draws.Store(draws)
 }
 
-// Draw returns the key of the next draw.
-func (r *Recorder) Draw() uint64 {
-	r.journal.noteGenerator()
-	r.journal.after.draws++
+// draw returns the key of the next draw.
+func (j *journal) draw() uint64 {
+	j.noteGenerator()
+	j.after.draws++
 	return mix(mix(generator.seed.Load()) + generator.draws.Add(1) - 1)
 }
 

@@ -10,6 +10,7 @@ import (
 // leaf is where the gradient of a storage with no history collects. It does not point to the storage,
 // so the tape never keeps one alive.
 type leaf struct {
+	dtype  graph.DType
 	shape  []int
 	frozen bool
 	grad   *Tensor
@@ -19,7 +20,7 @@ type leaf struct {
 	encoding Encoding
 }
 
-// edge is the output of a record that a storage holds.
+// edge is a port of a record: the output that a storage holds, or a value that a gradient was computed from.
 type edge struct {
 	record *record
 	output int
@@ -65,9 +66,12 @@ func (t *Tensor) RequireGrad() {
 	}
 	s := t.storage
 	if s.leaf == nil {
-		assignOf(s, &s.own().leaf, &leaf{shape: t.layout.Shape})
+		assignOf(s, &s.own().leaf, &leaf{dtype: s.dtype, shape: t.layout.Shape})
 	}
 	assignOf(s, &s.leaf.frozen, false)
+	if s.marks&ofGradient != 0 {
+		assignOf(s, &s.marks, s.marks&^ofGradient)
+	}
 	if r := current().recorder; r != nil {
 		if slot := r.find(s); slot != nil {
 			if slot.variable = nil; slot.rebased {
@@ -135,7 +139,11 @@ func (t *Tensor) SetGrad(grad *Tensor) {
 
 // accumulate adds grad, which has a storage to itself, to the leaf's gradient.
 func (l *leaf) accumulate(grad *Tensor) {
-	if !slices.Equal(grad.layout.Shape, l.shape) {
+	if grad == zero {
+		r := Begin("Backward")
+		grad = r.Result(r.Const(graph.Type{DType: l.dtype, Shape: l.shape}, 0))
+	}
+	if grad.storage.marks |= ofGradient; !slices.Equal(grad.layout.Shape, l.shape) {
 		grad.view = &view{layout: graph.Layout{Shape: l.shape}}
 	}
 	if l.frozen {

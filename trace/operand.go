@@ -46,6 +46,9 @@ func (r *Recorder) newInput(t *Tensor) *slot {
 
 // operand is slotOf for a tensor that an operation reads or writes.
 func (r *Recorder) operand(t *Tensor) *slot {
+	if t.storage.marks != 0 {
+		r.heed(t)
+	}
 	at, s := len(r.nodes), r.find(t.storage)
 	if s == nil {
 		s = r.newInput(t)
@@ -106,13 +109,19 @@ func (r *Recorder) base(t *Tensor) *graph.Node {
 		return s.value
 	}
 	if s.variable == nil || s.variable.Args[0] != s.value {
-		s.variable = r.numbered(graph.Variable, graph.Type{}, len(r.sinks), s.value)
-		r.sinks = append(r.sinks, to)
+		s.variable = r.variable(s.value, to)
 	}
 	if to.leaf.isReplica() && r.op != unshard {
 		return r.replica(s.variable)
 	}
 	return s.variable
+}
+
+// variable records a value whose gradient goes to a sink.
+func (r *Recorder) variable(value *graph.Node, to sink) *graph.Node {
+	n := r.numbered(graph.Variable, graph.Type{}, len(r.sinks), value)
+	r.sinks = append(r.sinks, to)
+	return n
 }
 
 // Write ends the operation by giving t's elements the values of n, which has t's type.
@@ -133,11 +142,19 @@ func (r *Recorder) Write(t *Tensor, n *graph.Node) {
 		n = r.Emit(graph.Update, graph.Type{}, graph.Attr{Strides: t.layout.Strides, Offset: t.layout.Offset}, r.base(t), n)
 		s = r.slotOf(t)
 	}
+	if r.has(n, mapped) && !r.isSamplesOwn(t.storage) {
+		r.Failf("inside VMap, a sample's values can be written only to a tensor that the mapped function has computed; Clone it there first")
+	}
 	if !s.written && !s.made && !s.storage.users.CompareAndSwap(1, -1) {
 		r.Failf("%s", inUse)
 	}
 	if !taping && r.carries(s.value) {
 		n = r.Apply(graph.Attach, r.Reshape(n, s.value.Shape...), s.value)
+	} else if r.carries(n) && r.isAnothers(n) {
+		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
+	}
+	if r.marks != 0 {
+		t.storage.marks |= r.marks
 	}
 	r.entries[n.ID].traits |= fromTensor
 	s.value, s.written, s.rebased = n, true, s.rebased || taping

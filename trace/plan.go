@@ -78,6 +78,9 @@ func (p *planner) collectResults() {
 		if p.has(s.value, symbolic) {
 			Failf("an attention's score has no value of its own, and cannot be read or kept")
 		}
+		if p.has(s.value, mapped) {
+			Failf(keptSample)
+		}
 		// What the tape has saved stays as it is, and what it is about to describe is an output.
 		buffer := s.storage.buffer.Load()
 		inPlace := s.input >= 0 && !p.has(s.value, tracked) && (buffer == nil || !buffer.Shared())
@@ -187,6 +190,25 @@ func (p *planner) needsOf(made *plan) needs {
 	return p.needs(outputs)
 }
 
+// tapped marks the nodes whose own gradients [Gradients] has asked for, or may later: the results that others are
+// computed from.
+func (p *planner) tapped(made *plan) []bool {
+	tapped, used := make([]bool, len(p.nodes)), make([]bool, len(p.nodes))
+	for _, n := range p.nodes {
+		for i, arg := range n.Args {
+			used[arg.ID] = true
+			tapped[arg.ID] = tapped[arg.ID] || n.Op == graph.Gradient && i >= 2 && arg.Op != graph.Variable
+		}
+	}
+	for i, to := range made.results {
+		if s := &p.slots[p.results[i].slot]; to.history == live && s.storage.marks&ofPiece == 0 {
+			n := s.value.Unattached()
+			tapped[n.ID] = tapped[n.ID] || used[n.ID] && n.Op != graph.Variable && p.has(n, tracked)
+		}
+	}
+	return tapped
+}
+
 // graph returns a copy of what the recording must compute, and sets the new plan's results.
 func (p *planner) graph(made *plan) *graph.Graph {
 	g := &graph.Graph{Nodes: p.nodes}
@@ -207,7 +229,11 @@ func (p *planner) graph(made *plan) *graph.Graph {
 		made.results = append(made.results, to)
 	}
 
+	tapped := p.tapped(made)
 	return graph.Rewrite(g, func(w *graph.Rewriter, old *graph.Node) *graph.Node {
+		if tapped[old.ID] {
+			return w.Emit(graph.Node{Op: graph.Tap, Args: []*graph.Node{w.Copy(old)}, Attr: graph.Attr{Index: old.ID}})
+		}
 		if old.Op == graph.Input {
 			if s := p.input(old.Index); s.isConstant() {
 				if s.number < 0 {

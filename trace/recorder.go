@@ -15,8 +15,10 @@ import (
 type Recorder struct {
 	call
 	recording
-	op    string // the operation being recorded, for errors
-	began int    // the ID of its first node
+	op    string    // the operation being recorded, for errors
+	began int       // the ID of its first node
+	marks marks     // that its result inherits
+	maps  []mapping // those that it is in, outermost first
 
 	journal journal
 	head    headStart
@@ -71,7 +73,7 @@ func begin(op string, otherwise *Function) *Recorder {
 		r = newRecorder(otherwise, m, &otherwise.tree.Load().single)
 		r.single = true
 	}
-	r.op, r.began = op, len(r.nodes)
+	r.op, r.began, r.marks = op, len(r.nodes), 0
 	return r
 }
 
@@ -186,10 +188,14 @@ func (r *Recorder) results(tuple *graph.Node, count int) []*Tensor {
 	return tensors
 }
 
+// isAnothers reports whether n is the value of an operand, rather than one that the operation has made.
+func (r *Recorder) isAnothers(n *graph.Node) bool { return n.ID < r.began || n.Op == graph.Variable }
+
 // tensor returns a pending tensor that holds n.
 func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
-	// Each storage needs a node of its own: guards name it so, and a liveness has one entry a node.
-	if n.ID != len(r.nodes)-1 || len(r.slots) > 0 && int(r.slots[len(r.slots)-1].id) == n.ID {
+	// Each storage needs a node of its own: guards name it so, a liveness has one entry a node, and it has a
+	// gradient of its own.
+	if n.ID != len(r.nodes)-1 || r.isAnothers(n) || len(r.slots) > 0 && int(r.slots[len(r.slots)-1].id) == n.ID {
 		n = r.Emit(graph.Cast, n.Type, graph.Attr{}, n)
 	}
 	e := &r.entries[n.ID]
@@ -203,7 +209,7 @@ func (r *Recorder) tensor(n *graph.Node, shape []int) *Tensor {
 	}{}
 	t, own := &both.tensor, &both.storage
 	own.dtype, own.state, own.slot, own.length = n.DType, pending, int32(len(r.slots)), graph.Len(shape)
-	t.storage, t.view, own.origin, own.contents = own, e.view, r.ownOrigin(), &noContents
+	t.storage, t.view, own.origin, own.contents, own.marks = own, e.view, r.ownOrigin(), &noContents, r.marks
 	s := r.newSlot(own, n)
 	s.input, s.made, s.keep, s.written = -1, true, r.single, true
 	return t

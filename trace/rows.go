@@ -76,6 +76,7 @@ func (g Rows) Open(t *Tensor) *Tensor {
 // Close marks the operation's result as the same group.
 func (g Rows) Close(t *Tensor) *Tensor {
 	t.view, t.storage.padded = &view{layout: t.layout, detached: t.detached, piece: g.piece}, g.piece.padded
+	t.storage.marks |= ofPiece
 	return t
 }
 

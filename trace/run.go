@@ -71,9 +71,9 @@ func copyInputs(g *graph.Graph, inputs []runtime.Window) [][]byte {
 
 // store hands a run's results to their storages, and puts the run on the tape.
 func (r *runner) store(p *plan) {
-	var record *record
+	var rec, spent *record
 	if p.derivative != nil {
-		record = r.newRecord(p)
+		rec = r.newRecord(p)
 	}
 	for i, res := range r.results {
 		s, to := &r.slots[res.slot], p.results[i]
@@ -88,9 +88,12 @@ func (r *runner) store(p *plan) {
 		}
 		switch {
 		case to.history == live:
-			s.storage.edge = edge{record, to.output}
+			s.storage.edge = edge{rec, to.output}
 		case to.history == consumed:
-			s.storage.edge = edge{consumedRecord, 0}
+			if spent == nil {
+				spent = newRefusal(secondBackward)
+			}
+			s.storage.edge = edge{spent, i}
 		case s.rebased:
 			s.storage.edge = edge{}
 		}

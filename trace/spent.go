@@ -19,9 +19,9 @@ var savers sync.Map
 // saves reports whether n, which is tracked, would keep a tensor for its gradient if it ran on its own.
 func (t *transcript) saves(n *graph.Node) bool {
 	switch {
-	case n.Op == graph.FlexAttention:
+	case n.Op == graph.FlexAttention, n.Op == graph.Depend:
 		return true
-	case n.Op == graph.Variable, n.Op == graph.Result, n.Op == graph.Concat, n.Results() != nil:
+	case n.Op == graph.Variable, n.Op == graph.Result, n.Op == graph.Concat, n.Op == graph.Sample, n.Op == graph.Stack, n.Results() != nil:
 		return false
 	case n.Op == graph.Piece, n.Pieces() != nil: // in eager mode these are views
 		return false
@@ -79,7 +79,7 @@ func (r *recording) consumed() []bool {
 		marks[id] = true
 	}
 	for id, n := range r.nodes {
-		marks[id] = marks[id] || slices.ContainsFunc(n.GradientArgs(), func(arg *graph.Node) bool { return marks[arg.ID] })
+		marks[id] = marks[id] || slices.ContainsFunc(n.History(), func(arg *graph.Node) bool { return marks[arg.ID] })
 	}
 	return marks
 }
@@ -99,13 +99,13 @@ func (t *transcript) needs(outputs []*graph.Node) needs {
 			history[n.ID] = true
 		}
 	}
-	spreadGradient(t.nodes, history)
+	graph.Spread(t.nodes, history, (*graph.Node).History)
 	sets, bits := make([]*big.Int, len(t.nodes)), 0
 	for id, n := range t.nodes {
 		if !history[id] {
 			continue
 		}
-		for _, arg := range n.GradientArgs() {
+		for _, arg := range n.History() {
 			sets[id] = union(sets[id], sets[arg.ID])
 		}
 		if sets[id] == nil && t.has(n, saver) {
@@ -121,10 +121,10 @@ func (t *transcript) needs(outputs []*graph.Node) needs {
 	return found
 }
 
-// of returns the union for the outputs that are present.
+// of returns the union for the outputs that are present. Other ports are reached only along with those.
 func (n needs) of(present []bool) (set *big.Int) {
 	for output, has := range present {
-		if has {
+		if has && output < len(n.byOutput) {
 			set = union(set, n.byOutput[output])
 		}
 	}

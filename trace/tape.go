@@ -19,8 +19,9 @@ type record struct {
 	derivative *derivative
 	sinks      []sink // by the Index of each variable
 	// custom, if set, stands in for the derivative. It returns a gradient, or nil, for each sink.
-	custom func(grads []*Tensor) []*Tensor
-	needs  needs
+	custom  func(grads []*Tensor) []*Tensor
+	needs   needs
+	refusal string
 
 	mu       sync.Mutex
 	saved    []savedValue
@@ -34,10 +35,10 @@ type savedValue struct {
 	number graph.Bits
 }
 
-// consumedRecord stands for every graph whose backward pass ran within its own compiled call.
-var consumedRecord = &record{}
-
 var records atomic.Int64
+
+// newRefusal returns a record that no backward pass can go through, such as that of a graph whose own has run.
+func newRefusal(why string) *record { return &record{sequence: records.Add(1), refusal: why} }
 
 func (r *runner) newRecord(p *plan) *record {
 	rec := &record{
@@ -62,25 +63,21 @@ func (r *runner) newRecord(p *plan) *record {
 	return rec
 }
 
-// isSpent reports whether an earlier backward pass has taken what one from these outputs needs.
-func (rec *record) isSpent(present []bool) bool {
-	if rec == consumedRecord {
-		return true
-	}
+// refuses says why a backward pass cannot go through the record, or returns "".
+func (rec *record) refuses(request passes.Request) string {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	if intersect(rec.spent, rec.needs.of(present)) {
-		return true
+	if intersect(rec.spent, rec.needs.of(request.Seeded)) {
+		return secondBackward
 	}
-	if !rec.released || rec.derivative == nil {
-		return false
-	}
-	for i, reads := range rec.derivative.backwardFrom(present).reads {
-		if reads && rec.saved[i].Buffer != nil {
-			return true
+	if rec.released && rec.derivative != nil {
+		for i, reads := range rec.derivative.backward(request).reads {
+			if reads && rec.saved[i].Buffer != nil {
+				return secondBackward
+			}
 		}
 	}
-	return false
+	return rec.refusal
 }
 
 // spend notes a backward pass from some outputs. A recording that fails takes that back.
@@ -118,12 +115,15 @@ func (rec *record) release() {
 	}
 }
 
-// sinksFrom returns those that get a gradient from the outputs that are present.
+// sinksFrom returns those that a backward pass reaches from the ports that are present.
 func (rec *record) sinksFrom(present []bool) []sink {
 	if rec.derivative == nil {
 		return rec.sinks
 	}
-	variables := rec.derivative.backwardFrom(present).variables
+	return rec.sinksOf(rec.derivative.backward(passes.Request{Seeded: present}).Reached)
+}
+
+func (rec *record) sinksOf(variables []int) []sink {
 	sinks := make([]sink, len(variables))
 	for i, variable := range variables {
 		sinks[i] = rec.sinks[variable]
@@ -131,17 +131,25 @@ func (rec *record) sinksFrom(present []bool) []sink {
 	return sinks
 }
 
-// backward returns a gradient or nil for each sink of a visit, given those of its outputs, which it frees.
-func (rec *record) backward(v visit, seeds []*Tensor) []*Tensor {
-	if rec.derivative == nil {
-		return rec.custom(append(seeds, make([]*Tensor, len(rec.needs.byOutput)-len(seeds))...))
+// customGradients returns a gradient or nil for each sink of a custom operation. It has computed them with the
+// tape off, so to differentiate them is refused.
+func (rec *record) customGradients(seeds []*Tensor, differentiable bool) (grads []*Tensor) {
+	withGrad(false, func() { grads = rec.custom(append(seeds, make([]*Tensor, len(rec.needs.byOutput)-len(seeds))...)) })
+	for _, grad := range grads {
+		if grad != nil && differentiable {
+			grad.storage.own().edge = edge{newRefusal("the gradient of a custom operation cannot be differentiated; write it with tensor operations"), 0}
+		}
 	}
-	b := rec.derivative.backwardFrom(present(seeds))
-	r := begin("Backward", rec.function)
+	return grads
+}
+
+// call returns the outputs of one of the record's backward graphs, given a gradient or nil for each port.
+func (rec *record) call(op string, b *backward, seeds []*Tensor) []*Tensor {
+	r := begin(op, rec.function)
 	if r.single {
 		r.observer = rec.observer
 	}
-	args := make([]*graph.Node, 0, len(rec.saved)+len(seeds))
+	args := make([]*graph.Node, 0, len(rec.saved)+len(b.Seeds)+len(b.Anchors))
 	for i, saved := range rec.derivative.Saved {
 		if b.reads[i] {
 			args = append(args, r.readSaved(saved, rec.saved[i]))
@@ -149,21 +157,19 @@ func (rec *record) backward(v visit, seeds []*Tensor) []*Tensor {
 			args = append(args, r.Const(saved.Type, 0))
 		}
 	}
-	for output, seed := range seeds {
+	for _, seed := range seeds {
 		if seed != nil {
-			defer seed.Free()
-			args = append(args, r.padded(r.Read(seed), rec.derivative.outputs[output].Len()))
+			args = append(args, r.padded(r.Read(seed), b.Seeds[len(args)-len(rec.saved)].Len()))
 		}
 	}
-	results := r.results(r.Emit(graph.Call, graph.Type{}, graph.Attr{Index: b.id, Sub: b.graph}, args...), len(b.variables))
-	if len(results) == len(v.sinks) {
-		return results
+	for _, anchor := range b.Anchors {
+		to := sink{edge: edge{rec, anchor.Port}}
+		if anchor.Port < 0 {
+			to = rec.sinks[anchor.Variable]
+		}
+		args = append(args, r.variable(r.Const(anchor.Type, 0), to))
 	}
-	grads, all := make([]*Tensor, len(v.sinks)), rec.derivative.backwardFrom(v.present).variables
-	for i, variable := range b.variables {
-		grads[slices.Index(all, variable)] = results[i]
-	}
-	return grads
+	return r.results(r.Emit(graph.Call, graph.Type{}, graph.Attr{Index: b.id, Sub: b.Graph, Flags: b.flags}, args...), len(b.Graph.Outputs))
 }
 
 // readSaved returns the node for a saved value.
@@ -181,14 +187,6 @@ func (r *Recorder) readSaved(saved passes.Saved, value savedValue) *graph.Node {
 		}
 	}
 	return r.Read(t)
-}
-
-func present(grads []*Tensor) []bool {
-	has := make([]bool, len(grads))
-	for i, grad := range grads {
-		has[i] = grad != nil
-	}
-	return has
 }
 
 // Connect puts an eager operation with a gradient of its own on the tape. Its inputs and outputs must be

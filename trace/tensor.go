@@ -38,7 +38,8 @@ type view struct {
 type storage struct {
 	dtype  graph.DType
 	state  state
-	padded bool  // it is a ragged value: its real rows, and then others
+	padded bool // it is a ragged value: its real rows, and then others
+	marks  marks
 	slot   int32 // in the recording that made it, or -1 until that uses it
 	length int
 	origin *origin // nil unless a recording made it
@@ -279,6 +280,9 @@ func (s *storage) unusable() string {
 	case freed:
 		return "the tensor has been freed"
 	case pending:
+		if s.marks&ofSample != 0 {
+			return endedSample
+		}
 		return s.origin.explainLoss(s)
 	}
 	return ""

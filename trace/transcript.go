@@ -48,6 +48,7 @@ const (
 	symbolic                     // it depends on an attention's score, and has no value of its own
 	sloped                       // a gradient can flow from it to an attention's score
 	fromTensor                   // it depends on a tensor's value, and not only on numbers of its own operation
+	mapped                       // it is one sample's, in a map
 	saver                        // its gradient needs a value of the forward pass; this is not inherited
 )
 
@@ -131,9 +132,9 @@ const OnlyStored = "not defined on %s, which is only stored and converted; use T
 
 func (t *transcript) traitsOf(n *graph.Node) (traits trait) {
 	for _, arg := range n.Args {
-		traits |= t.entries[arg.ID].traits & (symbolic | fromTensor)
+		traits |= t.entries[arg.ID].traits & (symbolic | fromTensor | mapped)
 	}
-	for _, arg := range n.GradientArgs() {
+	for _, arg := range n.History() {
 		traits |= t.entries[arg.ID].traits & (tracked | sloped)
 	}
 	switch n.Op {
@@ -144,6 +145,12 @@ func (t *transcript) traitsOf(n *graph.Node) (traits trait) {
 	case graph.Score:
 		if traits |= symbolic; n.Index == 0 {
 			traits |= sloped
+		}
+	case graph.SampleIndex:
+		traits |= mapped
+	case graph.Stack:
+		if n.Index == 0 {
+			traits &^= mapped
 		}
 	case graph.FlexAttention:
 		traits &^= symbolic | sloped

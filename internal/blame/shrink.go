@@ -65,7 +65,7 @@ func (c Case) fewestVariables() Case {
 				args, used = append(args, r.New(old.Args[2+n.Index])), append(used, n.Index)
 			}
 		}
-		tuple, results := r.Apply(graph.Gradient, args...), make([]*graph.Node, len(old.Args)-2)
+		tuple, results := r.Like(old, args...), make([]*graph.Node, len(old.Args)-2)
 		for i, index := range used {
 			results[index] = r.Result(tuple, i)
 		}

@@ -28,7 +28,7 @@ func layerOperations() []operation {
 			return tensor.Embedding(weight, m.indices(weight.Dim(0), min(weight.Dim(0), 2), m.sizes[1]%5), o)
 		}),
 		row("Conv", 3, either, convolution),
-		row("Conv3d and ConvTranspose", 2, either, otherConvolution),
+		row("ConvTranspose", 2, either, transposedConvolution),
 		row("MaxPool2d", 1, exact, pooling(tensor.MaxPool2d)),
 		row("ArgMaxPool2d", 1, exact, pooling(tensor.ArgMaxPool2d)),
 		row("AvgPool2d", 1, smooth, pooling(tensor.AvgPool2d)),
@@ -147,8 +147,11 @@ func convolution(m *machine) value {
 	x := m.planes()
 	o := tensor.ConvOptions{Stride: []int{1 + m.number("stride", 2)}, Padding: []int{m.offset}, Dilation: []int{1 + m.number("dilation", 3)/2}}
 	convolve, kernel, channels := tensor.Conv2d, []int{2, 1 + m.number("taps", 3)}, x.Dim(0)
-	if m.flip("lines") {
+	switch m.number("planes,lines,volumes", 3) {
+	case 1:
 		convolve, kernel, channels = tensor.Conv1d, kernel[1:], x.Dim(1)
+	case 2:
+		convolve, kernel, x = tensor.Conv3d, append(kernel, 1), x.Unsqueeze(-1)
 	}
 	if channels > 40 {
 		return nil
@@ -160,21 +163,26 @@ func convolution(m *machine) value {
 	return convolve(x, weight.To(x.DType()), m.shaped(2).To(x.DType()), o)
 }
 
-func otherConvolution(m *machine) value {
-	x, n := m.planes(), 1+m.number("rank", 3)
-	if n == 3 {
-		x = x.Unsqueeze(0)
+func transposedConvolution(m *machine) value {
+	x, stride := m.planes(), 1+m.number("stride", 2)
+	o := tensor.ConvTransposeOptions{
+		Stride: []int{stride}, Padding: []int{m.offset / 2}, Dilation: []int{1 + m.number("dilation", 3)/2}, OutputPadding: []int{m.number("more", stride)},
 	}
-	channels, kernel, stride := x.Dim(-n-1), slices.Repeat([]int{2}, n), []int{1 + m.number("stride", 2)}
-	if channels > 40 {
+	convolve, kernel, channels := tensor.ConvTranspose2d, []int{2, 1 + m.number("taps", 3)}, x.Dim(0)
+	switch m.number("planes,lines,volumes", 3) {
+	case 1:
+		convolve, kernel, channels = tensor.ConvTranspose1d, kernel[1:], x.Dim(1)
+	case 2:
+		convolve, kernel, x = tensor.ConvTranspose3d, append(kernel, 3), x.Unsqueeze(-1)
+	}
+	if channels > 40 || x.Len() > maxElements/8 {
 		return nil
 	}
-	if n == 3 && m.flip("plain") {
-		return tensor.Conv3d(x, m.shaped(2, channels, 2, 2, 2).To(x.DType()), nil, tensor.ConvOptions{Stride: stride, Padding: []int{1}})
+	if o.Groups = 1; channels%2 == 0 && m.flip("groups") {
+		o.Groups = 2
 	}
-	spread := []func(x, w, bias value, o tensor.ConvTransposeOptions) value{tensor.ConvTranspose1d, tensor.ConvTranspose2d, tensor.ConvTranspose3d}[n-1]
-	weight := m.shaped(slices.Concat([]int{channels, 2}, kernel)...)
-	return spread(x, weight.To(x.DType()), m.shaped(2).To(x.DType()), tensor.ConvTransposeOptions{Stride: stride, Padding: []int{m.offset % 2}})
+	weight := m.shaped(slices.Concat([]int{channels, 2 / o.Groups}, kernel)...)
+	return convolve(x, weight.To(x.DType()), m.shaped(2).To(x.DType()), o)
 }
 
 func pooling(op func(value, tensor.PoolOptions) value) func(*machine) value {

@@ -26,12 +26,20 @@ type machine struct {
 	taped   bool
 	stretch float64
 
+	// continuous draws floats that never tie, in place of halves of whole numbers.
+	continuous bool
+	maps       int // the VMaps that it is inside
+	// replay, if set, holds the data of a plain VMap's first sample, which the others share.
+	replay *replay
+
 	values  []value // what statements choose from
 	sources []value // the whole storages that came from the host
+	leaves  []value // those that were made as leaves
 	seen    []observation
 	// fedBack is set once a gradient has been used as a value.
 	fedBack bool
 	opaque  bool // a custom operation has run, which has no second gradient
+	derived bool // Gradients has run
 	spent   bool // values are left whose history a backward pass has been through
 
 	choices []uint8 // of the present statement
@@ -65,7 +73,9 @@ func (m *machine) run(statements []statement) {
 	for _, s := range statements {
 		m.choices, m.body = s.choices[:], s.body
 		m.note("\n%s%s", strings.Repeat("  ", m.depth), s.op)
-		m.attempt(operationNamed(s.op))
+		if op := operationNamed(s.op); !op.acts || m.maps == 0 {
+			m.attempt(op)
+		}
 	}
 	m.depth--
 	m.choices, m.body = choices, body
@@ -80,7 +90,9 @@ func (m *machine) attempt(op operation) {
 				panic(fault)
 			}
 			m.note("refused: %s", failure.Message)
-			m.seen = append(m.seen, observation{what: op.name + " refused: " + failure.Message})
+			if !m.replay.repeats() {
+				m.seen = append(m.seen, observation{what: op.name + " refused: " + failure.Message})
+			}
 		}
 	}()
 	if result := op.run(m); result != nil {
@@ -189,11 +201,17 @@ func (m *machine) source(dtype tensor.DType, shape []int, layout int, leaf bool)
 	m.note("new(%s%v layout=%d leaf=%v)", dtype, shape, layout, leaf)
 	whole := func(shape ...int) value {
 		x := m.data(dtype, shape)
-		if leaf && m.taped {
-			x.ScaleInPlace(1 + m.stretch)
-		}
-		if m.sources = append(m.sources, x); leaf {
-			x.RequireGrad()
+		x = m.replay.share(func() value {
+			if leaf && m.taped {
+				x.ScaleInPlace(1 + m.stretch)
+			}
+			if m.sources = append(m.sources, x.Keep()); leaf {
+				x.RequireGrad()
+			}
+			return x
+		})
+		if leaf {
+			m.leaves = append(m.leaves, x)
 		}
 		return x
 	}
@@ -225,7 +243,12 @@ func (m *machine) data(dtype tensor.DType, shape []int) value {
 	case tensor.I64:
 		return tensor.FromSlice(generate(n, func() int { return m.random.IntN(7) - 3 }), shape...)
 	}
-	return tensor.FromSliceAs(dtype, generate(n, func() float64 { return float64(m.random.IntN(9)-4) / 2 * (1 + m.jitter) }), shape...)
+	return tensor.FromSliceAs(dtype, generate(n, func() float64 {
+		if m.continuous {
+			return 4*m.random.Float64() - 2
+		}
+		return float64(m.random.IntN(9)-4) / 2 * (1 + m.jitter)
+	}), shape...)
 }
 
 // indices returns integers below limit, which must be positive unless the shape is empty.
@@ -253,7 +276,9 @@ func (m *machine) scope(mask uint8, fn func()) {
 	for i, x := range m.values[before:] {
 		if age := len(m.values) - 1 - before - i; age == 0 || mask>>(age-1)&1 == 1 {
 			m.note("(keep v%d as v%d)", before+i, before+len(kept))
-			kept = append(kept, x.Keep())
+			if kept = append(kept, x); m.maps == 0 {
+				x.Keep()
+			}
 		}
 	}
 	m.values = slices.Concat(m.values[:before], kept)

@@ -42,7 +42,7 @@ func acting(name string, weight int, run func(*machine) value) operation {
 }
 
 func init() {
-	operations = slices.Concat(elementwiseOperations(), structuralOperations(), layerOperations(), actingOperations())
+	operations = slices.Concat(elementwiseOperations(), structuralOperations(), layerOperations(), actingOperations(), transformations())
 }
 
 func TestEveryPublicOperationIsDrawn(t *testing.T) {

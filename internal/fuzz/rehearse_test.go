@@ -12,14 +12,16 @@ import (
 // break, since that would commit, or else in a check of its last value.
 func (m *machine) rehearse(body func()) {
 	values, sources, seen, state := slices.Clone(m.values), m.sources, m.seen, m.state
-	fedBack, opaque, spent := m.fedBack, m.opaque, m.spent
+	fedBack, opaque, spent, derived := m.fedBack, m.opaque, m.spent, m.derived
+	leaves := m.leaves
 	defer func() {
 		fault := recover()
 		if failure, ok := fault.(*tensor.Error); !ok || !strings.HasPrefix(failure.Message, "Take: index") && !strings.HasPrefix(failure.Message, "FullGraph") {
 			panic(fault)
 		}
 		m.values, m.sources, m.seen, m.state, m.depth = values, sources, seen, state, 0
-		m.fedBack, m.opaque, m.spent = fedBack, opaque, spent
+		m.leaves = leaves
+		m.fedBack, m.opaque, m.spent, m.derived = fedBack, opaque, spent, derived
 	}()
 	trace.NewFunction(trace.Config{FullGraph: true}).Call(func() {
 		body()

@@ -111,14 +111,19 @@ func splitLoop(m *machine) value {
 	m.note("counts=%v", counts)
 
 	var steps []func(value, int) value
+	sized := false // some step needs the sizes on the host
 	for range m.choose(4) {
-		if step := rowSteps[m.choose(len(rowSteps))]; (step.numbers == either || step.numbers == m.numbers) && (!m.taped || step.name != "detach") {
+		if step := rowSteps[m.choose(len(rowSteps))]; (step.numbers == either || step.numbers == m.numbers) && (!m.taped || step.name != "detach") && (m.maps == 0 || step.name != "dropout") {
 			m.note("[%s]", step.name)
+			sized = sized || step.name == "in place" || step.name == "mix rows"
 			steps = append(steps, step.prepare(m, len(counts), row))
 		}
 	}
 	onDevice, skipEmpty := m.flip("by"), m.number("skip", 3) == 1
 	odd, leak := m.number("odd", 12), m.number("leak", 12) // a group that omits a step, and one that is used later
+	if m.maps > 0 {                                        // where there can be no break
+		onDevice, leak = onDevice && !sized && !skipEmpty, len(counts)
+	}
 
 	var pieces, results []value
 	switch {

@@ -80,7 +80,7 @@ func (m machine) evaluate(n *graph.Node, args []value) (value, error) {
 		return filled(n.Type, n.Value), nil
 	case graph.Iota:
 		return tabulate(n.Type, func(i int) graph.Bits { return graph.Bits(i) }), nil
-	case graph.Variable, graph.Detach, graph.Attach, graph.Float8Attach:
+	case graph.Variable, graph.Detach, graph.Attach, graph.Depend, graph.Tap, graph.Float8Attach:
 		return args[0], nil
 	case graph.Unshard:
 		return value{tuple: args}, nil
