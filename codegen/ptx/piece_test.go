@@ -13,6 +13,13 @@ func LimitIndices(t *testing.T, most int) {
 	mostIndices = most
 }
 
+// LimitBands makes small matrices worth reducing in bands, until the test ends.
+func LimitBands(t *testing.T, blocks int) {
+	usual := bandBlocks
+	t.Cleanup(func() { bandBlocks = usual })
+	bandBlocks = blocks
+}
+
 func TestDivisorsAreExact(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range 10_000 {

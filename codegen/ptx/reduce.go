@@ -137,7 +137,7 @@ func (r reduction) generate(t *thread) {
 		indices := record.radices(r.kept).indices(row.Min(rows.Plus(-1)))
 		e.points, e.patches = record.radices(r.reduced), record.radices(r.reduced)
 		origin := record.site(r.k)
-		path := func(p patch) { e.row(r.kept.place(origin.fork(p), indices)) }
+		path := func(p patch) { e.row(r.kept.place(origin.fork(p), indices), e.walk) }
 		if r.columns && len(r.wide) > 0 {
 			t.IfElse(e.wideRows, func() { path(r.wide) }, func() { path(nil) })
 		} else {
@@ -147,8 +147,8 @@ func (r reduction) generate(t *thread) {
 }
 
 // row emits all the work on the rows at s.
-func (r reducer) row(s *site) {
-	for _, p := range r.passes {
+func (r reducer) row(s *site, walk func(s *site, pass int, totals []total)) {
+	for pass, p := range r.passes {
 		s.hoist(p.Needs(r.k), r.reduced.dims())
 		var totals []total
 		for range s.patch.points() {
@@ -156,7 +156,7 @@ func (r reducer) row(s *site) {
 				totals = append(totals, r.total(r.k.Body[v]))
 			}
 		}
-		r.walk(s, p, totals)
+		walk(s, pass, totals)
 		r.combine(totals)
 		for i, total := range totals {
 			v := p.Folds[i%len(p.Folds)]
@@ -167,7 +167,8 @@ func (r reducer) row(s *site) {
 }
 
 // walk emits a member's share of a pass.
-func (r reducer) walk(s *site, p kernel.Pass, totals []total) {
+func (r reducer) walk(s *site, pass int, totals []total) {
+	p := r.passes[pass]
 	// sweep visits the patches of a shape whose numbers are number(first), number(first+step), ...
 	sweep := func(shape patch, in radices, first, step, end codegen.Value, number func(codegen.Value) codegen.Value) {
 		unrolled := shape.unrolled(r.k)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/tensor"
 )
 
@@ -70,6 +71,34 @@ func TestFewLongRowsAreSplit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestColumnsAndRowsAreReadOnce(t *testing.T) {
+	ptx.LimitBands(t, 2)
+	for _, c := range []struct {
+		dtype        tensor.DType
+		rows, length int
+		twoSums      bool
+	}{
+		{tensor.F32, 9, 4096, false}, {tensor.F32, 7, 5120, false}, {tensor.F32, 131, 200, true},
+		{tensor.BF16, 33, 1032, false}, {tensor.F32, 1601, 8, true},
+	} {
+		g, x := quarters(c.dtype, c.rows, c.length), shifted(c.dtype, 8, c.rows*c.length).Reshape(c.rows, c.length)
+		symbols := agree(t, 0, func() tensors {
+			results := tensors{g.Mul(x).Sum(0)}
+			if c.twoSums {
+				results = append(results, g.Max(0))
+			}
+			total := g.Add(x).Sum(1, tensor.KeepDims)
+			return append(results, g.Sub(x.Mul(total)), total)
+		})
+		if !launchedAny(symbols, "reduce_bands") {
+			t.Errorf("%v: launched only %v", c, symbols)
+		}
+	}
+
+	g := quarters(tensor.F32, 131, 200)
+	agree(t, 0, func() tensors { return tensors{g.Sub(g.Sum(0)).Max(1)} }) // the rows wait for the columns
 }
 
 func TestSumsDependOnSizesAlone(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 type Roofline struct {
 	backend.Card
 	backend.Cost
-	// LoopBytes is the traffic of pointwise kernels and reductions, and ForeachBytes that of the foreach launches.
+	// LoopBytes is the traffic of the loops and reductions before the last product, and UpdateBytes that of those after it.
 	LoopBytes       int     `json:"loop_bytes"`
-	ForeachBytes    int     `json:"foreach_bytes"`
+	UpdateBytes     int     `json:"update_bytes"`
 	TokensPerSecond float64 `json:"tokens_per_second,omitempty"` // for the caller to set
 }
 
@@ -28,10 +28,10 @@ func newRoofline(card *backend.Card, kernels []Kernel) *Roofline {
 	r := &Roofline{Card: *card}
 	for _, k := range kernels {
 		switch r.Add(k.Cost); k.Kind {
-		case "pointwise", "reduction":
-			r.LoopBytes += k.Bytes
-		case "foreach":
-			r.ForeachBytes += k.Bytes
+		case "pointwise", "reduction", "foreach":
+			r.UpdateBytes += k.Bytes
+		case "gemm", "grouped_gemm":
+			r.LoopBytes, r.UpdateBytes = r.LoopBytes+r.UpdateBytes, 0
 		}
 	}
 	return r
@@ -52,7 +52,7 @@ func (d *Document) rooflineText() string {
 	if d.Ranks > 1 || d.HostBytes > 0 {
 		s.WriteString("            it leaves out the time of collectives and of the bus to the host\n")
 	}
-	fmt.Fprintf(&s, "loops       move %.1f GB, and foreach launches %.1f GB more\n", float64(r.LoopBytes)/1e9, float64(r.ForeachBytes)/1e9)
+	fmt.Fprintf(&s, "loops       move %.1f GB in the forward and backward passes, and %.1f GB after the last product\n", float64(r.LoopBytes)/1e9, float64(r.UpdateBytes)/1e9)
 
 	type row struct {
 		Kernel

@@ -3,6 +3,7 @@ package gpu
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/gocompile/gocompile/codegen/ptx"
 	"github.com/gocompile/gocompile/codegen/ptx/tma"
@@ -80,7 +81,8 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 	s.scalarBytes = s.regionOf(regionID{place: kernel.Scalars}).reach
 	s.image = make([]byte, ptx.StatusBytes+s.scalarBytes)
 
-	for _, launch := range program.Launches {
+	for rest := program.Launches; len(rest) > 0; rest = rest[1:] {
+		launch := rest[0]
 		if launch.Check != nil {
 			s.checks = append(s.checks, launch)
 			s.add(target.BindCheck(launch.Check, len(s.checks)), launch, nil)
@@ -90,7 +92,13 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 			s.addCollective(launch)
 			continue
 		}
-		binding := target.Bind(launch.Calls)
+		binding, both := s.bindTogether(target, rest)
+		if both {
+			rest = rest[1:]
+			launch.Calls, launch.Sources = rest[0].Calls, slices.Concat(launch.Sources, rest[0].Sources)
+		} else {
+			binding = target.Bind(launch.Calls)
+		}
 		if binding.Workspace > 0 {
 			s.ArenaBytes = max(s.ArenaBytes, s.workspace+binding.Workspace)
 		}
@@ -101,6 +109,27 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 		}
 	}
 	return s
+}
+
+// bindTogether binds the first two launches as one, if the target can and the second does not depend on the first.
+func (s *Schedule) bindTogether(target ptx.Target, launches []kernel.Launch) (ptx.Binding, bool) {
+	if len(launches) < 2 || len(launches[0].Calls) != 1 || len(launches[1].Calls) != 1 {
+		return ptx.Binding{}, false
+	}
+	first, second := launches[0].Calls[0], launches[1].Calls[0]
+	for _, store := range first.Kernel.Stores {
+		written := first.Args[store.Operand].Buffer
+		if slices.ContainsFunc(second.Args, func(a kernel.Access) bool { return a.Buffer != kernel.NoBuffer && s.overlap(a.Buffer, written) }) {
+			return ptx.Binding{}, false
+		}
+	}
+	return target.BindTogether(first, second)
+}
+
+func (s *Schedule) overlap(a, b kernel.BufferID) bool {
+	regionA, startA := s.place(ptx.Location{Buffer: a})
+	regionB, startB := s.place(ptx.Location{Buffer: b})
+	return regionA == regionB && startA < startB+s.buffers[b].Bytes && startB < startA+s.buffers[a].Bytes
 }
 
 // Codes returns each code that the grids run, once.
