@@ -101,6 +101,8 @@ func (b *Body) emit(in kernel.Instr) Value {
 		return b.Operands[in.Operand].Load(b.span)
 	case graph.Iota:
 		return b.Operands[in.Operand].Offsets(b.span)
+	case graph.Dequantize:
+		return b.dequantize(in)
 	case graph.Const:
 		return b.f.FromBits(ElemOf(in.DType).Scalar(), uint64(in.Bits))
 	}

@@ -36,6 +36,8 @@ type Module struct {
 	NarrowBF16 func(x Value) Value
 	// Reciprocal, if the target sets it, returns 1/x within a unit in the last place, for lanes of normal f32.
 	Reciprocal func(x Value) Value
+	// LookUp, if the target sets it, returns the floats that lanes of i32 pick from a table of graph.Levels, or declines.
+	LookUp func(table, indices Value) Value
 	// SlowDenormals has the elementary functions compute no denormal on the way to a result that is not one.
 	SlowDenormals bool
 	// Freestanding code has no C library to call. Its target must have a fused multiply-add.

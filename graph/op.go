@@ -123,6 +123,8 @@ const (
 	SampleIndex // the maps: see ops_map.go
 	Sample
 	Stack
+
+	Dequantize // see ops_quantized.go
 	numOps
 )
 

@@ -80,9 +80,10 @@ func (l *Linear) AddLoRA(c LoRAConfig) {
 }
 
 // MergeLoRA folds the adapter, if there is one, into the weight, which stays frozen
-// and keeps its dtype. A half loses any change that is too small for it.
+// and keeps its dtype. A half loses any change that is too small for it. A quantized weight is widened.
 func (l *Linear) MergeLoRA() {
 	if l.Adapter != nil {
+		(*trace.Tensor)(l.Weight).Widen()
 		tensor.NoGrad(func() { l.Weight.AddInPlace(l.Adapter.Delta()) })
 		trace.Assign(&l.Adapter, nil)
 	}

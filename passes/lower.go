@@ -228,6 +228,19 @@ func (l *lowering) scalar(n *graph.Node, space []int) operand {
 	return operand{buffer: l.scalars, dtype: n.DType, layout: at}
 }
 
+// dequantize is value for a graph.Dequantize.
+func (l *lowering) dequantize(g *group, n *graph.Node, walk graph.Layout) kernel.Value {
+	args := []kernel.Value{g.load(operand{buffer: kernel.NoBuffer, dtype: graph.I64, layout: walk})}
+	for _, part := range n.Args {
+		args = append(args, g.load(operand{buffer: l.memory(part), dtype: part.DType, layout: spread(walk.Shape, nil)}))
+	}
+	v := g.instr(kernel.Instr{Op: graph.Dequantize, DType: graph.F32, Args: args, Bits: graph.Bits(n.Index)})
+	if n.DType != graph.F32 {
+		v = g.apply(graph.Cast, n.DType, v)
+	}
+	return v
+}
+
 // value adds to g the instructions for the elements of n that walk reaches.
 func (l *lowering) value(g *group, n *graph.Node, walk graph.Layout) kernel.Value {
 	known := map[*graph.Node]kernel.Value{}
@@ -254,6 +267,8 @@ func (l *lowering) value(g *group, n *graph.Node, walk graph.Layout) kernel.Valu
 			v = g.load(l.read(n, walk))
 		case n.Op == graph.Gather:
 			v = l.gathered(g, n, walk)
+		case n.Op == graph.Dequantize:
+			v = l.dequantize(g, n, walk)
 		default:
 			args := make([]kernel.Value, len(n.Args))
 			for i, arg := range n.Args {

@@ -59,7 +59,10 @@ func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
 			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored) || gpu && sharesCast(n, demands[id])) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
-		if stored[id] {
+		if n.Op == graph.Dequantize { // to its users it is as good as memory
+			stored[id] = demands[id].memory || demands[id].staged || demands[id].virtual
+		}
+		if stored[id] || n.Op == graph.Dequantize {
 			e = expression{loads: true, streams: []*graph.Node{n}}
 		}
 		if n.Op == graph.Gather && !gpu && demands[id] == (demand{uses: 1, farthest: stages[id]}) {
@@ -80,16 +83,17 @@ func accumulates(n *graph.Node, stored []bool, stages []int) bool {
 	return stored[x.ID] && stored[y.ID] && x.Op != graph.Input && y.Op != graph.Input && stages[x.ID] != stages[y.ID]
 }
 
-// converts reports whether n is a cast of something in memory, which packing can do for nothing.
+// converts reports whether n is a cast of something in memory, quantized or not, which packing can do for nothing.
 func converts(n *graph.Node, stored []bool) bool {
-	return n.Op == graph.Cast && stored[viewed(n.Args[0]).ID]
+	x := viewed(n.Args[0])
+	return n.Op == graph.Cast && (stored[x.ID] || x.Op == graph.Dequantize)
 }
 
 // sharesCast reports whether a GPU should store a factor's narrowing cast, which each product would otherwise write to
 // its workspace. A computed value's is then written by the kernel that computes it.
 func sharesCast(n *graph.Node, d demand) bool {
 	x := viewed(n.Args[0])
-	return n.DType.Size() < x.DType.Size() && (x.Op != graph.Input || d.products > 1)
+	return n.DType.Size() < x.DType.Size() && x.Op != graph.Dequantize && (x.Op != graph.Input || d.products > 1)
 }
 
 // viewed returns the value that n is a view of, or else n.
@@ -203,7 +207,7 @@ func expressionOf(n *graph.Node, known []expression) expression {
 
 // isInlinable reports whether a kernel can compute any one element of n by itself.
 func isInlinable(n *graph.Node) bool {
-	return n.Op.IsElementwise() || n.Op == graph.View || isSplat(n) || n.Op == graph.Iota
+	return n.Op.IsElementwise() || n.Op == graph.View || isSplat(n) || n.Op == graph.Iota || n.Op == graph.Dequantize
 }
 
 // isScaled reports whether n is a product of float8.

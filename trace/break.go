@@ -26,7 +26,10 @@ const maxOrdinal = 128
 // Host calls use with t's elements in row-major order. If the present compiled call has yet to compute
 // them, that is a break.
 func (t *Tensor) Host(cause Cause, use func(bytes []byte)) {
-	t.settle()
+	if t.settle(); t.IsQuantized() {
+		t = t.widened()
+		defer t.Free()
+	}
 	if r := current().recorder; t.IsPending() {
 		r.find(t.storage).keep = true
 		r.interrupt(cause, func() { t.read(cause, use) })

@@ -60,7 +60,7 @@ func (t *Tensor) RequireGrad() {
 	if t.RequiresGrad() {
 		return
 	}
-	if !t.IsWhole() || t.detached || t.storage.leaf != nil && t.ownLeaf() == nil {
+	if !t.IsWhole() || t.IsQuantized() || t.detached || t.storage.leaf != nil && t.ownLeaf() == nil {
 		r := Begin("RequireGrad", t)
 		t.become(r.Result(r.Read(t)))
 	}

@@ -97,6 +97,9 @@ var noStrides [graph.MaxRank]int
 
 // base returns the value of t's whole storage, connected to the tape as t and the mode require.
 func (r *Recorder) base(t *Tensor) *graph.Node {
+	if t.IsQuantized() {
+		return r.dequantize(t.storage)
+	}
 	s := r.operand(t)
 	if r.mode.noGrad || t.detached {
 		if r.carries(s.value) {

@@ -117,6 +117,10 @@ func (t *Tensor) asLeaf() *leaf {
 // Replace makes the weight t stand for another tensor, which nothing else refers to. That one takes
 // over whether t needs a gradient, and how it is sharded and gathered.
 func (t *Tensor) Replace(with *Tensor) {
+	if t.IsQuantized() || with.IsQuantized() { // which is never a leaf
+		t.become(with)
+		return
+	}
 	was := t.asLeaf()
 	now := with.asLeaf()
 	now.frozen, now.encoding = was.frozen, was.encoding

@@ -48,9 +48,10 @@ type storage struct {
 
 // contents is what only a storage that outlives its recording needs.
 type contents struct {
-	buffer  atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
-	fill    graph.Bits
-	creator *origin // of the recording in which the host gave it its elements, or nil
+	buffer    atomic.Pointer[runtime.Buffer] // nil until a filled storage is first used
+	fill      graph.Bits
+	creator   *origin    // of the recording in which the host gave it its elements, or nil
+	quantized *quantized // or nil
 	// offloaded holds for each buffer that the storage will have.
 	offloaded atomic.Bool
 
@@ -232,7 +233,11 @@ func (t *Tensor) Free() {
 		s.replace(freed, nil)
 		s.edge = edge{}
 	}
-	s.users.Store(0)
+	if s.users.Store(0); s.quantized != nil {
+		for _, part := range s.quantized.parts {
+			part.Free()
+		}
+	}
 }
 
 // Offload keeps t's storage in pinned host memory, where a GPU's kernels reach it over the bus, whatever
@@ -284,6 +289,9 @@ func (s *storage) unusable() string {
 			return endedSample
 		}
 		return s.origin.explainLoss(s)
+	}
+	if s.quantized != nil {
+		return isQuantized
 	}
 	return ""
 }

@@ -51,6 +51,7 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.Float64Var(&o.LoRA.Alpha, "lora-alpha", 8, "adapters are scaled by alpha/RANK")
 	f.StringSliceVar(&o.LoRATargets, "lora-targets", nil, "`LIST` of layers to adapt, or all-linear (default q_proj,v_proj)")
 	f.Float64Var(&o.LoRA.Dropout, "lora-dropout", 0, "dropout on the adapters' input")
+	f.StringVar(&o.Quantize, "quantize", "", "hold the blocks' frozen matrices in 4 bits, in the `FORMAT` nf4: with --lora, QLoRA")
 
 	f.StringVar(&s.compile, "compile", "all", "all, none, or a `LIST` from model (or blocks), loss, scale_grads, optimizer")
 	f.BoolVar(&o.CheckpointActivations, "checkpoint-activations", false, "recompute each block in the backward pass")
@@ -99,10 +100,10 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 	if o.Compile, err = train.ParseParts(s.compile); err != nil {
 		return o, err
 	}
-	if err := refuseEmpty(f, "model", "data", "save", "save-dtype", "float8"); err != nil {
+	if err := refuseEmpty(f, "model", "data", "save", "save-dtype", "float8", "quantize"); err != nil {
 		return o, err
 	}
-	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout", "lora-save"} {
+	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout", "lora-save", "quantize"} {
 		if f.Changed(name) && o.LoRA.Rank == 0 {
 			return o, fmt.Errorf("--%s needs --lora RANK", name)
 		}

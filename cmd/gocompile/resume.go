@@ -22,7 +22,7 @@ var (
 	localFlags = []string{"help", "json", "profile", "threads", "max-memory", "device", "fsdp", "offload",
 		"replicas", "expert-parallel", "gather", "timeout", "save", "resume"}
 	// fixedFlags give the saved state its meaning.
-	fixedFlags = []string{"batch", "seq", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout"}
+	fixedFlags = []string{"batch", "seq", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout", "quantize"}
 	// freeFlags do not change what is learned, or name files whose contents are checked instead.
 	freeFlags = []string{"model", "data", "validation", "validate-every", "save-every", "save-dtype", "lora-save", "checkpoint-activations"}
 )

@@ -76,6 +76,7 @@ func TestResumedRunEqualsAnUnbrokenOne(t *testing.T) {
 		"--lora 2 --lora-dropout 0.2 --save-dtype f16 --seed 7",
 		"--lora 2 --lora-dropout 0.2 --lora-save adapter --dtype bf16-true",
 		"llama4 --lora 2 --lora-targets experts,router",
+		"llama4 --lora 2 --lora-targets experts,q_proj --quantize nf4",
 	} {
 		t.Run(line, func(t *testing.T) {
 			model := llamaTiny

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -43,6 +44,13 @@ func modelTarget(t testing.TB) Target {
 // emulations holds the bodies of the instructions, whose parameters are %0, %1 and so on. F, I and H stand
 // for vectors of 16 floats, i32 and i16, and #n for a vector of i32 with n in every lane.
 var emulations = map[string]string{
+	"avx512.permvar.sf.512": `
+	%indices = and I %1, #15
+	%picked0 = freeze F undef` + eachLane(`
+	%index$ = extractelement I %indices, i32 $
+	%x$ = extractelement F %0, i32 %index$
+	%picked+ = insertelement F %picked$, float %x$, i32 $`) + `
+	ret F %picked16`,
 	"sse.sfence": "\nret void",
 	"avx512bf16.dpbf16ps.512": `
 		%ao = and I %1, #-65536
@@ -105,6 +113,14 @@ define internal F @power(I %n) {
 	%power = bitcast I %bits to F
 	ret F %power
 }`
+
+// eachLane repeats some IR, with $ for the lane's number and + for the next one's.
+func eachLane(text string) (all string) {
+	for i := range 16 {
+		all += strings.NewReplacer("$", strconv.Itoa(i), "+", strconv.Itoa(i+1)).Replace(text)
+	}
+	return all
+}
 
 func lanesOf(lanes int, lane func(i int) string) string {
 	var all []string

@@ -28,7 +28,7 @@ func (t Target) Routines(k *kernel.Kernel) (all []Routine) {
 	}
 	for i, r := range all {
 		all[i].body = func(f *codegen.Func) {
-			f.Module.Scale, f.Module.SlowDenormals = t.scale, true
+			f.Module.Scale, f.Module.LookUp, f.Module.SlowDenormals = t.scale, t.lookUp, true
 			r.body(f)
 		}
 	}

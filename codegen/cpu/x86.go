@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/gocompile/gocompile/codegen"
+import (
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph"
+)
 
 // extensions are the instructions that LLVM would not find from portable IR. Those that a target lacks are nil.
 type extensions struct {
@@ -68,6 +71,18 @@ func permuteBy(intrinsic string) func(x, indices value) value {
 		padded := x.Bitcast(bits).Convert(codegen.I32).Bitcast(codegen.F32)
 		return permuteBy(intrinsic)(padded, indices).Bitcast(codegen.I32).Convert(bits).Bitcast(x.Elem)
 	}
+}
+
+// lookUp picks from a table of graph.Levels floats, which is one vector or two. For other vectors it returns the zero value.
+func (t Target) lookUp(table, indices value) value {
+	if t.permute == nil || indices.Lanes != t.Lanes {
+		return value{}
+	}
+	from := func(first int) value { return t.permute(table.Skip(first).LoadVector(t.Lanes, value{}), indices) }
+	if t.Lanes == graph.Levels {
+		return from(0)
+	}
+	return indices.Lt(indices.Const(float64(t.Lanes))).Select(from(0), from(t.Lanes))
 }
 
 func storeFence(f *codegen.Func) { f.Intrinsic("llvm.x86.sse.sfence", codegen.Type{}) }

@@ -175,7 +175,7 @@ func (p product) contiguousDim(x kernel.Factor) int {
 	lead := 0
 	for v, needed := range p.Behind(x.Value) {
 		in := p.Body[v]
-		if !needed || in.Op != graph.Input {
+		if !needed || in.Op != graph.Input && in.Op != graph.Iota {
 			continue
 		}
 		if steps := p.Operands[in.Operand].Steps; steps[x.Dim] == kernel.Unit && steps[p.K] == kernel.Any {

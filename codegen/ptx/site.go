@@ -164,6 +164,8 @@ func (s *site) value(v kernel.Value, point int) codegen.Value {
 		for point, x := range s.load(in.Operand) {
 			s.supply(v, point, x)
 		}
+	case graph.Dequantize:
+		s.dequantize(v)
 	case graph.Iota:
 		s.values[e] = s.address(in.Operand, e.point)
 	case graph.Const:

@@ -188,6 +188,9 @@ type Value int
 //	graph.MatMul  see GEMM
 //	graph.Score   see Attention
 //
+// or graph.Dequantize, which is f32 and has its Index in Bits. Its first argument is an Iota, the position. The
+// others are loads that do not move, and only say where the operation's operands begin.
+//
 // Halves (f16 and bf16) and float8 are only loaded, stored, constant, chosen by graph.Where, and cast
 // to and from f32.
 type Instr struct {

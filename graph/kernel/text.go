@@ -72,6 +72,8 @@ func (k *Kernel) String() string {
 		switch in.Op {
 		case graph.Input, graph.Iota:
 			fmt.Fprintf(&s, " m%d", in.Operand)
+		case graph.Dequantize:
+			fmt.Fprintf(&s, " block=%d", 1<<in.Bits)
 		case graph.Const:
 			s.WriteString(" " + in.Bits.Format(in.DType))
 		}

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"github.com/gocompile/gocompile/internal/quantize"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -77,7 +78,11 @@ func (b Builder) buffer(name string, initial Init, shape ...int) *tensor.Tensor 
 }
 
 func (b Builder) trained(name string, initial Init, shape ...int) *tensor.Tensor {
-	return b.source(b.prefix+name, initial, shape).RequireGrad()
+	weight := b.source(b.prefix+name, initial, shape)
+	if quantize.Is(weight) {
+		return weight
+	}
+	return weight.RequireGrad()
 }
 
 func (b Builder) add(name string, layer nn.Module) { b.model.layers[b.prefix+name] = layer }

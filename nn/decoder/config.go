@@ -27,6 +27,7 @@ type Config struct {
 	padID         int     // the token whose embedding is not trained, or -1
 	initSpread    float64 // the standard deviation of random weights
 	routerLoss    float64
+	quantization  quantization
 }
 
 // ReadConfig reads the config.json of the Hugging Face folder dir.
@@ -64,6 +65,9 @@ func ParseConfig(data []byte) (*Config, error) {
 		text = root.object("text_config")
 		refuseUnsupported(text)
 	}
+	if c.quantization = readQuantization(root); !c.Quantized() {
+		c.quantization = readQuantization(text)
+	}
 	text.defaults = defaultsOf(c.family)
 	c.readShared(text, root)
 	c.architecture = c.family.Read(text)
@@ -85,7 +89,6 @@ func defaultsOf(family Family) map[string]json.RawMessage {
 
 // refuseUnsupported checks the settings that transformers applies to a model of any kind.
 func refuseUnsupported(f Fields) {
-	f.Forbid("quantization_config", "quantized weights are not supported")
 	f.Forbid("per_layer_config", "all layers must have the same settings")
 	if f.Has("transformers_weights") {
 		f.OneOf("transformers_weights", "model.safetensors", "model.safetensors.index.json")

@@ -43,6 +43,7 @@ func declare(config []byte, dtype tensor.DType, tied bool) ([]byte, error) {
 			f.values[name] = json.RawMessage(strconv.Quote(torchNames[dtype]))
 		}
 	}
+	delete(f.values, quantizationField) // the weights are saved widened
 	if f.Has("tie_word_embeddings") && !tied {
 		f.values["tie_word_embeddings"] = json.RawMessage("false")
 	}

@@ -170,6 +170,7 @@ func (l *expertLinear) AddLoRA(c nn.LoRAConfig) {
 
 func (l *expertLinear) MergeLoRA() {
 	if l.adapter != nil {
+		(*trace.Tensor)(l.weight).Widen()
 		tensor.NoGrad(func() { l.weight.AddInPlace(l.delta()) })
 		trace.Assign(&l.adapter, nil)
 	}

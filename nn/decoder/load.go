@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gocompile/gocompile/internal/quantize"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
@@ -31,13 +32,14 @@ type origin struct {
 
 // Load reads the Hugging Face folder dir: its config.json, and its weights from
 // model.safetensors or from shards, each in the dtype that it is stored in: f32, bf16
-// or f16. If the folder has no weights, they are random, as from [New].
+// or f16. Those in MXFP4 or block-scaled float8 stay so, and are frozen. If the folder has no weights,
+// they are random, as from [New].
 //
 // Every name and shape is checked before any weight is read. Tensors that the text
 // model does not use, such as a vision model's, stay on the disk until [Model.Save].
-func Load(dir string) (*Model, error) { return loadFolder(dir, false) }
+func Load(dir string) (*Model, error) { return loadFolder(dir, loader{}) }
 
-func loadFolder(dir string, sharded bool) (*Model, error) {
+func loadFolder(dir string, l loader) (*Model, error) {
 	release, err := safetensors.Pin(dir)
 	if err != nil {
 		return nil, err
@@ -54,17 +56,19 @@ func loadFolder(dir string, sharded bool) (*Model, error) {
 	if _, err := os.Stat(filepath.Join(dir, safetensors.AdapterConfigName)); err == nil {
 		slog.Warn("decoder: the folder has an adapter beside its model, which transformers would apply; only the model is loaded", "folder", dir)
 	}
-	l := loader{origin: origin{dir: dir, naming: textOnly}, stored: stored, sharded: sharded}
+	l.origin, l.stored, l.format = origin{dir: dir, naming: textOnly}, stored, c.quantization.format
 	var m *Model
 	switch {
 	case len(stored) > 0:
 		if m, err = l.load(c); err != nil {
 			return nil, err
 		}
-	case sharded:
+	case c.Quantized():
+		return nil, fmt.Errorf("%s has no weights, and random ones cannot follow the %s in %s", dir, quantizationField, configName)
+	case l.sharded:
 		m = NewSharded(c)
 	default:
-		m = New(c)
+		m = l.build(c, initialWeights(c.dtype))
 	}
 	m.origin = l.origin
 	m.origin.dir, err = filepath.Abs(dir)
@@ -74,8 +78,17 @@ func loadFolder(dir string, sharded bool) (*Model, error) {
 // A loader matches a checkpoint's tensors to a model's weights.
 type loader struct {
 	origin
-	stored  map[string]safetensors.Tensor
-	sharded bool
+	stored map[string]safetensors.Tensor
+	format quantize.Stored // of the quantized ones, or nil
+
+	sharded, inNF4 bool
+}
+
+func (l *loader) build(c *Config, source weightSource) *Model {
+	if l.inNF4 {
+		source = roundingToNF4(c, source)
+	}
+	return build(c, source)
 }
 
 func (l *loader) load(c *Config) (*Model, error) {
@@ -83,7 +96,7 @@ func (l *loader) load(c *Config) (*Model, error) {
 		return nil, err
 	}
 	var err error
-	m := build(c, func(name string, _ Init, shape []int) *tensor.Tensor {
+	m := l.build(c, func(name string, _ Init, shape []int) *tensor.Tensor {
 		var weight *tensor.Tensor
 		if err == nil {
 			weight, err = l.read(l.storedAs[name], shape)
@@ -111,11 +124,21 @@ func (l *loader) match(c *Config) error {
 	unused, m := maps.Clone(l.stored), NewShapeOnly(c)
 	for own, weight := range nn.NamedParameters(m) {
 		ways := m.placements(own, weight.Shape(), l.naming)
-		p := ways[max(0, slices.IndexFunc(ways, func(p placement) bool { return l.has(p.names[0]) }))]
+		p := ways[max(0, slices.IndexFunc(ways, func(p placement) bool { return l.has(p.names[0]) || l.isQuantized(p.names[0]) }))]
 		if head := l.naming.of(headWeight); c.tied && own == embeddingWeight && l.has(head) {
 			p.names = slices.DeleteFunc(append(p.names, head), func(name string) bool { return !l.has(name) })
 		}
+		quantized := slices.ContainsFunc(p.names, l.isQuantized)
 		for _, name := range p.names {
+			if quantized {
+				pair, err := l.pairOf(name, p.shapeOfEach(weight.Shape()))
+				if err != nil {
+					return err
+				}
+				delete(unused, pair.Codes.Name)
+				delete(unused, pair.Scales.Name)
+				continue
+			}
 			if !l.has(name) {
 				return fmt.Errorf("%s: the weights have no tensor %s, which %s calls for", l.dir, name, configName)
 			}
@@ -149,7 +172,7 @@ func (l *loader) has(name string) bool {
 
 func checkWeight(t safetensors.Tensor, shape []int) error {
 	if dtype, err := tensorfile.DType(t); err != nil || torchNames[dtype] == "" {
-		return fmt.Errorf("%s: tensor %s is %s, but weights must be F32, BF16 or F16", t.Path, t.Name, t.DType)
+		return fmt.Errorf("%s: tensor %s is %s, but weights must be F32, BF16 or F16, unless they have the scales that a %s describes", t.Path, t.Name, t.DType, quantizationField)
 	}
 	return tensorfile.CheckShape(t, shape, configName)
 }
@@ -160,6 +183,8 @@ func (l *loader) read(p placement, shape []int) (*tensor.Tensor, error) {
 		stored[i] = l.stored[name]
 	}
 	switch {
+	case l.isQuantized(p.names[0]):
+		return l.readQuantized(p, shape)
 	case p.apart:
 		return tensorfile.ReadStack(stored, shape, l.sharded)
 	case l.sharded:

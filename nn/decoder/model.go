@@ -53,7 +53,11 @@ func New(c *Config) *Model { return build(c, initialWeights(c.dtype)) }
 
 // NewShapeOnly returns a model whose weights take no memory. A step over it can be
 // traced and planned, however large it is, but computes nothing.
-func NewShapeOnly(c *Config) *Model { return build(c, shapeOnlyWeights(c.dtype)) }
+func NewShapeOnly(c *Config) *Model {
+	m := build(c, shapeOnlyWeights(c.dtype))
+	c.quantization.plan(m)
+	return m
+}
 
 func build(c *Config, weights weightSource) *Model {
 	m := &Model{config: c, layers: nn.Group{}, roles: map[string]roles{}, renamed: map[string]string{}, apart: map[string][]string{}}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
@@ -31,7 +32,7 @@ var companionNames = []string{
 //
 // Weights that are trained are written in F32. So are those with a LoRA adapter, which
 // is merged into what is written and stays as it is in the model. Other frozen weights
-// keep their dtype. The config declares the dtype that transformers is to load them in: F32 after a
+// keep their dtype, to which quantized ones are widened. The config declares the dtype that transformers is to load them in: F32 after a
 // full fine-tune, much of which a half would round away, and after LoRA that of the frozen model.
 //
 // An interrupted save leaves dir's earlier weights whole. Weights from an earlier
@@ -176,6 +177,9 @@ func (o origin) carriedEntries() ([]safetensors.Entry, error) {
 		t, ok := stored[name]
 		if !ok {
 			return nil, fmt.Errorf("%s no longer has tensor %s", o.dir, name)
+		}
+		if t.DType == graph.StoredName(tensor.E4M3) && !strings.HasPrefix(name, o.naming.of("model.layers.")) {
+			slog.Warn("decoder: a tensor outside the text model is copied in float8, though the saved config has no "+quantizationField, "tensor", name)
 		}
 		entries = append(entries, safetensors.Copy(t))
 	}

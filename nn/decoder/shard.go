@@ -26,7 +26,7 @@ func LoadSharded(dir string) (*Model, error) {
 	if err := fsdp.Join(); err != nil {
 		return nil, err
 	}
-	return loadFolder(dir, true)
+	return loadFolder(dir, loader{sharded: true})
 }
 
 // Shard divides the model's weights among the ranks, as [fsdp.Shard] does. The embedding is one unit,

@@ -62,7 +62,7 @@ func Convert(m nn.Module, c Config) *Layers {
 		}
 	}
 	for _, w := range l.weights {
-		if otherUses[(*tensor.Tensor)(w.values)] == 0 && w.values.IsWhole() {
+		if otherUses[(*tensor.Tensor)(w.values)] == 0 && w.values.IsWhole() && !w.values.IsQuantized() {
 			w.values.SetEncoding(gathering{w, l})
 		}
 	}

@@ -97,7 +97,7 @@ func newUnit(op string, m nn.Module, inner []*Unit, replicated bool) *Unit {
 			trace.Failf("%s: %s was sharded before SetReplicas", op, name)
 		case s == nil && w.Grad() != nil:
 			trace.Failf("%s: %s has a gradient already", op, name)
-		case !w.IsWhole():
+		case !w.IsWhole() && !w.IsQuantized():
 			trace.Failf("%s: %s is a view of another tensor; tie weights by sharing one *Tensor", op, name)
 		case len(u.weights) == 0:
 			u.label += " (" + name + ", ...)"

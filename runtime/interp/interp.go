@@ -127,6 +127,7 @@ var operations = map[graph.Op]func(n *graph.Node, args []value) value{
 	graph.MoveRows:       moveRows,
 	graph.Gather:         byColumnsToo(gather),
 	graph.ScatterAdd:     byColumnsToo(scatterAdd),
+	graph.Dequantize:     dequantize,
 	graph.ArgSort:        argSort,
 	graph.Conv:           convolution,
 	graph.ConvTransposed: convolution,

@@ -36,6 +36,11 @@ var corpus = []struct {
 	{"grouped sums", 0, func(t testing.TB) *Sketch {
 		return NewGrouped(t, kernel.RaggedK, []int{3, 0, 37, -1, 50}, 9, 17, 50).Mixed("km", "kn", "BMN")
 	}},
+	{"product of 4 bits", 0, func(t testing.TB) *Sketch { return NewGEMM(t, 9, 21, 96).OfQuantized(graph.I32, graph.BF16, "nk") }},
+	{"product of 4 bits in odd rows", 0, func(t testing.TB) *Sketch { return NewGEMM(t, 9, 37, 19).OfQuantized(graph.I32, graph.F32, "kn") }},
+	{"grouped rows of scaled float8", 0, func(t testing.TB) *Sketch {
+		return NewGrouped(t, kernel.RaggedM, []int{3, 0, 9}, 14, 48, 18).OfQuantized(graph.E4M3, graph.BF16, "bkn")
+	}},
 
 	{"attention", 1e-5, func(t testing.TB) *Sketch { return NewAttention(t, Causal, 1, 2, 2, 37, 37, 8) }},
 	{"attention with a slope", 1e-5, func(t testing.TB) *Sketch { return NewAttention(t, CappedAndBiased, 2, 1, 2, 9, 35, 12) }},

@@ -14,6 +14,8 @@ func (s *Sketch) evaluate(values []graph.Bits, n int, index []int) {
 			values[v] = s.Buffer(in.Operand).Get(s.Offset(in.Operand, index...))
 		case in.Op == graph.Iota:
 			values[v] = graph.Bits(s.Offset(in.Operand, index...))
+		case in.Op == graph.Dequantize:
+			values[v] = s.dequantize(in, int(values[in.Args[0]]))
 		case in.Op == graph.Const:
 			values[v] = in.Bits
 		case in.Op == graph.Where:

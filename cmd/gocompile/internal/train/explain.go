@@ -9,6 +9,7 @@ import (
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // Explain plans one step over full batches. It reads only the model's config, and
@@ -19,7 +20,7 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err := o.configure(runtime.DescribeFor); err != nil {
 		return nil, err
 	}
-	config, err := readConfig(o.Model)
+	config, err := o.trainedConfig(o.Model)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func planStep(model *decoder.Model, o Options, with ...gocompile.Option) (_ *rep
 		if d.Parameters += whole; p.RequiresGrad() {
 			d.Trainable, copies = d.Trainable+whole, 4 // with its gradient, and AdamW's two averages
 		}
-		d.StateBytes += copies * p.Len() * p.DType().Size()
+		d.StateBytes += copies * (*trace.Tensor)(p).HeldBytes()
 	}
 	if o.FSDP {
 		d.Ranks = ranks.Current().Size

@@ -65,6 +65,20 @@ func readConfig(model string) (*decoder.Config, error) {
 	return config, err
 }
 
+// trainedConfig is readConfig for a model that is to be trained as o asks.
+func (o Options) trainedConfig(model string) (*decoder.Config, error) {
+	config, err := readConfig(model)
+	switch {
+	case err != nil || !config.Quantized():
+		return config, err
+	case o.LoRA.Rank == 0:
+		return nil, fmt.Errorf("%s has quantized weights, which stay frozen: train adapters with --lora RANK", model)
+	case o.Quantize != "":
+		return nil, fmt.Errorf("%s has quantized weights already, which are used as they are: leave out --quantize", model)
+	}
+	return config, nil
+}
+
 // inputs are what a run reads.
 type inputs struct {
 	model      *decoder.Model
@@ -78,7 +92,7 @@ type inputs struct {
 // loadInputs checks all that is quick to check before it reads any weights.
 func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	source := o.source()
-	config, err := readConfig(source)
+	config, err := o.trainedConfig(source)
 	if err != nil {
 		return in, err
 	}
@@ -145,10 +159,10 @@ func readsBytes(model string, config *decoder.Config, untrained bool) bool {
 	return IsPreset(model) || fits && !hasTokenizer(model)
 }
 
-// narrowest returns the narrowest dtype of the stored matrices, or no float if there are none.
+// narrowest returns the narrowest dtype of the stored matrices that are not quantized, or no float if there are none.
 func narrowest(weights map[string]safetensors.Tensor) (least tensor.DType) {
 	for _, stored := range weights {
-		if dtype, _ := tensorfile.DType(stored); dtype.IsFloat() && len(stored.Shape) > 1 && (!least.IsFloat() || dtype.Size() < least.Size()) {
+		if dtype, _ := tensorfile.DType(stored); dtype.IsFloat() && dtype.Size() > 1 && len(stored.Shape) > 1 && (!least.IsFloat() || dtype.Size() < least.Size()) {
 			least = dtype
 		}
 	}

@@ -86,7 +86,7 @@ func checkMemory(o Options, config *decoder.Config, stored tensor.DType, width i
 		return budget, nil
 	}
 	return 0, fmt.Errorf("the run does not fit in memory: it needs %s, and %s are %s. Weights, gradients and optimizer state take %s. To shrink it, try %s",
-		units.Bytes(needed), units.Bytes(limit.bytes), limit.source, units.Bytes(d.StateBytes), strings.Join(o.remedies(d.StateBytes, limit), "; "))
+		units.Bytes(needed), units.Bytes(limit.bytes), limit.source, units.Bytes(d.StateBytes), strings.Join(o.remedies(d.StateBytes, limit, config.Quantized()), "; "))
 }
 
 // shapeOnly returns a model to plan for, whose weights are stored in some dtype if that is a float.
@@ -110,7 +110,7 @@ func ceiling(model *decoder.Model, tokens int) (bytes float64) {
 }
 
 // remedies lists the flags that would lower the need, of which state is for weights and what trains them.
-func (o Options) remedies(state int, limit room) (flags []string) {
+func (o Options) remedies(state int, limit room, quantized bool) (flags []string) {
 	_, onGPU := runtime.CurrentDevice().GPU()
 	activations := state < limit.bytes || o.Offload // else nothing that they save is enough
 	for _, remedy := range []struct {
@@ -122,6 +122,7 @@ func (o Options) remedies(state int, limit room) (flags []string) {
 		{activations && o.Batch > 1, fmt.Sprintf("--batch 1 --accum %d", o.Batch*o.Accum)},
 		{activations, "a lower --seq"},
 		{o.LoRA.Rank == 0, "--lora 8"},
+		{o.LoRA.Rank > 0 && o.Quantize == "" && !o.sharded() && !quantized, "--quantize nf4"},
 		{o.DType != "bf16-true" && (activations || o.LoRA.Rank == 0), "--dtype bf16-true"},
 		{onGPU && !o.Offload, "--offload"},
 		{true, "--fsdp over more devices"},

@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime/units"
+	"github.com/gocompile/gocompile/trace"
 )
 
 // A Source is a preset, or a folder as a run reads or saves it, whose weights have yet to be read.
@@ -83,10 +84,10 @@ func baseOf(adapter string) (string, error) {
 func (s Source) Load() (*decoder.Model, error) {
 	needed, stored := 0, narrowest(s.weights)
 	for _, p := range decoder.NewShapeOnly(s.config).Parameters() {
-		if stored.IsFloat() {
+		if weight := (*trace.Tensor)(p); stored.IsFloat() && !weight.IsQuantized() {
 			needed += p.Len() * stored.Size()
 		} else {
-			needed += p.Len() * p.DType().Size()
+			needed += weight.HeldBytes()
 		}
 	}
 	if limit, _ := (Options{}).rooms(); needed > limit.bytes {

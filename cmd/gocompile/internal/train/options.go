@@ -45,6 +45,7 @@ type Options struct {
 
 	LoRA        nn.LoRAConfig // a rank of 0 trains the weights themselves
 	LoRATargets []string
+	Quantize    string // the format of frozen matrices, or "" to hold them as they are stored
 
 	FSDP, Offload bool
 	Ranks         int // to plan for, or 0 for one
@@ -108,6 +109,10 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--dtype is %q, but must be f32, bf16 or bf16-true", o.DType)
 	case o.Float8 != "" && !isScaling:
 		return fmt.Errorf("--float8 is %q, but must be tensorwise or rowwise", o.Float8)
+	case o.Quantize != "" && o.Quantize != "nf4":
+		return fmt.Errorf("--quantize is %q, but must be nf4", o.Quantize)
+	case o.Quantize != "" && o.sharded():
+		return errors.New("--quantize does not go with --fsdp or --offload, which gather weights widened")
 	case o.SaveDType != "" && !saveDTypes[o.SaveDType].IsFloat():
 		return fmt.Errorf("--save-dtype is %q, but must be f32, bf16 or f16", o.SaveDType)
 	case o.LoRASave != SaveMerged && o.LoRASave != SaveAdapter:

@@ -22,6 +22,9 @@ func (o Options) loadModel(dir string) (*decoder.Model, error) {
 	if o.sharded() {
 		return decoder.LoadSharded(dir)
 	}
+	if o.Quantize != "" {
+		return decoder.LoadQuantized(dir)
+	}
 	return decoder.Load(dir)
 }
 

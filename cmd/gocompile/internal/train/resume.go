@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/gocompile/gocompile/internal/quantize"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
@@ -131,6 +132,9 @@ func replaceWeight(weight *tensor.Tensor, stored safetensors.Tensor) error {
 	value, err := tensorfile.Read(tensorfile.OwnRows(stored, tensorfile.ShardingOf(weight)))
 	if err != nil {
 		return err
+	}
+	if quantize.Is(weight) { // it was saved widened, and gets the same codes again
+		nn.Quantize(value)
 	}
 	(*trace.Tensor)(weight).Replace((*trace.Tensor)(value))
 	return nil

@@ -54,6 +54,9 @@ const notFinite = "the loss or the gradient norm is not finite"
 // newStep adapts model as o asks and returns its step. Whatever it compiles for training
 // gets the given options.
 func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompile.Option) (stepper, error) {
+	if o.Quantize != "" {
+		model.Quantize()
+	}
 	if o.LoRA.Rank > 0 {
 		if err := model.AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return stepper{}, err
