@@ -29,8 +29,8 @@ type Write struct {
 type Node struct {
 	ID int
 	Op Op
-	// Backward is set on what differentiation has added, and on what passes have made of that. Only the choice of
-	// what to recompute goes by it, so the text form leaves it out.
+	// Backward is set on what differentiation has added, and on what passes have made of that. Only choices of
+	// speed and memory go by it, so the text form leaves it out.
 	Backward bool
 	Type
 	Args []*Node

@@ -55,6 +55,8 @@ var preparing = []pass{
 }
 
 var compiling = []pass{
+	{name: "sum-steps", optional: true, when: []graph.Op{graph.MatMul}, rewrite: sumSteps},
+	{name: "batch-steps", optional: true, when: []graph.Op{graph.MatMul}, rewrite: batchSteps},
 	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
 	{name: "expand", rewrite: expand},
 	{name: "unfold", forGPU: true, when: convolutions, rewrite: unfoldConvolutions},
@@ -95,6 +97,8 @@ var precedence = []struct{ first, then, why string }{
 	{"differentiate", "vmap", "a gradient within a map is taken for one sample"},
 	{"vmap", "defer-checks", "the checks wait for the backward pass's collectives too"},
 	{"defer-checks", "prefetch", "no gather may pass the vote"},
+	{"sum-steps", "batch-steps", "batching moves a step's gradients away from their sum"},
+	{"batch-steps", "chunk-loss", "the chunks would be joined again"},
 	{"chunk-loss", "expand", "each chunk has a cross_entropy, which is a composite"},
 	{"expand", "widen-gradients", "expansions and gradient rules add arithmetic on halves"},
 	{"unfold", "widen-convolutions", "tensor cores take halves as they are"},
