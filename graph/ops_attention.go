@@ -22,10 +22,17 @@ const (
 	AttentionExtras // the first of the further operands
 )
 
+// AttentionFactor is the position of the weights' factor among the outputs of an attention's Sub.
+const AttentionFactor = 2
+
+// HasFactor reports whether the attention n multiplies its weights.
+func (n *Node) HasFactor() bool { return n.Sub != nil && len(n.Sub.Outputs) > AttentionFactor }
+
 func init() {
 	// attention(q, k, v, scale, mask, extras...) is the tuple (out [B, Sq, H, D], lse [B, H, Sq]).
 	// Sub, if set, changes the scores. It is elementwise over the mask's shape, and maps scale·(q·k)
 	// and the extras to the new score and its derivative by the old. The extras get no gradient.
+	// A third output, of the extras alone, is a factor for each weight after the softmax, such as dropout's.
 	table[Attention] = definition{
 		name: "attention", arity: AttentionExtras, takes: aSub, narrow: true, variadic: true,
 		infer: func(n *Node) (Type, error) { return Type{}, checkAttention(n) },
@@ -39,6 +46,10 @@ func init() {
 			return []*Node{b.Result(all, 0), b.Result(all, 1), b.Result(all, 2)}
 		},
 		batch: batchAttention,
+		unfused: func(b *Builder, n *Node) []*Node {
+			out, lse := explicitAttention(b, n.Args, scoreChange{outlined: n.Sub, extras: n.Args[AttentionExtras:]})
+			return []*Node{out, lse}
+		},
 	}
 
 	// attention_grad(attention's operands..., out, lse, dout) is the tuple (dq, dk, dv).
@@ -53,7 +64,8 @@ func init() {
 			end := len(n.Args) - 3
 			change := scoreChange{outlined: n.Sub, extras: n.Args[AttentionExtras:end]}
 			grads := b.partials(n.Args[:AttentionScale], n.Args[end+2:], func(qkv []*Node) []*Node {
-				return []*Node{explicitAttention(b, slices.Concat(qkv, n.Args[AttentionScale:]), change)}
+				out, _ := explicitAttention(b, slices.Concat(qkv, n.Args[AttentionScale:]), change)
+				return []*Node{out}
 			})
 			for i, grad := range grads {
 				if grad == nil { // the change ignores the score
@@ -79,7 +91,8 @@ func init() {
 				change = newScoreChange(n.Args[AttentionExtras], n.Args[AttentionExtras+1])
 			}
 			if n.DType == F64 || !change.fusable() {
-				return explicitAttention(b, n.Args, change)
+				out, _ := explicitAttention(b, n.Args, change)
+				return out
 			}
 			fused := Node{Op: Attention, Args: n.Args}
 			if change.score != nil {
@@ -137,7 +150,8 @@ func verifyAttentionExtras(n *Node) error {
 		return need(false, "a further operand does not have the mask's shape")
 	case n.Sub == nil:
 		return nil
-	case !slices.EqualFunc(typesOf(n.Sub.Outputs), []Type{score, score}, Type.Is):
+	case len(n.Sub.Outputs) != AttentionFactor && len(n.Sub.Outputs) != AttentionFactor+1,
+		slices.ContainsFunc(n.Sub.Outputs, func(out *Node) bool { return !out.Is(score) }):
 		return need(false, "its sub-graph does not give a score and its slope")
 	}
 	return verifyBinding(n.Sub, append([]Type{score}, extras...))
@@ -242,7 +256,7 @@ func (c scoreChange) outline() *Graph {
 
 // explicitAttention spells attention out, score matrix and all, for what no kernel can hold. It
 // computes halves in f32, and rounds once.
-func explicitAttention(b *Builder, args []*Node, change scoreChange) *Node {
+func explicitAttention(b *Builder, args []*Node, change scoreChange) (out, lse *Node) {
 	mask := args[AttentionMask]
 	batch, heads := mask.Shape[0], mask.Shape[1]
 	// byHead also clears the rows that the mask hides along all of an axis: in a product, a weight of
@@ -266,6 +280,11 @@ func explicitAttention(b *Builder, args []*Node, change scoreChange) *Node {
 	scores = b.Apply(Where, mask, change.apply(b, scores, extras), never)
 	empty := b.across(ReduceMin, b.Apply(Eq, scores, never), Axis(3))
 	weights := b.Emit(Node{Op: Softmax, Args: []*Node{b.Drop(empty, scores)}, Attr: Attr{Axes: Axis(3)}})
-	out := b.Apply(MatMul, b.Drop(empty, weights), byHead(args[AttentionV], 2))
-	return b.Cast(b.Permute(out, 0, 2, 1, 3), args[AttentionQ].DType)
+	if sub := change.outlined; sub != nil && len(sub.Outputs) > AttentionFactor {
+		weights = b.Mul(weights, b.Inline(sub, slices.Concat([]*Node{scores}, extras))[AttentionFactor])
+	}
+	out = b.Apply(MatMul, b.Drop(empty, weights), byHead(args[AttentionV], 2))
+	highest := b.Reduce(ReduceMax, scores, Axis(3))
+	lse = b.Add(highest, b.Apply(Log, b.Reduce(Sum, b.Apply(Exp, b.belowMax(b.Drop(empty, scores), Axis(3))), Axis(3))))
+	return b.Cast(b.Permute(out, 0, 2, 1, 3), args[AttentionQ].DType), b.Reshape(lse, mask.Shape[:3]...)
 }

@@ -38,7 +38,7 @@ func sumSteps(g *graph.Graph) *graph.Graph {
 	rowsOf := func(term *graph.Node) int {
 		switch n := viewed(term); {
 		case uses[term.ID] > 1 || uses[n.ID] > 1 || n.Rank() != 2 || n.Region != 0:
-		case n.Op == graph.MatMul && !isScaled(n) && n.Args[1].Shape[0] <= stepRows && (n.Args[0].IsTransposed() || n.Args[1].Shape[0] == 1):
+		case n.Op == graph.MatMul && !isScaled(n) && n.Args[1].Shape[0] <= stepRows && (n.Args[0].IsTransposed() || isSplat(viewed(n.Args[0])) || n.Args[1].Shape[0] == 1):
 			return max(n.Args[0].Len(), n.Args[1].Len())
 		case n.Op == graph.Sum && n.Axes == graph.Axis(0) && n.Args[0].Shape[0] <= stepRows && isFactor[viewed(n.Args[0]).ID]:
 			return n.Args[0].Len()

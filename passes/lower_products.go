@@ -102,6 +102,9 @@ func (l *lowering) attention(n *graph.Node) {
 	} else {
 		outputs := g.inlineElementwise(n.Sub, inputs)
 		g.Score, g.Slope = outputs[0], outputs[1]
+		if n.HasFactor() {
+			g.Factors = outputs[graph.AttentionFactor:]
+		}
 	}
 	l.add(g)
 }

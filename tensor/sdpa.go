@@ -16,7 +16,7 @@ type SDPAOptions struct {
 	Causal  bool     // a query sees no key past its own position
 	Scale   *float64 // of q·k; 1/sqrt(D) if nil
 	Grouped bool     // each head of k and v, in dimension -3, serves several consecutive heads of q
-	Dropout float64  // of the attention weights, which then exist whole
+	Dropout float64  // of the attention weights, which then exist whole except in a compiled function on a CPU
 }
 
 // ScaledDotProductAttention is [Attention] with PyTorch's operands: q [..., Sq, D], k [..., Sk, D] and
@@ -134,6 +134,6 @@ func (o SDPAOptions) explicit(q, k, v *Tensor) *Tensor {
 	}
 	seen := o.sees(nil, nil, indices(sdpa, q.Dim(-2), 1), indices(sdpa, k.Dim(-2))).Expand(scores.Shape()...)
 	blind := seen.Any(-1, KeepDims).Not()
-	weights := scores.MaskedFill(seen.Not(), math.Inf(-1)).MaskedFill(blind, 0).Softmax(-1).MaskedFill(blind, 0)
+	weights := scores.MaskedFill(seen.Not(), math.Inf(-1)).MaskedFill(blind, 0).Softmax(-1).Mul(blind.Not())
 	return weights.Dropout(o.Dropout).To(dtype).MatMul(v)
 }

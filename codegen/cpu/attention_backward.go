@@ -35,7 +35,7 @@ func (t Target) bindAttentionGrad(c kernel.Call) Binding {
 	prepare, classBytes := g.classification(c)
 	tiles, rowBlocks := divUp(c.Dims[kernel.SourceDim], g.width), c.Dims[kernel.GroupDim]*divUp(c.Dims[kernel.QueryDim], blockRows)
 	rows := c.Dims[kernel.GroupDim] * roundUpTo(c.Dims[kernel.QueryDim], g.rowUnit)
-	ofRows, own := 2*rows*g.depth+2*roundUpTo(rows, lineOfF32), (2*g.depth+4*blockRows)*g.width
+	ofRows, own := 2*rows*g.depth+2*roundUpTo(rows, lineOfF32), (2*g.depth+5*blockRows)*g.width
 	packing := packCost * float64(ofRows+tiles*g.keyTileWords())
 
 	if threads := t.threads(); tiles == 1 || 5*roundUpTo(keyHeads, threads) <= 7*keyHeads {
@@ -70,9 +70,9 @@ type gradientMemory struct {
 	body  *codegen.Body // at those
 	split value
 
-	dKeys, dValues                   value // adjacent panels
-	scores, slopes, weights, dScores value // blocks
-	dQueries                         value // the sums of the task's rows
+	dKeys, dValues                            value // adjacent panels
+	scores, slopes, factors, weights, dScores value // blocks
+	dQueries                                  value // the sums of the task's rows
 
 	// The packed head lies in the workspace if it is split. Otherwise it is the task's own, and has one keyTile.
 	queries, dOuts    packedRows // of the whole group
@@ -90,7 +90,8 @@ func (a attender) gradientMemory(keyHead value) gradientMemory {
 	take, panel, block := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
 	m := gradientMemory{
 		index: unravel(keyHead, a.dims[:kernel.GroupDim]...), split: a.own(splitWord).Ne(a.Int(0)),
-		dKeys: take(panel), dValues: take(panel), scores: take(block), slopes: take(block), weights: take(block), dScores: take(block),
+		dKeys: take(panel), dValues: take(panel), scores: take(block), slopes: take(block), factors: take(block),
+		weights: take(block), dScores: take(block),
 	}
 	m.body = a.at(a.body(), m.index...)
 	own := take(m.split.Select(a.Int(0), a.own(headWordsWord)))
@@ -190,18 +191,19 @@ func (a attender) differentiate(task value) {
 //	dV += Pᵀ dOut       dK += dSᵀ Q       dQ += dS K
 func (a attender) differentiateScores(m gradientMemory, tile keyTile, head *codegen.Body, block scoreBlock, first value) {
 	a.project(m.scores, m.queries.toProject.At(first.Times(a.rowWords)), tile.keys, block.rows, a.lateScale)
-	a.adjust(head, block, m.scores, m.slopes)
+	a.adjust(head, block, m.scores, m.slopes, m.factors)
 	a.project(m.dScores, m.dOuts.toProject.At(first.Times(a.rowWords)), tile.values, block.rows, value{})
 	a.fillSteps(block.rows, []value{m.weights, m.dScores}, func(row value) [][]value {
 		var weights, dScores []value
 		for v := range a.width / a.Lanes {
 			at := row.Times(a.width).Plus(v * a.Lanes)
 			weight := a.weight(a.vector(m.scores.At(at)), m.baselines.At(first.Add(row)).Load())
-			dScore := weight.Mul(a.vector(m.dScores.At(at)).Sub(m.deltas.At(first.Add(row)).Load()))
+			dScore := weight.Mul(a.timesFactor(a.vector(m.dScores.At(at)), m.factors, at).Sub(m.deltas.At(first.Add(row)).Load()))
 			if hasSlope(a.k) {
-				dScore = dScore.Mul(a.vector(m.slopes.At(at)))
+				slope := a.vector(m.slopes.At(at))
+				dScore = slope.Eq(a.splat(0)).Select(slope, dScore.Mul(slope))
 			}
-			weights, dScores = append(weights, weight), append(dScores, dScore)
+			weights, dScores = append(weights, a.timesFactor(weight, m.factors, at)), append(dScores, dScore)
 		}
 		if a.stepDepth > 1 {
 			a.dScoreRows(m).At(row.Times(a.width / a.stepDepth)).Store(joinAsBF16(dScores[0], dScores[1]).Bitcast(codegen.F32))

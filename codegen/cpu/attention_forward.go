@@ -21,7 +21,7 @@ func (t Target) bindAttention(c kernel.Call) Binding {
 			{Tasks: tiles, Cost: g.blockCost(2)*float64(rowBlocks) + packCost*float64(2*g.depth*g.width)},
 		},
 		Workspace: classBytes + f32Size*keyHeads*packed,
-		Scratch:   f32Size * 2 * (g.depth + blockRows) * g.width,
+		Scratch:   f32Size * (2*g.depth + 3*blockRows) * g.width,
 	}
 }
 
@@ -64,7 +64,7 @@ func (a attender) attend(task value) {
 	keys, values := a.packedKeys(index[kernel.BatchDim].Mul(a.dims[kernel.KeyHeadDim]).Add(index[kernel.KeyHeadDim]))
 
 	take, panelSize, blockSize := carve(a.scratch), a.Int(a.depth*a.width), a.Int(blockRows*a.width)
-	queries, out, scores, weights := take(panelSize), take(panelSize), take(blockSize), take(blockSize)
+	queries, out, scores, weights, factors := take(panelSize), take(panelSize), take(blockSize), take(blockSize), take(blockSize)
 	a.packPanel(queries, a.headRows(head, kernel.Q, kernel.QueryDim), first, a.earlyScale)
 	next := fromBothEnds(index[kernel.QueryDim].Plus(1), a.laneTiles).Times(a.width)
 	a.prefetchPanels(next, a.headRows(head, kernel.Q, kernel.QueryDim), a.headRows(head, kernel.Out, kernel.QueryDim))
@@ -75,8 +75,8 @@ func (a attender) attend(task value) {
 		a.forBlocks(index, tile, span{a.Int(0), a.rowBlocks}, func(block scoreBlock) {
 			packedRow := block.firstRow.Times(a.rowWords)
 			a.project(scores, keys.At(packedRow), queries, block.rows, a.lateScale)
-			a.adjust(head, block, scores, value{})
-			decay := a.weigh(weights, scores, block.rows, highest, total)
+			a.adjust(head, block, scores, value{}, factors)
+			decay := a.weigh(weights, scores, factors, block.rows, highest, total)
 			sum := a.blend(out, values.At(packedRow), weights, block.rows, careful, scores)
 			sum.decay = decay
 			a.multiply(sum)
@@ -99,7 +99,7 @@ func (a attender) attend(task value) {
 
 // weigh turns a block of scores into weights, and brings highest and total up to date. It returns the
 // factors by which earlier weights have shrunk.
-func (a attender) weigh(weights, scores, rows value, highest, total []*codegen.Var) (decay []value) {
+func (a attender) weigh(weights, scores, factors, rows value, highest, total []*codegen.Var) (decay []value) {
 	before, base := make([]value, len(highest)), make([]value, len(highest))
 	for v := range before {
 		before[v] = highest[v].Get()
@@ -115,6 +115,7 @@ func (a attender) weigh(weights, scores, rows value, highest, total []*codegen.V
 		for v, sum := range added {
 			vectors[v] = a.weight(a.vector(scores.At(row.Times(a.width)).Skip(v*a.Lanes)), base[v])
 			sum.Set(sum.Get().Add(vectors[v]))
+			vectors[v] = a.timesFactor(vectors[v], factors, row.Times(a.width).Plus(v*a.Lanes))
 		}
 		return [][]value{vectors}
 	})

@@ -106,11 +106,11 @@ func hasSlope(k *kernel.Kernel) bool {
 	return k.Kind == kernel.AttentionGrad && (slope.Op != graph.Const || slope.Bits.Float(slope.DType) != 1)
 }
 
-// adjust turns a block of scaled products into scores, in place, and fills slopes if there are any.
+// adjust turns a block of scaled products into scores, in place, and fills slopes and factors if there are any.
 // It does nothing in a full block of a kernel that leaves its scores as they are.
-func (a attender) adjust(head *codegen.Body, block scoreBlock, scores, slopes value) {
+func (a attender) adjust(head *codegen.Body, block scoreBlock, scores, slopes, factors value) {
 	pass := func(masked bool) {
-		wanted := []valueID{a.k.Score}
+		wanted := append([]valueID{a.k.Score}, a.k.Factors...)
 		if masked {
 			wanted = append(wanted, a.k.Mask)
 		}
@@ -130,12 +130,23 @@ func (a attender) adjust(head *codegen.Body, block scoreBlock, scores, slopes va
 			if hasSlope(a.k) {
 				slopes.At(at).Store(b.Vector(a.k.Slope))
 			}
+			for _, factor := range a.k.Factors {
+				factors.At(at).Store(b.Vector(factor))
+			}
 			scores.At(at).Store(score)
 		})
 	}
 	a.IfElse(block.partial, func() { pass(true) }, func() {
-		if a.k.Body[a.k.Score].Op != graph.Score || hasSlope(a.k) {
+		if a.k.Body[a.k.Score].Op != graph.Score || hasSlope(a.k) || len(a.k.Factors) > 0 {
 			pass(false)
 		}
 	})
+}
+
+// timesFactor multiplies x by the factors at an offset into their block, if the kernel has any.
+func (a attender) timesFactor(x, factors, at value) value {
+	if len(a.k.Factors) == 0 {
+		return x
+	}
+	return x.Mul(a.vector(factors.At(at)))
 }

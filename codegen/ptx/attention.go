@@ -245,7 +245,8 @@ func exp2(x codegen.Value) codegen.Value {
 func (a attender) scoreGradient(b *codegen.Body, weight, dWeight, delta codegen.Value) codegen.Value {
 	dScore := weight.Mul(dWeight.Sub(delta))
 	if changesScores(a.k) {
-		return dScore.Mul(b.Value(a.k.Slope))
+		slope := b.Value(a.k.Slope)
+		return slope.Eq(slope.Const(0)).Select(slope, dScore.Mul(slope))
 	}
 	return dScore
 }

@@ -49,7 +49,7 @@ const (
 	Attention
 
 	// AttentionGrad is Attention's backward pass. It reads [Q] to [DOut] and writes [DQ], [DK] and
-	// [DV]. Slope is the derivative of Score by the graph.Score instruction.
+	// [DV]. Slope is the derivative of Score by the graph.Score instruction. Where it is 0, not even a NaN passes.
 	AttentionGrad
 
 	// Gather has the space [N, W, V] and the operands index, table and out:
@@ -133,8 +133,9 @@ type Kernel struct {
 	Made int  // Convolution
 	Pace Step // Convolution: the class of the last sweep's stride
 
-	HeadDim            int   // Attention and AttentionGrad: the one size that code may assume
-	Mask, Score, Slope Value // Attention and AttentionGrad
+	HeadDim            int     // Attention and AttentionGrad: the one size that code may assume
+	Mask, Score, Slope Value   // Attention and AttentionGrad
+	Factors            []Value // of their weights, after the softmax: none or one. Only the CPU takes one.
 }
 
 // Writes reports whether k may change an operand's memory.

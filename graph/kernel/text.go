@@ -18,6 +18,9 @@ func (k *Kernel) Key() string {
 		}
 	}
 	put(int(k.Kind), k.Rank, k.Reduced, k.Ragged, k.HeadDim, int(k.Mask), int(k.Score), int(k.Slope))
+	for _, factor := range k.Factors {
+		put(int(factor))
+	}
 	if k.Kind == Convolution {
 		put(k.Made, int(k.Pace))
 	}
@@ -60,6 +63,9 @@ func (k *Kernel) String() string {
 		fmt.Fprintf(&s, " made=%c pace=%c", "yxw"[k.Made], "012*"[k.Pace])
 	case Attention, AttentionGrad:
 		fmt.Fprintf(&s, " head=%d mask=v%d score=v%d slope=v%d", k.HeadDim, k.Mask, k.Score, k.Slope)
+		for _, factor := range k.Factors {
+			fmt.Fprintf(&s, " factor=v%d", factor)
+		}
 	}
 	for i, o := range k.Operands {
 		fmt.Fprintf(&s, "\n  m%d: %s ", i, o.DType)

@@ -20,7 +20,7 @@ func (m machine) attention(n *graph.Node, args []value) (value, error) {
 		var weights []float64
 		weights, lse[q.id] = a.weights(q)
 		for j, weight := range weights {
-			addScaled(a.vector(out, q.vector), weight, a.vector(a.v, q.keys[j].vector))
+			addScaled(a.vector(out, q.vector), weight*a.factor(q.keys[j]), a.vector(a.v, q.keys[j].vector))
 		}
 	}
 	return value{tuple: []value{fromFloats(types[0], out), fromFloats(types[1], lse)}}, nil
@@ -39,15 +39,18 @@ func (m machine) attentionGrad(n *graph.Node, args []value) (value, error) {
 		weights, _ := a.weights(q)
 		g, dweights := a.vector(dout, q.vector), make([]float64, len(weights))
 		for j := range weights {
-			dweights[j] = dot(g, a.vector(a.v, q.keys[j].vector))
+			dweights[j] = a.factor(q.keys[j]) * dot(g, a.vector(a.v, q.keys[j].vector))
 		}
 		mean := dot(weights, dweights)
 		for j, weight := range weights {
 			k := q.keys[j]
 			dproduct := weight * (dweights[j] - mean) * a.slope(k) * a.scale
+			if a.slope(k) == 0 {
+				dproduct = 0
+			}
 			addScaled(a.vector(dq, q.vector), dproduct, a.vector(a.k, k.vector))
 			addScaled(a.vector(dk, k.vector), dproduct, a.vector(a.q, q.vector))
-			addScaled(a.vector(dv, k.vector), weight, g)
+			addScaled(a.vector(dv, k.vector), weight*a.factor(k), g)
 		}
 	}
 	types := n.Results()
@@ -60,8 +63,8 @@ type attender struct {
 	scale          float64
 	mask           value
 	kvHeads, width int
-	// Sub's two outputs at each position of the mask, or nil without a Sub.
-	changed, slopes []float64
+	// Sub's outputs at each position of the mask, or nil for those that there are not.
+	changed, slopes, factors []float64
 }
 
 // query is one row of the mask.
@@ -100,6 +103,9 @@ func (m machine) newAttender(n *graph.Node, args []value) (*attender, error) {
 		return nil, err
 	}
 	a.changed, a.slopes = values[n.Sub.Outputs[0].ID].floats(), values[n.Sub.Outputs[1].ID].floats()
+	if n.HasFactor() {
+		a.factors = values[n.Sub.Outputs[graph.AttentionFactor].ID].floats()
+	}
 	return a, nil
 }
 
@@ -151,6 +157,13 @@ func (a *attender) score(q query, k key) float64 {
 func (a *attender) slope(k key) float64 {
 	if a.slopes != nil {
 		return a.slopes[k.id]
+	}
+	return 1
+}
+
+func (a *attender) factor(k key) float64 {
+	if a.factors != nil {
+		return a.factors[k.id]
 	}
 	return 1
 }
