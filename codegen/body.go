@@ -122,7 +122,11 @@ func (b *Body) Store(stores ...kernel.Store) {
 		b.Value(s.Value)
 	}
 	for _, s := range stores {
-		b.Operands[s.Operand].Store(b.span, b.Value(s.Value))
+		o := b.Operands[s.Operand]
+		for _, further := range s.Args {
+			o.Start = o.Start.At(b.Value(further))
+		}
+		o.Store(b.span, b.Value(s.Value))
 	}
 }
 
@@ -158,11 +162,11 @@ func (b *Body) ready(in kernel.Instr) bool {
 	return in.Op == graph.Const || in.Op.IsElementwise()
 }
 
-// Stored returns the values that stores write.
+// Stored returns the values that stores write, and their arguments.
 func Stored(stores []kernel.Store) []kernel.Value {
-	values := make([]kernel.Value, len(stores))
-	for i, s := range stores {
-		values[i] = s.Value
+	values := make([]kernel.Value, 0, len(stores))
+	for _, s := range stores {
+		values = append(append(values, s.Value), s.Args...)
 	}
 	return values
 }

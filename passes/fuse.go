@@ -144,7 +144,7 @@ func (f *fusion) compatible(g, n *group) bool {
 	switch {
 	case g.role != compute || g.Kind != kernel.Loop && !g.isProduct():
 		return false
-	case g.isProduct() && n.Gathers():
+	case g.isProduct() && g.Kind != kernel.GroupedGEMM && n.Gathers():
 		return false
 	case len(g.operands)+len(n.operands) > limit && f.distinct(g, n) > limit:
 		return false

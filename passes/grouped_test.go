@@ -204,3 +204,26 @@ func TestSeparateWeightsAreNotStacked(t *testing.T) {
 		}
 	}
 }
+
+// A copy of each token for each of its experts would be larger than all the rest.
+func TestTokensAreNotCopiedForTheirExperts(t *testing.T) {
+	const tokens, width, k = 64, 512, 8
+	ours, theirs := newExperts(16, width, 4, true, false), newExperts(16, width, 4, true, false)
+	chosen, data := tensor.Rand(tokens*k).Scale(16).To(tensor.I64), tensor.Randn(tokens, width).Scale(0.1)
+	step := func(x *experts, rows *tensor.Tensor) *tensor.Tensor {
+		token := chosen.ArgSort(0).FloorDiv(tensor.Scalar(k))
+		out := rows.IndexAdd(0, token, x.forward(rows.IndexSelect(0, token).SplitBy(chosen.Bincount(16))))
+		out.Sin().Mean().Backward()
+		return out
+	}
+	var report gocompile.Report
+	x, y := data.Clone().RequireGrad(), data.Clone().RequireGrad()
+	agree(t, "the result", gocompile.Compile(step, gocompile.Into(&report))(ours, x), step(theirs, y))
+	agree(t, "the rows' gradient", x.Grad(), y.Grad())
+	for j, p := range ours.params {
+		agree(t, "a gradient", p.Grad(), theirs.params[j].Grad())
+	}
+	if copies := tokens * k * width * 4; report.ScratchBytes() >= copies {
+		t.Errorf("the scratch is %d bytes, and the copies would take %d", report.ScratchBytes(), copies)
+	}
+}

@@ -27,8 +27,8 @@ func (l *lowering) indexed(n *graph.Node, out kernel.BufferID) {
 	l.add(g)
 }
 
-// gathered has the loop g load the elements of the gather n that walk reaches from the table itself. If g is no loop,
-// or the walk's indices are not affine, n gets memory after all.
+// gathered has g load the elements of the gather n that walk reaches from the table itself. If g is neither a loop nor a
+// grouped product, or the walk's indices are not affine, n gets memory after all.
 func (l *lowering) gathered(g *group, n *graph.Node, walk graph.Layout) kernel.Value {
 	table, axis := l.read(n.Args[0], graph.RowMajor(n.Args[0].Shape)), n.Index
 	indices := spread(n.Shape, n.Shape[axis:axis+1], axis)
@@ -36,21 +36,26 @@ func (l *lowering) gathered(g *group, n *graph.Node, walk graph.Layout) kernel.V
 	within.Strides[1-axis] = table.layout.Strides[1-axis]
 	indices, affine := walk.Through(indices)
 	within, alsoAffine := walk.Through(within)
-	if g.Kind != kernel.Loop || !affine || !alsoAffine {
+	if g.Kind != kernel.Loop && g.Kind != kernel.GroupedGEMM || !affine || !alsoAffine {
 		return g.load(l.read(n, walk))
 	}
 
-	number := func(v int) kernel.Value {
-		return g.load(operand{buffer: kernel.NoBuffer, dtype: graph.I64, layout: graph.Layout{Offset: v}.Expand(g.space), unshared: true})
-	}
-	index := g.load(l.read(n.Args[1], indices))
-	if n.Args[1].DType != graph.I64 {
-		index = g.apply(graph.Cast, graph.I64, index)
-	}
-	index = g.apply(graph.Max, graph.I64, index, g.instr(kernel.Instr{Op: graph.Const, DType: graph.I64}))
-	index = g.apply(graph.Min, graph.I64, index, number(n.Args[0].Shape[axis]-1))
-	further := g.apply(graph.Mul, graph.I64, index, number(table.layout.Strides[axis]))
+	further := g.rowOffset(l.read(n.Args[1], indices), n.Args[0].Shape[axis], table.layout.Strides[axis])
 	table.layout, table.unshared = within, true
 	g.credit(n.Pos)
 	return g.load(table, further)
+}
+
+// rowOffset returns how far into a table, of so many rows so far apart, the row begins that an index names.
+func (g *group) rowOffset(indices operand, rows, stride int) kernel.Value {
+	number := func(v int) kernel.Value {
+		return g.load(operand{buffer: kernel.NoBuffer, dtype: graph.I64, layout: graph.Layout{Offset: v}.Expand(g.space), unshared: true})
+	}
+	index := g.load(indices)
+	if indices.dtype != graph.I64 {
+		index = g.apply(graph.Cast, graph.I64, index)
+	}
+	index = g.apply(graph.Max, graph.I64, index, g.instr(kernel.Instr{Op: graph.Const, DType: graph.I64}))
+	index = g.apply(graph.Min, graph.I64, index, number(rows-1))
+	return g.apply(graph.Mul, graph.I64, index, number(stride))
 }

@@ -30,8 +30,15 @@ type demand struct {
 	broadcast bool // a user reads each element many times
 	farthest  int  // the last user's stage
 	products  int  // that take it as an operand, and only conversions as prologues
+	grouped   int  // of those, the grouped ones
+	routed    bool // it reaches a grouped product through elementwise operations alone
 	staged    bool // it is an image of a convolution, which takes a brief prologue
 	virtual   bool // it is as large as an attention's scores, and part of its mask
+}
+
+// isOneLoop reports whether the only user is a loop of the given stage.
+func (d demand) isOneLoop(stage int) bool {
+	return d == demand{uses: 1, farthest: stage, routed: d.routed}
 }
 
 // expression is what computing a value in place of a load would take.
@@ -57,7 +64,7 @@ func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 	for _, n := range live {
 		id, e := n.ID, expressionOf(n, expressions)
 		stored[id] = !isInlinable(n) || accumulates(n, stored, stages) ||
-			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored) || gpu && sharesCast(n, demands[id])) ||
+			n.Op.IsElementwise() && demands[id].products > 0 && (!converts(n, stored, demands[id]) || gpu && sharesCast(n, demands[id])) ||
 			n.Op.IsElementwise() && needsMemory(n, e, demands[id], stages[id])
 		if n.Op == graph.Dequantize { // to its users it is as good as memory
 			stored[id] = demands[id].memory || demands[id].staged || demands[id].virtual
@@ -65,8 +72,8 @@ func materialized(g *graph.Graph, live []*graph.Node, gpu bool) []bool {
 		if stored[id] || n.Op == graph.Dequantize {
 			e = expression{loads: true, streams: []*graph.Node{n}}
 		}
-		if n.Op == graph.Gather && !gpu && demands[id] == (demand{uses: 1, farthest: stages[id]}) {
-			stored[id], e.cost = false, slowOpCost // the one loop that reads it can go to the table
+		if n.Op == graph.Gather && !gpu && (demands[id].isOneLoop(stages[id]) || dispatches(n, demands[id])) {
+			stored[id], e.cost = false, slowOpCost // its readers can go to the table
 		}
 		expressions[id] = e
 	}
@@ -84,9 +91,15 @@ func accumulates(n *graph.Node, stored []bool, stages []int) bool {
 }
 
 // converts reports whether n is a cast of something in memory, quantized or not, which packing can do for nothing.
-func converts(n *graph.Node, stored []bool) bool {
+func converts(n *graph.Node, stored []bool, d demand) bool {
 	x := viewed(n.Args[0])
-	return n.Op == graph.Cast && (stored[x.ID] || x.Op == graph.Dequantize)
+	return n.Op == graph.Cast && (stored[x.ID] || x.Op == graph.Dequantize || x.Op == graph.Gather && d.products == d.grouped)
+}
+
+// dispatches reports whether the gather n sends rows to a grouped product, which can fetch them as it packs. Keeping
+// the table in their place must take no more memory.
+func dispatches(n *graph.Node, d demand) bool {
+	return d.routed && n.Index == 0 && n.Args[0].Len() <= n.Len() && d.products == d.grouped && !d.memory && !d.broadcast && !d.staged
 }
 
 // sharesCast reports whether a GPU should store a factor's narrowing cast, which each product would otherwise write to
@@ -131,13 +144,15 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 	for _, n := range slices.Backward(live) {
 		for i, arg := range n.Args {
 			id, d, own := n.ID, &demands[arg.ID], demands[n.ID]
+			isFactor := slices.Contains(groupedProducts, n.Op) && i < 2
+			d.routed = d.routed || isFactor || own.routed && isInlinable(n)
 			switch {
 			case n.Op == graph.View:
 				d.uses += own.uses
 				d.memory, d.staged = d.memory || own.memory, d.staged || own.staged
 				d.broadcast = d.broadcast || own.broadcast || n.Layout().Broadcasts() != 0
 				d.farthest = max(d.farthest, own.farthest)
-				d.products += own.products
+				d.products, d.grouped = d.products+own.products, d.grouped+own.grouped
 			case isAttention(n) && i >= graph.AttentionMask && i < attentionOperands(n):
 				scores := n.Args[graph.AttentionMask].Shape
 				markVirtual(arg, scores[2]*scores[3], demands)
@@ -147,8 +162,10 @@ func demandsOf(g *graph.Graph, live []*graph.Node, stages []int) []demand {
 				d.farthest = max(d.farthest, own.farthest, stages[id])
 			case isScaled(n):
 				d.memory = true // tensor cores read float8 as it lies
-			case (n.Op == graph.GroupedMatMul || n.Op == graph.GroupedOuter) && i == 0:
+			case isFactor && i == 0:
 				// A prologue computes it while packing.
+			case isFactor:
+				d.products, d.grouped = d.products+1, d.grouped+1
 			case n.Op.IsConvolution() && (i == 0 || n.Op == graph.ConvFilters):
 				d.staged = true
 			case n.Op.IsProduct() && i < 2:

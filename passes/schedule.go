@@ -48,6 +48,19 @@ func (s *schedule) accesses(visit func(at int, g *group, o *operand)) {
 	}
 }
 
+// uses lists, by buffer, the operands that read it and those that write it.
+func (s *schedule) uses() (reads, writes [][]use) {
+	reads, writes = make([][]use, len(s.buffers)), make([][]use, len(s.buffers))
+	s.accesses(func(at int, g *group, o *operand) {
+		if o.written {
+			writes[o.buffer] = append(writes[o.buffer], use{at, g, o})
+		} else {
+			reads[o.buffer] = append(reads[o.buffer], use{at, g, o})
+		}
+	})
+	return reads, writes
+}
+
 // commits reports whether g computes a value that is written to an input.
 func (s *schedule) commits(g *group) bool {
 	return slices.ContainsFunc(g.operands, func(o operand) bool { return o.written && s.buffers[o.buffer].replaces != kernel.NoBuffer })

@@ -14,14 +14,7 @@ import (
 //	loop:  t[1] <- w1               →    grouped_gemm:  y <- x·{w0 w1}
 //	grouped_gemm:  y <- x·t
 func unstack(s *schedule) {
-	reads, writes := make([][]use, len(s.buffers)), make([][]use, len(s.buffers))
-	s.accesses(func(at int, g *group, o *operand) {
-		if o.written {
-			writes[o.buffer] = append(writes[o.buffer], use{at, g, o})
-		} else {
-			reads[o.buffer] = append(reads[o.buffer], use{at, g, o})
-		}
-	})
+	reads, writes := s.uses()
 	gone, apart := map[*group]bool{}, map[*operand][]operand{}
 	for id, b := range s.buffers {
 		products, movers := reads[id], writes[id]

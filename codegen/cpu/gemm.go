@@ -12,7 +12,8 @@ import (
 // and call small routines: these stage the factors (gemm_stage.go, gemm_pack.go), multiply register tiles
 // (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply the epilogue to complete
 // sums (gemm_epilogue.go). A product with few rows may go another way (gemm_rows.go), and a grouped
-// one cuts its tasks when it runs (gemm_groups.go). What differs between instruction sets is a matrixUnit.
+// one cuts its tasks when it runs (gemm_groups.go) and may scatter its rows (gemm_scatter.go). What
+// differs between instruction sets is a matrixUnit.
 //
 // Only the epilogue's routine is the kernel's own. So LLVM builds the microkernels once for all products,
 // and never sees the outer loops, on which it would spend most of a model's compile time.
@@ -21,7 +22,7 @@ import (
 const (
 	gemmPackShared = iota // pack into the workspace the factors that all tasks share
 	gemmMultiply          // compute blocks of the product
-	gemmAddSplits         // if K was split among tasks, add up their sums
+	gemmAddSplits         // finish the sums that wait in the workspace: those of K's splits, or those to be scattered
 	gemmPhases
 )
 
@@ -103,7 +104,13 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 func (g *gemm) newFactor(k *kernel.Kernel, factor kernel.Factor) gemmFactor {
 	v, dim := factor.Value, factor.Dim
 	x := gemmFactor{gemmPart: newPart(k, dim, g.depthDim, []kernel.Value{v}, nil), dim: dim}
+	varies, needed := k.Varies(), k.Behind(v)
 	gathers := func(along int) (n int) {
+		for i, in := range k.Body {
+			if needed[i] && in.Op == graph.Input && len(in.Args) > 0 && varies[in.Args[0]].Has(along) {
+				n++
+			}
+		}
 		for _, operand := range x.operands {
 			if k.Operands[operand].Steps[along] == kernel.Any {
 				n++
@@ -116,11 +123,13 @@ func (g *gemm) newFactor(k *kernel.Kernel, factor kernel.Factor) gemmFactor {
 	}
 	depth := g.depthDim
 	x.alongDepth = gathers(depth) < gathers(dim) || gathers(depth) == gathers(dim) && !contiguous(dim) && contiguous(depth)
-	if in := k.Body[v]; in.Op == graph.Input {
+	if in := k.Body[v]; isPlainLoad(in) {
 		x.plain = in.DType == g.dtype && (g.stepDepth == 1 || x.alongDepth && contiguous(depth))
 	}
 	return x
 }
+
+func isPlainLoad(in kernel.Instr) bool { return in.Op == graph.Input && len(in.Args) == 0 }
 
 func (g *gemm) raggedRows() bool  { return g.ragged == g.a.dim }
 func (g *gemm) raggedDepth() bool { return g.ragged == g.depthDim }

@@ -54,7 +54,9 @@ func (t Target) bindGEMM(c kernel.Call) Binding {
 		g.chooseSplits()
 		g.chooseSlices()
 		g.chooseStaging()
-		g.chooseTasks()
+		if g.chooseTasks(); c.Kernel.Scatters() {
+			g.planScatter()
+		}
 		g.layOut()
 	} else {
 		g.planFewRows()
@@ -160,6 +162,8 @@ func (g *gemmBinder) chooseStaging() {
 		g.b.mode = stageInPlace
 	case contiguous && littleReuse && g.reach(g.sliceDepth) <= g.cache():
 		g.b.mode = stageInPlace
+	case g.raggedDepth() && g.call.Dims[0] >= g.neededTasks(): // tasks hardly share groups
+		g.b.mode = stagePrivate
 	case g.n >= manyColumnBlocks*g.blockColumns: // tasks hardly share columns, and a private slice can be prefetched
 		g.b.mode = stagePrivate
 	case g.rows > fewRows && mayShare(g.b, g.n):
@@ -227,7 +231,7 @@ func (g *gemmBinder) choosePrefetches() {
 	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
 	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && g.a.mode != stageShared && !longRows
 	g.b.prefetches = g.isLarge(g.wordsOfB) && g.b.mode != stageShared
-	g.prefetchesOutput = g.isLarge(g.outputs) && g.splits == 1
+	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater()
 	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
 		others := slices.Delete(slices.Clone(g.call.Args[e.out].Strides), g.b.dim, g.b.dim+1)
 		g.mayStream = g.outputs >= minStreamedCaches*g.cache() && g.n%lineOfF32 == 0 &&
@@ -246,7 +250,7 @@ func (g *gemmBinder) layOut() {
 	g.spareOffset = reserve(&g.scratch, g.Lanes*transposedSteps)
 	g.place(&g.a, g.stripRows)
 	g.place(&g.b, g.blockColumns)
-	if g.splits > 1 {
+	if g.finishesLater() {
 		g.sumsStride = roundUpTo(g.n, g.Lanes)
 		g.splitSize = oddLines(g.m * g.sumsStride)
 		g.sumsOffset = reserve(&g.workspace, g.batches*g.splits*g.splitSize)
@@ -299,6 +303,9 @@ func (g *gemmBinder) phases() []Phase {
 	phases[gemmMultiply] = share(g.tasks(), outputs*(float64(g.depth)*g.stepCost+moveCost)+moved[stagePrivate]*moveCost)
 	if g.splits > 1 {
 		phases[gemmAddSplits] = share(g.batches*divUp(g.m, g.tileRows), outputs*float64(g.splits)*moveCost)
+	}
+	if g.scattersLater {
+		phases[gemmAddSplits] = share(divUp(g.n, g.scatteredColumns()), outputs*moveCost)
 	}
 	return phases
 }

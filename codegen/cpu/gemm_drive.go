@@ -84,7 +84,7 @@ func (r *gemmRun) addBlock(b gemmBlock) {
 func (r *gemmRun) multiply(s, next *gemmSlice) {
 	// The microkernel reads and stores whole vectors. So a last panel that ends within one is packed, and
 	// goes by way of the sums.
-	finishes := s.last && r.splits == 1
+	finishes := s.last && !r.finishesLater()
 	direct := finishes && r.simple != nil
 	body, edge := *s, *s
 	if width := s.columns.size(); width&(r.Lanes-1) != 0 && (direct || r.b.mode == stageInPlace) {
@@ -187,6 +187,9 @@ func (r *gemmRun) newTiles(a, b, out gemmView, rows, columns, steps int) *tilesJ
 
 // sumsOf returns where the sums of s, from a row on, wait for more terms or for the epilogue.
 func (r *gemmRun) sumsOf(s *gemmSlice, row int) gemmView {
+	if r.scattersLater {
+		return r.splitSums(0, 0).at(row, s.columns.begin)
+	}
 	if r.splits > 1 {
 		return r.splitSums(s.batch, s.split).at(row, s.columns.begin)
 	}

@@ -13,6 +13,7 @@ func (g *gemm) defineFinish(k *kernel.Kernel) Routine {
 		f.Loop(f.Int(0), f.rows, 1, func(i value) {
 			row, sums := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
 			row.Anchor()
+			row.Hoist(codegen.Stored(f.k.Stores)...)
 			f.forSpans(f.columns, f.Lanes, func(j, mask value) {
 				point := row.Across(j, codegen.Span{Dim: partColumns, Lanes: f.Lanes, Mask: mask})
 				f.supplySum(point, sums.At(j).LoadVector(f.Lanes, value{}))
@@ -63,13 +64,13 @@ const noAddend = -1
 func (g *gemm) findSimpleEpilogue(k *kernel.Kernel) *simpleEpilogue {
 	contiguous := func(operand int) bool { return k.Operands[operand].Steps[g.b.dim] == kernel.Unit }
 	store := k.Stores[0]
-	if len(k.Stores) > 1 || !contiguous(store.Operand) {
+	if len(k.Stores) > 1 || k.Scatters() || !contiguous(store.Operand) {
 		return nil
 	}
 	e, v := &simpleEpilogue{addend: noAddend, out: store.Operand, outType: k.Operands[store.Operand].DType}, store.Value
 	if sum := k.Body[v]; sum.Op == graph.Add {
 		for i, arg := range sum.Args {
-			if load := k.Body[arg]; load.Op == graph.Input && contiguous(load.Operand) {
+			if load := k.Body[arg]; isPlainLoad(load) && contiguous(load.Operand) {
 				e.addend, v = load.Operand, sum.Args[1-i]
 			}
 		}

@@ -42,6 +42,7 @@ func (f partFrame) packRows() {
 	f.Loop(f.Int(0), f.rows, 1, func(i value) {
 		row, out := f.corner.At(partRows, i), f.matrix.row(i).Opaque()
 		row.Anchor()
+		row.Hoist(f.factor())
 		pack := func(k, exists value) { out.At(f.stepsIn(k)).Store(f.wordsAlong(f, row, k, exists)) }
 		if f.isBrief() {
 			f.ForVectors(f.Int(0), f.columns, lanes, pack)

@@ -72,7 +72,11 @@ func (p gemmPart) extract(k *kernel.Kernel) *kernel.Kernel {
 		values[v], part.Body = kernel.Value(len(part.Body)), append(part.Body, in)
 	}
 	for _, store := range p.stores {
-		part.Stores = append(part.Stores, kernel.Store{Operand: slices.Index(p.operands, store.Operand), Value: values[store.Value]})
+		own := kernel.Store{Operand: slices.Index(p.operands, store.Operand), Value: values[store.Value]}
+		for _, arg := range store.Args {
+			own.Args = append(own.Args, values[arg])
+		}
+		part.Stores = append(part.Stores, own)
 	}
 	return part
 }

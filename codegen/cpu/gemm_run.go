@@ -40,7 +40,11 @@ func (p *gemmPlan) perform(w *Worker, t Tasks) {
 		case gemmMultiply:
 			r.multiplyFewRows(task)
 		case gemmAddSplits:
-			r.addSplits(task)
+			if r.scattersLater {
+				r.scatterSums(task)
+			} else {
+				r.addSplits(task)
+			}
 		}
 	}
 }

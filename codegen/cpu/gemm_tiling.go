@@ -23,7 +23,9 @@ type gemmPlan struct {
 
 	a, b stagedFactor
 
-	// Unfinished sums lie in the workspace if K is split, and in the scratch otherwise.
+	scattersLater bool // see planScatter
+
+	// Unfinished sums lie in the workspace if a later phase finishes them, and in the scratch otherwise.
 	sumsOffset, sumsStride int
 	splitSize              int // from the sums of one split to those of the next
 
@@ -35,6 +37,8 @@ type gemmPlan struct {
 
 // rowUnit returns the rows that make whole tiles and panels.
 func (g *gemm) rowUnit() int { return max(g.tileRows, g.a.panel) }
+
+func (p *gemmPlan) finishesLater() bool { return p.splits > 1 || p.scattersLater }
 
 func (p *gemmPlan) tasks() int { return p.splits * p.columnBlocks * p.batches * p.rowTasks }
 

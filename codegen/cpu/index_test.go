@@ -23,7 +23,7 @@ func TestGatherAndScatterAdd(t *testing.T) {
 
 func TestSortIsStableWithNaNLast(t *testing.T) {
 	for _, dtype := range []graph.DType{graph.Bool, graph.I32, graph.I64, graph.F32, graph.F64} {
-		for _, n := range []int{1, 2, 3, 16, 17, 1000} {
+		for _, n := range []int{1, 2, 3, 16, 17, 128, 129, 256, 257, 1000} {
 			kerneltest.Sorting(t, dtype, 5, n).Check(on(hostTarget(t)), 0)
 		}
 	}

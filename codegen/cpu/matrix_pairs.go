@@ -39,7 +39,7 @@ func (f partFrame) pairsAlong(row *codegen.Body, k, exists value) value {
 		}
 		return row.Across(k.Plus(first), span)
 	}
-	if f.k.Body[f.factor()].Op == graph.Input && f.k.Operands[0].Steps[partColumns] == kernel.Unit {
+	if in := f.k.Body[f.factor()]; in.Op == graph.Input && f.k.Operands[in.Operand].Steps[partColumns] == kernel.Unit {
 		return along(0, 2*f.Lanes).Vector(f.factor()).Bitcast(codegen.F32)
 	}
 	both := joinAsBF16(f.unrounded(along(0, f.Lanes)), f.unrounded(along(f.Lanes, f.Lanes)))

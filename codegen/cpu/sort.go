@@ -2,75 +2,73 @@ package cpu
 
 import (
 	"math"
-	"math/bits"
 
 	"github.com/gocompile/gocompile/codegen"
 	"github.com/gocompile/gocompile/graph/kernel"
 )
 
-// A row of at least leastForDigits keys is sorted by digits, each of so many bits.
-const leastForDigits, digitBits = 128, 8
+const digitBits = 8
 
-// generateSort sorts each row by bottom-up merging, or from the lowest digit of its keys up. The scratch holds two
-// arrays of (key, position) pairs of i64, each with a spare pair at its end that a merge may read but never takes.
+// mostRanked is the longest row that is sorted by comparing all pairs of its keys, in vectors.
+func (t Target) mostRanked() int { return max(128, 16*t.Lanes) }
+
 func (t Target) generateSort(k *kernel.Kernel) Routine {
 	const rowDim, keyDim = 0, 1
 	return define(k, func(f *frame) {
-		zero, n, perTask := f.Int(0), f.dims[keyDim], f.own(0)
+		n, perTask := f.dims[keyDim], f.own(0)
 		f.For(f.begin.Mul(perTask), f.dims[rowDim].Min(f.end.Mul(perTask)), 1, func(row value) {
 			keys, order := f.operands[0].Move(rowDim, row), f.operands[1].Move(rowDim, row)
-			from := f.Var(f.scratch.PointerTo(codegen.I64))
-			into := f.Var(pairAt(from.Get(), n.Plus(1)))
-			f.Loop(zero, n, 1, func(i value) {
-				pair := pairAt(from.Get(), i)
-				pair.Store(codegen.SortKey(keys.Move(keyDim, i).Load(codegen.Point)))
-				pair.Skip(1).Store(i)
-			})
-			swap := func() {
-				sorted := into.Get()
-				into.Set(from.Get())
-				from.Set(sorted)
-			}
-			f.IfElse(n.Lt(f.Int(leastForDigits)), func() {
-				run := f.Var(f.Int(1))
-				f.While(func() value { return run.Get().Lt(n) }, func() {
-					doubled := run.Get().Times(2)
-					f.ForBy(zero, n, doubled, func(first value) {
-						f.merge(into.Get(), from.Get(), first, n.Min(first.Add(run.Get())), n.Min(first.Add(doubled)))
-					})
-					swap()
-					run.Set(doubled)
-				})
-			}, func() {
-				varies := f.Var(zero)
-				f.Loop(zero, n, 1, func(i value) { varies.Set(varies.Get().Or(pairAt(from.Get(), i).Load().Xor(from.Get().Load()))) })
-				f.Loop(zero, f.Int(64), digitBits, func(shift value) {
-					f.If(varies.Get().Shr(shift).And(f.Int(1<<digitBits-1)).Ne(zero), func() {
-						f.distribute(into.Get(), from.Get(), n, shift)
-						swap()
-					})
-				})
-			})
-			f.Loop(zero, n, 1, func(i value) {
-				order.Move(keyDim, i).Store(codegen.Point, pairAt(from.Get(), i).Skip(1).Load())
-			})
+			key := func(i value) value { return codegen.SortKey(keys.Move(keyDim, i).Load(codegen.Point)) }
+			place := func(rank, i value) { order.Move(keyDim, rank).Store(codegen.Point, i) }
+			f.IfElse(n.Le(f.Int(t.mostRanked())), func() { f.sortByRanks(n, t.Lanes, key, place) }, func() { f.sortByDigits(n, key, place) })
 		})
 	})
 }
 
-func pairAt(pairs, i value) value { return pairs.At(i.Times(2)) }
-
-// merge merges the sorted pairs [first, middle) and [middle, end), the former first among equals.
-func (f *frame) merge(into, from, first, middle, end value) {
-	left, right := f.Var(first), f.Var(middle)
-	f.Loop(first, end, 1, func(i value) {
-		l, r := left.Get(), right.Get()
-		takeRight := l.Eq(middle).Or(r.Lt(end).And(pairAt(from, r).Load().Lt(pairAt(from, l).Load())))
-		pairAt(into, i).Store(pairAt(from, takeRight.Select(r, l)).LoadVector(2, value{}))
-		left.Set(l.Add(takeRight.Not().Convert(codegen.I64)))
-		right.Set(r.Add(takeRight.Convert(codegen.I64)))
+// sortByRanks counts, for a vector of keys at a time, those that come before each. The scratch holds the keys,
+// padded to whole vectors.
+func (f *frame) sortByRanks(n value, lanes int, key func(i value) value, place func(rank, i value)) {
+	zero, keys, counted := f.Int(0), f.scratch.PointerTo(codegen.I64), f.Stack(codegen.I64, lanes)
+	f.Loop(zero, n, 1, func(i value) { keys.At(i).Store(key(i)) })
+	f.Loop(zero, n, lanes, func(first value) {
+		own, end, ranks := keys.At(first).LoadVector(lanes, value{}), n.Min(first.Plus(lanes)), f.Var(zero.Splat(lanes))
+		count := func(begin, end value, precedes func(j, other value) value) {
+			f.For(begin, end, 1, func(j value) {
+				ranks.Set(precedes(j, keys.At(j).Load().Splat(lanes)).Select(ranks.Get().Plus(1), ranks.Get()))
+			})
+		}
+		count(zero, first, func(_, other value) value { return other.Le(own) })
+		count(first, end, func(j, other value) value {
+			return j.Sub(first).Splat(lanes).Lt(f.LaneNumbers(codegen.I64, lanes)).And(other.Eq(own)).Or(other.Lt(own))
+		})
+		count(end, n, func(_, other value) value { return other.Lt(own) })
+		counted.Store(ranks.Get())
+		f.Loop(first, end, 1, func(i value) { place(counted.At(i.Sub(first)).Load(), i) })
 	})
 }
+
+// sortByDigits goes from the lowest digit of the keys up. The scratch holds two arrays of (key, position) pairs of i64.
+func (f *frame) sortByDigits(n value, key func(i value) value, place func(rank, i value)) {
+	zero, from := f.Int(0), f.Var(f.scratch.PointerTo(codegen.I64))
+	into, varies := f.Var(pairAt(from.Get(), n)), f.Var(zero)
+	f.Loop(zero, n, 1, func(i value) {
+		pair := pairAt(from.Get(), i)
+		pair.Store(key(i))
+		pair.Skip(1).Store(i)
+		varies.Set(varies.Get().Or(pair.Load().Xor(from.Get().Load())))
+	})
+	f.Loop(zero, f.Int(64), digitBits, func(shift value) {
+		f.If(varies.Get().Shr(shift).And(f.Int(1<<digitBits-1)).Ne(zero), func() {
+			sorted := into.Get()
+			f.distribute(sorted, from.Get(), n, shift)
+			into.Set(from.Get())
+			from.Set(sorted)
+		})
+	})
+	f.Loop(zero, n, 1, func(i value) { place(i, pairAt(from.Get(), i).Skip(1).Load()) })
+}
+
+func pairAt(pairs, i value) value { return pairs.At(i.Times(2)) }
 
 // distribute orders n pairs by one digit of their keys, and keeps the order of equals.
 func (f *frame) distribute(into, from, n, shift value) {
@@ -96,11 +94,11 @@ func (f *frame) distribute(into, from, n, shift value) {
 func (t Target) bindSort(c kernel.Call) Binding {
 	const pairSize, nanosecondsPerMove = 16, 3
 	rows, n := c.Dims[0], c.Dims[1]
-	moves := n * (1 + bits.Len(uint(min(n, leastForDigits))))
+	moves := n * (1 + min(n/(2*t.Lanes), 8))
 	perTask := min(rows, max(1, taskElements/moves))
 	return Binding{
 		Block:   newBlock(c, perTask),
 		Phases:  []Phase{{Tasks: divUp(rows, perTask), Cost: float64(perTask * moves * nanosecondsPerMove)}},
-		Scratch: 2 * (n + 1) * pairSize,
+		Scratch: 2 * max(n, t.Lanes) * pairSize,
 	}
 }

@@ -156,6 +156,11 @@ func (k *Kernel) Gathers() bool {
 	return slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Input && len(in.Args) > 0 })
 }
 
+// Scatters reports whether k has a store with an argument.
+func (k *Kernel) Scatters() bool {
+	return slices.ContainsFunc(k.Stores, func(s Store) bool { return len(s.Args) > 0 })
+}
+
 // InMemory reports whether an operand is more than an offset for graph.Iota.
 func (k *Kernel) InMemory(operand int) bool {
 	return !slices.ContainsFunc(k.Body, func(in Instr) bool { return in.Op == graph.Iota && in.Operand == operand })
@@ -183,7 +188,7 @@ type Value int
 
 // Instr is one step of a kernel's body. Beside elementwise operations and reductions, Op may be:
 //
-//	graph.Input   the element of Operand; in a CPU's Loop, with an i64 argument, the one so many further on
+//	graph.Input   the element of Operand; in a CPU's Loop or GroupedGEMM, with an i64 argument, the one so many further on
 //	graph.Iota    the offset that Operand has reached, as i64; such an operand has no memory
 //	graph.Const   Bits
 //	graph.MatMul  see GEMM
@@ -206,4 +211,7 @@ type Instr struct {
 type Store struct {
 	Operand int
 	Value   Value
+	// Args, in a CPU's GroupedGEMM with ragged rows, may have an i64 for each row: how much further on to write.
+	// Such rows are finished in order, since a later one may load what an earlier one has stored.
+	Args []Value
 }

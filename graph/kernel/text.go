@@ -40,6 +40,11 @@ func (k *Kernel) Key() string {
 	for _, s := range k.Stores {
 		put(s.Operand, int(s.Value))
 	}
+	for i, s := range k.Stores {
+		for _, arg := range s.Args {
+			put(len(k.Operands)+i, int(arg))
+		}
+	}
 	return string(key)
 }
 
@@ -89,6 +94,9 @@ func (k *Kernel) String() string {
 	}
 	for _, store := range k.Stores {
 		fmt.Fprintf(&s, "\n  m%d <- v%d", store.Operand, store.Value)
+		for _, arg := range store.Args {
+			fmt.Fprintf(&s, " at v%d", arg)
+		}
 	}
 	return s.String()
 }

@@ -75,17 +75,31 @@ func (e Experts) build(b Builder) *experts {
 // forward gives expert e the next counts[e] rows, on whichever rank runs it.
 func (e *experts) forward(rows, counts *tensor.Tensor) *tensor.Tensor {
 	if e.parallel != nil {
-		return e.parallel.Route(rows, counts, e.loop)
+		return e.parallel.Route(rows, counts, func(rows, counts *tensor.Tensor) *tensor.Tensor { return e.loop(rows, counts, nil) })
 	}
-	return e.loop(rows, counts)
+	return e.loop(rows, counts, nil)
 }
 
-// loop is forward on one rank. Compiled, each product in it becomes one grouped GEMM for all experts.
-func (e *experts) loop(rows, counts *tensor.Tensor) *tensor.Tensor {
+// weighted returns forward's rows times weights [n, 1], in F32. Where it can, it weights the rows before the last
+// product, so that the backward pass does not need those after it.
+func (e *experts) weighted(rows, counts, weights *tensor.Tensor) *tensor.Tensor {
+	if e.parallel != nil || e.down.bias != nil {
+		return e.forward(rows, counts).Mul(weights)
+	}
+	return e.loop(rows, counts, weights.SplitBy(counts)).To(tensor.F32)
+}
+
+// loop runs the experts of one rank, with weights for each or nil. Compiled, each product in it becomes one grouped
+// GEMM for all experts.
+func (e *experts) loop(rows, counts *tensor.Tensor, weights []*tensor.Tensor) *tensor.Tensor {
 	gateUp, down := e.gateUp.perExpert(), e.down.perExpert()
 	var results []*tensor.Tensor
 	for i, piece := range rows.SplitBy(counts) {
-		results = append(results, down[i].Forward(e.gate(gateUp[i].Forward(piece))))
+		gated := e.gate(gateUp[i].Forward(piece))
+		if weights != nil {
+			gated = gated.Mul(weights[i]).To(gated.DType())
+		}
+		results = append(results, down[i].Forward(gated))
 	}
 	return tensor.Cat(0, results...)
 }

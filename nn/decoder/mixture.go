@@ -50,7 +50,7 @@ func (m Mixture) Build(b Builder) Block {
 		if m.WeightInputs {
 			rows = experts.forward(rows.Mul(weights).To(x.DType()), counts)
 		} else {
-			rows = experts.forward(rows, counts).Mul(weights)
+			rows = experts.weighted(rows, counts, weights)
 		}
 		return shared(tokens, at).To(rows.DType()).IndexAdd(0, token, rows).To(x.DType()).Reshape(x.Shape()...)
 	}

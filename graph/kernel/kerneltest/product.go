@@ -205,3 +205,28 @@ func (s *Sketch) expectProduct(after []Buffer) {
 		}
 	})
 }
+
+// Gathered loads whole numbers from a table, whose rows lie along the dimension of the layout within. A random
+// index along that of the layout by picks each.
+func (s *Sketch) Gathered(dtype graph.DType, by, within string) kernel.Value {
+	const rows = 7
+	strides := s.Strides(within)
+	width := s.Dims[slices.Index(strides, 1)]
+	table := NewBuffer(s.T, dtype, rows*width)
+	for i := range table.Len() {
+		table.SetFloat(i, float64(s.Rand.IntN(17)-8))
+	}
+	start := s.Load(graph.I64, s.Strides(by))
+	s.Fill(start, func([]int) float64 { return float64(s.Rand.IntN(rows) * width) })
+	s.Buffers = append(s.Buffers, table)
+	operand := s.Place(dtype, kernel.Access{Buffer: kernel.BufferID(len(s.Buffers) - 1), Strides: strides})
+	return s.Instr(kernel.Instr{Op: graph.Input, DType: dtype, Operand: operand, Args: []kernel.Value{start}})
+}
+
+// Scatter adds the rows of v to random ones of a table.
+func (s *Sketch) Scatter(v kernel.Value) *Sketch {
+	old := s.Gathered(graph.F32, "m", "n")
+	load := s.Kernel.Body[old]
+	s.Kernel.Stores = append(s.Kernel.Stores, kernel.Store{Operand: load.Operand, Value: s.Op(graph.Add, old, v), Args: load.Args})
+	return s
+}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gocompile/gocompile/graph"
+	"github.com/gocompile/gocompile/graph/kernel"
 )
 
 // evaluate computes the first n instructions at index, apart from those that a generator supplies.
@@ -11,7 +12,7 @@ func (s *Sketch) evaluate(values []graph.Bits, n int, index []int) {
 	for v, in := range s.Kernel.Body[:n] {
 		switch {
 		case in.Op == graph.Input:
-			values[v] = s.Buffer(in.Operand).Get(s.Offset(in.Operand, index...))
+			values[v] = s.Buffer(in.Operand).Get(s.Offset(in.Operand, index...) + further(values, in.Args))
 		case in.Op == graph.Iota:
 			values[v] = graph.Bits(s.Offset(in.Operand, index...))
 		case in.Op == graph.Dequantize:
@@ -127,10 +128,22 @@ func (s *Sketch) expectLoop(after []Buffer) {
 
 // perform evaluates the body at index, and does its stores on after.
 func (s *Sketch) perform(after []Buffer, values []graph.Bits, index []int) {
-	s.evaluate(values, len(values), index)
-	for _, store := range s.Kernel.Stores {
-		s.put(after, store.Operand, values[store.Value], index...)
+	seen := *s
+	if s.Kernel.Scatters() {
+		seen.Buffers = after
 	}
+	seen.evaluate(values, len(values), index)
+	for _, store := range s.Kernel.Stores {
+		after[s.Args[store.Operand].Buffer].Set(s.Offset(store.Operand, index...)+further(values, store.Args), values[store.Value])
+	}
+}
+
+// further returns the argument of a load or a store, or 0 if it has none.
+func further(values []graph.Bits, args []kernel.Value) int {
+	if len(args) == 0 {
+		return 0
+	}
+	return int(values[args[0]])
 }
 
 func (s *Sketch) put(after []Buffer, operand int, x graph.Bits, index ...int) {
