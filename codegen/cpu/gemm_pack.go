@@ -140,7 +140,7 @@ func loadJob(address value, words []*value) {
 
 // defineTranspose returns the routine that performs a transposeJob.
 func (g *gemm) defineTranspose() Routine {
-	return Routine{"product_transpose", []codegen.Type{wordsType}, func(f *codegen.Func) {
+	return Routine{fmt.Sprint("product_transpose_", g.tileColumns), []codegen.Type{wordsType}, func(f *codegen.Func) {
 		var job transposeJob[value]
 		loadJob(f.Params[0], job.words())
 		from := gemmMatrix{job.from.PointerTo(codegen.F32), job.fromStride}

@@ -194,3 +194,20 @@ func TestGEMMCompilesForNEON(t *testing.T) {
 		t.Errorf("no vector multiply-add; error %v", err)
 	}
 }
+
+// Products of f32 and of bf16 have tiles of different widths, and share a process.
+func TestRoutinesWithOneSymbolHaveOneCode(t *testing.T) {
+	for _, target := range []Target{emulated, emulated.withTiles("amx", amx)} {
+		code := map[string]string{}
+		for _, l := range [][2]string{{"mk", "nk"}, {"mk", "kn"}, {"km", "kn"}} {
+			single, mixed := kerneltest.NewGEMM(t, 2, 2, 2).Plain(l[0], l[1], "mn"), kerneltest.NewGEMM(t, 2, 2, 2).Mixed(l[0], l[1], "mn")
+			for _, r := range append(target.Routines(single.Call().Kernel), target.Routines(mixed.Call().Kernel)...) {
+				ir := r.IR()
+				if known, ok := code[r.Symbol]; ok && known != ir {
+					t.Errorf("%s has two routines named %s", target.Name, r.Symbol)
+				}
+				code[r.Symbol] = ir
+			}
+		}
+	}
+}
