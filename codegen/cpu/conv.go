@@ -100,8 +100,8 @@ func (c *convolution) routines(k *kernel.Kernel) []Routine {
 		return append(all, c.defineFilterTiles(1), c.defineFilterTiles(c.filterTile().rows), part(c.y), (&gemm{Target: c.Target}).defineAdd())
 	}
 	all = append(all, c.defineImageTiles(thinTile))
-	for vectors := range c.unitFor(graph.F32).tile.vectors {
-		all = append(all, c.defineImageTiles(tileShape{c.unitFor(graph.F32).tile.rows, 1 + vectors}))
+	for vectors := range c.imageTile().vectors {
+		all = append(all, c.defineImageTiles(tileShape{c.imageTile().rows, 1 + vectors}))
 	}
 	return all
 }

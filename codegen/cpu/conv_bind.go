@@ -75,7 +75,7 @@ func (t Target) bindConvolution(c kernel.Call) Binding {
 }
 
 func (p *convPlan) chooseMicrokernel() {
-	wide, thin := p.unitFor(graph.F32).tile, thinTile
+	wide, thin := p.imageTile(), thinTile
 	if p.made == graph.ConvW {
 		wide, thin = p.filterTile(), tileShape{1, p.filterTile().vectors}
 		p.rows.size, p.channels.size = evenPiece(p.rows.total, filterBlock, wide.rows), evenPiece(p.channels.total, filterBlock, 1)

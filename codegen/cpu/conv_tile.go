@@ -33,6 +33,14 @@ func floatMatrix(start, stride value) gemmMatrix {
 	return gemmMatrix{start.PointerTo(codegen.F32), stride}
 }
 
+// imageTile returns the channels and the vectors of positions that a microkernel for images makes.
+func (t Target) imageTile() tileShape {
+	if t.Registers < 32 {
+		return tileShape{6, 2}
+	}
+	return tileShape{8, 3}
+}
+
 // thinTile is the microkernel of a depthwise convolution.
 var thinTile = tileShape{1, 4}
 

@@ -195,8 +195,11 @@ func (g *gemmBinder) sameForAllBatches(x stagedFactor) bool {
 func (g *gemmBinder) chooseTasks() {
 	unit := g.rowUnit()
 	g.taskRows = unit
-	if g.b.mode == stagePrivate || g.rows <= fewRows || g.ragged != notRagged { // each range of tasks reads its B anew
+	switch {
+	case g.b.mode == stagePrivate || g.rows <= fewRows || g.ragged != notRagged: // each range of tasks reads its B anew
 		g.taskRows = evenPiece(g.m, fewRows/2, unit)
+	case g.isLarge(g.k * g.blockColumns): // or fetches it into L2 anew
+		g.taskRows = evenPiece(g.m, min(fewRows/2, g.outputs/g.blockColumns/g.neededTasks()), unit)
 	}
 	g.rowTasks = divUp(g.outputs/g.batches/g.n, g.taskRows)
 
@@ -229,8 +232,8 @@ func (g *gemmBinder) isLarge(words int) bool { return words > g.cache()/4 }
 // choosePrefetches prefetches whatever is large.
 func (g *gemmBinder) choosePrefetches() {
 	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
-	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && g.a.mode != stageShared && !longRows
-	g.b.prefetches = g.isLarge(g.wordsOfB) && g.b.mode != stageShared
+	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && !longRows
+	g.b.prefetches = g.isLarge(g.wordsOfB)
 	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater()
 	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
 		others := slices.Delete(slices.Clone(g.call.Args[e.out].Strides), g.b.dim, g.b.dim+1)

@@ -119,18 +119,18 @@ func (r *gemmRun) lookAhead(s, next *gemmSlice, rows interval) {
 		following, strip = next, next.rows.piece(0, r.stripRows)
 	}
 	if r.a.prefetches {
-		r.wantPart(&r.a.gemmPart, following.batch, strip, following.depth)
+		r.wantFactor(&r.a, gemmRegion{following.batch, strip, following.depth})
 	}
 	if r.prefetchesOutput && following.last && !r.streams(following) {
 		r.wantPart(&r.epilogue, following.batch, strip, following.columns)
 	}
 	if g := next.ofB(); r.b.prefetches && g != s.ofB() {
-		if r.b.alongDepth {
+		if r.b.alongDepth && r.b.mode != stageShared {
 			g.indices = g.indices.share(rows, s.rows)
 		} else {
 			g.depth = g.depth.share(rows, s.rows)
 		}
-		r.wantPart(&r.b.gemmPart, g.batch, g.indices, g.depth)
+		r.wantFactor(&r.b, g)
 	}
 	r.prefetchDuring(rows.size(), s.columns.size(), r.steps(s.depth))
 }

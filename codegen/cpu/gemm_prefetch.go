@@ -37,6 +37,17 @@ func (m microkernel) prefetchBurst() {
 	})
 }
 
+// wantFactor lists what staging a region of x will read, or the region itself if it is already packed.
+func (r *gemmRun) wantFactor(x *stagedFactor, g gemmRegion) {
+	switch {
+	case x.mode != stageShared:
+		r.wantPart(&x.gemmPart, g.batch, g.indices, g.depth)
+	case g.indices.size() > 0 && g.depth.size() > 0:
+		panelSize := x.panel * f32Size
+		r.want(r.shared(x, g).start, r.steps(g.depth)*panelSize, x.paddedDepth*panelSize, divUp(g.indices.size(), x.panel))
+	}
+}
+
 // wantPart lists the operands of a part that span a rectangle of it in contiguous runs.
 func (r *gemmRun) wantPart(p *gemmPart, batch int, rows, columns interval) {
 	if rows.size() <= 0 || columns.size() <= 0 {

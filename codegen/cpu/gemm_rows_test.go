@@ -38,8 +38,8 @@ func TestGEMMChoosesItsMethod(t *testing.T) {
 		b      string
 		method int
 	}{
-		{1, 64, "nk", byDots}, {16, 64, "nk", byTransposes},
-		{8, 64, "nk", byTiles}, {17, 64, "nk", byTiles}, {16, 8, "nk", byTiles}, {1, 64, "kn", byTiles},
+		{1, 64, "nk", byDots}, {32, 64, "nk", byTransposes},
+		{16, 64, "nk", byTiles}, {33, 64, "nk", byTiles}, {32, 8, "nk", byTiles}, {1, 64, "kn", byTiles},
 	} {
 		call := kerneltest.NewGEMM(t, c.m, 100, c.k).Plain("mk", c.b, "mn").Call()
 		if got := target.newGEMMBinder(call).chooseMethod(); got != c.method {

@@ -46,9 +46,9 @@ const (
 	// sumsInFlight is the fewest independent sums that keep the multipliers busy.
 	sumsInFlight = 8
 
-	// unrolledTerms is the multiply-adds between the branches of the largest microkernel. Counting takes
-	// a tenth of its instructions otherwise, and of its speed where two threads share a core.
-	unrolledTerms = 48
+	// unrolledSteps lie between the branches of the largest microkernel. Counting takes a tenth of its
+	// instructions otherwise, and of its speed where two threads share a core.
+	unrolledSteps = 4
 )
 
 // defineTiles returns the routine that performs a tilesJob. It depends only on how A is staged.
@@ -137,7 +137,7 @@ func (m microkernel) multiply(shape tileShape, aRows []value) {
 	job := m.job()
 	unrolled := 1
 	if shape == m.tile {
-		unrolled = unrolledTerms / (shape.rows * shape.vectors)
+		unrolled = unrolledSteps
 	}
 	// With these in registers, B's pointer moves once for all the unrolled steps.
 	distances := []value{m.Int(0)}

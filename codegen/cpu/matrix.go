@@ -46,10 +46,10 @@ var singles = &packing{
 }
 
 // The multiply-adds of 16 and of 32 vector registers. The sums get three quarters of those, which leaves room
-// for a row of B and an element of A.
+// for a row of B and an element of A. Four vectors divide the widths that models have, and leave no narrow last tile.
 var (
 	fma16 = &matrixUnit{packing: singles, tile: tileShape{6, 2}, shortRows: 4, stepCost: 0.2, multiplyAdd: value.MulAdd}
-	fma32 = &matrixUnit{packing: singles, tile: tileShape{8, 3}, shortRows: 4, stepCost: 0.2, multiplyAdd: value.MulAdd}
+	fma32 = &matrixUnit{packing: singles, tile: tileShape{6, 4}, shortRows: 4, stepCost: 0.2, multiplyAdd: value.MulAdd}
 )
 
 // unitFor returns the instructions that multiply factors of a dtype.

@@ -19,7 +19,7 @@ var pairs = &packing{
 
 // dotProducts is vdpbf16ps. It takes denormal factors as zero, flushes denormal sums, and adds the later
 // index of a pair first.
-var dotProducts = &matrixUnit{packing: pairs, tile: fma32.tile, shortRows: 4, stepCost: 0.2, multiplyAdd: func(a, b, sum value) value {
+var dotProducts = &matrixUnit{packing: pairs, tile: tileShape{8, 3}, shortRows: 4, stepCost: 0.2, multiplyAdd: func(a, b, sum value) value {
 	return sum.Func().Intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", sum.Type, sum, a.Bitcast(codegen.I32), b.Bitcast(codegen.I32))
 }}
 

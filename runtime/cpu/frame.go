@@ -177,6 +177,9 @@ func (f *frame) Run(worker, begin, end int) {
 	}
 }
 
+// Yields implements [threads.Yielder]: a driver's outer loops are Go.
+func (f *frame) Yields() bool { return f.launch.calls[0].driver != nil }
+
 func (f *frame) checked() error {
 	c := f.launch.Check
 	if f.bytes(f.buffers[c.OK.Buffer])[c.OK.Offset] != 0 {

@@ -15,6 +15,10 @@ type Job interface {
 	Run(worker, begin, end int)
 }
 
+// A Yielder is a [Job] that may keep its own calls of generated code short. Its ranges are then not cut up, which
+// would make it repeat whatever their tasks have in common.
+type Yielder interface{ Yields() bool }
+
 // Costs in nanoseconds.
 const (
 	minShareCost = 2500 // of the least work that repays handing it, and its data, to another core
@@ -134,6 +138,11 @@ func Estimate(size, tasks int, cost float64) float64 {
 func runRange(job Job, cost float64, worker, begin, end int) {
 	tasks := end - begin
 	ranges := min(tasks, pieces(float64(tasks)*cost+maxRangeCost, maxRangeCost, tasks))
+	if ranges > 1 {
+		if y, ok := job.(Yielder); ok && y.Yields() {
+			ranges = 1
+		}
+	}
 	for i := range ranges {
 		job.Run(worker, begin+i*tasks/ranges, begin+(i+1)*tasks/ranges)
 	}

@@ -98,6 +98,18 @@ func TestLongJobsComeInBoundedRanges(t *testing.T) {
 	}
 }
 
+type yieldingJob struct{ jobFunc }
+
+func (yieldingJob) Yields() bool { return true }
+
+func TestAJobThatYieldsKeepsItsRangesWhole(t *testing.T) {
+	ranges := 0
+	newPool(t, 1, 2).Run(100, maxRangeCost, yieldingJob{func(_, _, _ int) { ranges++ }})
+	if ranges != 1 {
+		t.Errorf("got %d ranges", ranges)
+	}
+}
+
 // No task ends until all have begun, so each worker must wake and start on its own share.
 func TestSleepersWakeToTheirOwnShares(t *testing.T) {
 	const workers = 2*wakeFanOut + 1
