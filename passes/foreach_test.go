@@ -162,3 +162,28 @@ func TestForeachSkipsTensorsWithNoGradient(t *testing.T) {
 		t.Errorf("the launches are %v", kernels)
 	}
 }
+
+func TestProductsThatShareAnInputShareALaunch(t *testing.T) {
+	tensor.Seed(1)
+	x, other := tensor.Randn(128, 128), tensor.Randn(128, 128)
+	q, k, v := tensor.Randn(128, 192), tensor.Randn(128, 96), tensor.Randn(128, 96)
+	for name, c := range map[string]struct {
+		step     func() []*tensor.Tensor
+		launches int
+	}{
+		"shared": {func() []*tensor.Tensor { return []*tensor.Tensor{x.MatMul(q), x.MatMul(k), x.MatMul(v)} }, 1},
+		"apart":  {func() []*tensor.Tensor { return []*tensor.Tensor{x.MatMul(k), other.MatMul(v)} }, 2},
+		"read between": {func() []*tensor.Tensor {
+			return []*tensor.Tensor{x.MatMul(k).Softmax(1), x.MatMul(v).Softmax(1)}
+		}, 2},
+	} {
+		var report gocompile.Report
+		got := gocompile.Compile(c.step, gocompile.Into(&report))()
+		for i, want := range c.step() {
+			agree(t, name, got[i], want)
+		}
+		if n := launches(&report, "gemm"); n != c.launches {
+			t.Errorf("%s: %d launches of products, want %d", name, n, c.launches)
+		}
+	}
+}

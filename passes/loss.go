@@ -37,24 +37,40 @@ const minChunkRows = 256
 //	linear_loss_grad %x %w %t %g  →                    loss[c], d = cross-entropy of logits
 //	                                                   dx[c] = matmul d %wᵀ;  dw += matmul x[c]ᵀ d
 func chunkLoss(g *graph.Graph) *graph.Graph {
+	return lowerLosses(g, func(*graph.Node) bool { return true }, func(r *graph.Rewriter, args []*graph.Node, ignore int) (*graph.Node, []*graph.Node) {
+		return lossByChunks(r, args, ignore, nil)
+	})
+}
+
+// lossLowering returns each row's loss and, if args ends with the losses' gradient, those of x and w.
+type lossLowering func(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *graph.Node, grads []*graph.Node)
+
+// lowerLosses lowers the linear losses and gradients that it takes, together where it can.
+func lowerLosses(g *graph.Graph, takes func(*graph.Node) bool, lowered lossLowering) *graph.Graph {
 	backward := slices.DeleteFunc(g.LiveNodes(), func(n *graph.Node) bool { return n.Op != graph.LinearLossGrad })
 	done := map[*graph.Node]bool{}
 	both := func(m *match, grad *graph.Node) *graph.Node {
 		m.Backward = true
-		losses, grads := lossByChunks(m.Rewriter, m.Args(grad), grad.Index)
+		losses, grads := lowered(m.Rewriter, m.Args(grad), grad.Index)
 		done[grad] = true
 		m.SetResults(grad, grads)
 		return losses
 	}
 	return rewrite(g, rule{"(linear_loss)", func(m *match) *graph.Node {
+		if !takes(m.old) {
+			return m.Copy(m.old)
+		}
 		for _, n := range backward {
 			if !done[n] && n.Index == m.old.Index && slices.Equal(n.Args[:3], m.old.Args) && knownBefore(n.Args[3], m.old, map[*graph.Node]bool{}) {
 				return both(m, n)
 			}
 		}
-		losses, _ := lossByChunks(m.Rewriter, m.Args(m.old), m.old.Index)
+		losses, _ := lowered(m.Rewriter, m.Args(m.old), m.old.Index)
 		return losses
 	}}, rule{"(linear_loss_grad)", func(m *match) *graph.Node {
+		if !takes(m.old) {
+			return m.Copy(m.old)
+		}
 		if !done[m.old] {
 			both(m, m.old)
 		}
@@ -72,8 +88,8 @@ func knownBefore(n, loss *graph.Node, seen map[*graph.Node]bool) bool {
 		!slices.ContainsFunc(n.Args, func(arg *graph.Node) bool { return !knownBefore(arg, loss, seen) })
 }
 
-// lossByChunks returns each row's loss and, if args ends with the losses' gradient, those of x and w.
-func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *graph.Node, grads []*graph.Node) {
+// lossByChunks is a lossLowering. Unless labelled is nil, the products cover only so many rows, and the rest are ignored.
+func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int, labelled *graph.Node) (losses *graph.Node, grads []*graph.Node) {
 	x, w, targets := args[0], args[1], args[2]
 	rows, most := x.Shape[0], max(minChunkRows, x.Shape[1])
 	chunks := max(1, (rows+most-1)/most)
@@ -82,17 +98,18 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 	for c := range chunks {
 		start := rows * c / chunks
 		chunk := func(n *graph.Node) *graph.Node { return r.Narrow(n, 0, start, rows*(c+1)/chunks-start) }
-		logits := r.Cast(r.Apply(graph.MatMul, chunk(x), w), graph.Wide(x.DType))
+		p := rowProducts{Rewriter: r}
+		if labelled != nil {
+			p.count = r.Sub(labelled, r.Size(labelled.Shape, start))
+		}
+		logits := r.Cast(p.multiply(chunk(x), w), graph.Wide(x.DType))
 		parts = append(parts, r.Emit(graph.Node{Op: graph.CrossEntropy, Args: []*graph.Node{logits, chunk(targets)}, Attr: graph.Attr{Index: ignore}}))
 		if len(args) == 3 {
 			continue
 		}
 		d := r.Cast(r.CrossEntropyGrad(logits, chunk(targets), ignore, chunk(args[3])), x.DType)
-		dx = append(dx, r.Apply(graph.MatMul, d, r.T(w)))
-		share := r.Apply(graph.MatMul, r.T(chunk(x)), d)
-		if w.IsTransposed() {
-			share = r.T(share) // sum in the weight's own layout
-		}
+		dx = append(dx, p.multiply(d, r.T(w)))
+		share := p.outer(chunk(x), d, w.IsTransposed()) // summed in the weight's own layout
 		if share = r.Cast(share, logits.DType); c > 0 {
 			share = r.Add(dw, share)
 		}
@@ -105,4 +122,32 @@ func lossByChunks(r *graph.Rewriter, args []*graph.Node, ignore int) (losses *gr
 		dw = r.T(dw)
 	}
 	return r.Concat(0, parts...), []*graph.Node{r.Concat(0, dx...), dw}
+}
+
+// rowProducts multiplies all the rows of a chunk, or with a count, only the first so many.
+type rowProducts struct {
+	*graph.Rewriter
+	count *graph.Node
+}
+
+func (p rowProducts) multiply(x, w *graph.Node) *graph.Node {
+	if p.count == nil {
+		return p.Apply(graph.MatMul, x, w)
+	}
+	return p.Apply(graph.GroupedMatMul, x, p.Broadcast(w, slices.Concat([]int{1}, w.Shape)), p.count)
+}
+
+// outer returns xᵀ·y, or its transpose.
+func (p rowProducts) outer(x, y *graph.Node, transposed bool) *graph.Node {
+	if p.count != nil {
+		if transposed {
+			x, y = y, x
+		}
+		return p.Reshape(p.Apply(graph.GroupedOuter, x, y, p.count), x.Shape[1], y.Shape[1])
+	}
+	product := p.Apply(graph.MatMul, p.T(x), y)
+	if transposed {
+		return p.T(product)
+	}
+	return product
 }

@@ -33,6 +33,7 @@ var (
 	collectives = graph.Ops(graph.Op.IsCollective)
 	joins       = []graph.Op{graph.Join, graph.Splice}
 
+	linearLosses    = []graph.Op{graph.LinearLoss, graph.LinearLossGrad}
 	groupedProducts = []graph.Op{graph.GroupedMatMul, graph.GroupedOuter}
 )
 
@@ -58,7 +59,8 @@ var preparing = []pass{
 var compiling = []pass{
 	{name: "sum-steps", optional: true, when: []graph.Op{graph.MatMul}, rewrite: sumSteps},
 	{name: "batch-steps", optional: true, when: []graph.Op{graph.MatMul}, rewrite: batchSteps},
-	{name: "chunk-loss", when: []graph.Op{graph.LinearLoss, graph.LinearLossGrad}, rewrite: chunkLoss},
+	{name: "skip-ignored", optional: true, forCPU: true, when: linearLosses, rewrite: skipIgnored},
+	{name: "chunk-loss", when: linearLosses, rewrite: chunkLoss},
 	{name: "unfuse-factors", forGPU: true, when: []graph.Op{graph.Attention, graph.AttentionGrad}, rewrite: unfuseFactors},
 	{name: "expand", rewrite: expand},
 	{name: "unfold", forGPU: true, when: convolutions, rewrite: unfoldConvolutions},
@@ -103,7 +105,8 @@ var precedence = []struct{ first, then, why string }{
 	{"vmap", "defer-checks", "the checks wait for the backward pass's collectives too"},
 	{"defer-checks", "prefetch", "no gather may pass the vote"},
 	{"sum-steps", "batch-steps", "batching moves a step's gradients away from their sum"},
-	{"batch-steps", "chunk-loss", "the chunks would be joined again"},
+	{"batch-steps", "skip-ignored", "the chunks would be joined again"},
+	{"skip-ignored", "chunk-loss", "it leaves the losses over few classes as they are"},
 	{"chunk-loss", "expand", "each chunk has a cross_entropy, which is a composite"},
 	{"expand", "widen-gradients", "expansions and gradient rules add arithmetic on halves"},
 	{"unfold", "widen-convolutions", "tensor cores take halves as they are"},

@@ -148,3 +148,8 @@ func (c *clock) place(g *group, at int) {
 		}
 	}
 }
+
+// isUnread reports whether no launch so far reads what g writes.
+func (c *clock) isUnread(g *group) bool {
+	return !slices.ContainsFunc(g.operands, func(o operand) bool { return o.written && c.read[o.buffer] >= 0 })
+}
