@@ -17,7 +17,10 @@ func TestGEMMWithFewRows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEachGEMMTarget(t, func(t *testing.T, target Target) {
 				target = withTinyCaches(target)
-				for m := 1; m <= target.Lanes+1; m++ {
+				for _, m := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 25, 32, 33} {
+					if m > 2*target.Lanes+1 {
+						break
+					}
 					for _, size := range [][2]int{{1, 64}, {17, 65}, {64, 96}, {71, 127}, {300, 66}} {
 						s := build(kerneltest.NewGEMM(t, 2, m, size[0], size[1]))
 						for _, b := range s.Buffers[:2] {
