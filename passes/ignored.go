@@ -24,8 +24,8 @@ func skipIgnored(g *graph.Graph) *graph.Graph {
 }
 
 // lossOfLabelled is a lossLowering.
-func lossOfLabelled(r *graph.Rewriter, args []*graph.Node, ignore int) (*graph.Node, []*graph.Node) {
-	targets := args[2]
+func lossOfLabelled(r *graph.Rewriter, n *graph.Node) (*graph.Node, []*graph.Node) {
+	targets, ignore := n.Args[2], n.Index
 	sorting := func(keys *graph.Node) *graph.Node {
 		return r.Reshape(r.Apply(graph.ArgSort, r.Reshape(keys, 1, keys.Len())), keys.Len())
 	}
@@ -34,13 +34,14 @@ func lossOfLabelled(r *graph.Rewriter, args []*graph.Node, ignore int) (*graph.N
 	order := sorting(ignored)
 	back := sorting(order)
 
-	sorted := slices.Clone(args)
-	for i, arg := range args {
+	sorted := *n
+	sorted.Args = slices.Clone(n.Args)
+	for i, arg := range n.Args[:len(n.Args)-len(n.LossExtras())] {
 		if i != 1 {
-			sorted[i] = takeRows(r, arg, order)
+			sorted.Args[i] = takeRows(r, arg, order)
 		}
 	}
-	losses, grads := lossByChunks(r, sorted, ignore, labelled)
+	losses, grads := lossByChunks(r, &sorted, labelled)
 	if grads != nil {
 		grads[0] = takeRows(r, grads[0], back)
 	}

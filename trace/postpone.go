@@ -55,7 +55,9 @@ func (p *planner) postpone(l *liveness) bool {
 
 // sumsByWhatIsStored reports whether a pass would order n's sums in another way if its operands were stored.
 // Results must not depend on the heap's size.
-func sumsByWhatIsStored(n *graph.Node) bool { return n.Op == graph.CrossEntropy || n.Op == graph.Piece }
+func sumsByWhatIsStored(n *graph.Node) bool {
+	return n.Op == graph.CrossEntropy || n.Op == graph.Softmax || n.Op == graph.Piece
+}
 
 func scannedHeap() int64 {
 	sample := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
