@@ -154,6 +154,25 @@ func traffic(c kernel.Call, read []int) (total int) {
 			seen, total = append(seen, r), total+r.bytes
 		}
 	}
+	return total + quantizedBytes(c, read)
+}
+
+// quantizedBytes returns those of the codes and scales that c widens over a part of its space.
+func quantizedBytes(c kernel.Call, read []int) (total int) {
+	body := c.Kernel.Body
+	for _, in := range body {
+		if in.Op != graph.Dequantize {
+			continue
+		}
+		elements, parts := 1, in.Args[1:]
+		for _, d := range c.Kernel.Operands[body[in.Args[0]].Operand].Moves().Before(len(read)) {
+			elements *= read[d]
+		}
+		if total += elements >> in.Bits * body[parts[graph.DequantizeScales]].DType.Size(); len(parts) > graph.DequantizeLevels {
+			elements = elements * graph.CodeBits / 8
+		}
+		total += elements
+	}
 	return total
 }
 

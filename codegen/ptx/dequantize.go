@@ -23,36 +23,52 @@ func (s *site) dequantize(v kernel.Value) {
 	})
 }
 
-// mostWidened is the bytes of a quantized factor that the workspace holds at a time. It is about the least that
-// leaves every multiprocessor a tile of a large model's product. Tests lower it.
-var mostWidened = 64 << 20
+// mostWidened is the bytes of a quantized factor that the workspace holds at a time, so that they may still be in
+// L2 when they are multiplied. Tests lower it.
+var mostWidened = 32 << 20
 
-// inBands multiplies c a band of its quantized factors' indices at a time, with the same workspace for each.
-func (b *binder) inBands(c kernel.Call, multiply func(kernel.Call)) {
-	p := productOf(c.Kernel)
-	for _, x := range p.Factors {
-		if !p.isQuantized(x) || p.raggedRows() && x.Dim == p.M {
-			continue
-		}
-		line := c.Dims[p.K] * p.Body[p.source(x.Value)].DType.Size()
-		for _, d := range p.Varies()[x.Value].Before(p.M) {
-			line *= c.Dims[d]
-		}
-		const unit = 4 * stripColumns // the widest tile
-		band := ceilDiv(c.Dims[x.Dim], unit*ceilDiv(line*c.Dims[x.Dim], mostWidened)) * unit
+// A band is whole tiles of the widest kind. No more are cut than bands of fewestIndices would make, since each reads
+// all of the other factor.
+const (
+	bandUnit      = 4 * stripColumns
+	fewestIndices = 4 * bandUnit
+)
+
+// inBands loads the factors of c and multiplies them. One that is large and quantized goes a band of its indices at a
+// time, with the same workspace for each.
+func (b *binder) inBands(c, original kernel.Call, load func(c kernel.Call, i int) matrixLoad, multiply func(c, original kernel.Call, loads [2]matrixLoad)) {
+	for i, x := range productOf(c.Kernel).Factors {
+		band := bandOf(c, x)
 		if band >= c.Dims[x.Dim] {
 			continue
 		}
+		var loads [2]matrixLoad
+		loads[1-i] = load(c, 1-i)
 		start, end := b.Workspace, b.Workspace
 		for rest := c; rest.Dims[x.Dim] > 0; end = max(end, b.Workspace) {
 			c, rest = cut(rest, x.Dim, min(band, rest.Dims[x.Dim]))
 			b.Workspace = start
-			multiply(c)
+			loads[i] = load(c, i)
+			multiply(c, c, loads)
 		}
 		b.Workspace = end
 		return
 	}
-	multiply(c)
+	multiply(c, original, [2]matrixLoad{load(c, 0), load(c, 1)})
+}
+
+// bandOf returns how many of x's indices to take at a time.
+func bandOf(c kernel.Call, x kernel.Factor) int {
+	p, indices := productOf(c.Kernel), c.Dims[x.Dim]
+	if !p.isQuantized(x) || p.raggedRows() && x.Dim == p.M {
+		return indices
+	}
+	bytes := indices * c.Dims[p.K] * p.Body[p.source(x.Value)].DType.Size()
+	for _, d := range p.Varies()[x.Value].Before(p.M) {
+		bytes *= c.Dims[d]
+	}
+	bands := min(ceilDiv(bytes, mostWidened), ceilDiv(indices, fewestIndices))
+	return ceilDiv(indices, bands*bandUnit) * bandUnit
 }
 
 func (p product) isQuantized(x kernel.Factor) bool {

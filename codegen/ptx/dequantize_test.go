@@ -12,7 +12,7 @@ import (
 )
 
 func TestQuantizedFactorsAreWidenedInBands(t *testing.T) {
-	const columns, depth, bandBytes = 600, 32, 256 * 32 * 2
+	const columns, depth, bandBytes = 1100, 32, 768 * 32 * 2
 	ptx.WidenAtMost(t, bandBytes)
 	for _, target := range []ptx.Target{ptx.H100, ptx.A100} {
 		for groups, s := range map[int]*kerneltest.Sketch{
@@ -25,6 +25,20 @@ func TestQuantizedFactorsAreWidenedInBands(t *testing.T) {
 			s.Check(simulator(target), 0)
 		}
 	}
+}
+
+func TestBandsShareTheOtherFactor(t *testing.T) {
+	ptx.WidenAtMost(t, 1)
+	tensor.Seed(1)
+	w := tensor.Randn(1030, 8)
+	nn.Quantize(w)
+	agree(t, 1e-2, func() (results []*tensor.Tensor) {
+		for _, dtype := range []tensor.DType{tensor.F32, tensor.BF16} {
+			x := tensor.Rand(3, 8)
+			tensor.Autocast(dtype, func() { results = append(results, x.MatMul(w.T()).Add(tensor.Rand(1030)), w.MatMul(x.T())) })
+		}
+		return results
+	})
 }
 
 func TestQuantizedInLoopsAndEpilogues(t *testing.T) {

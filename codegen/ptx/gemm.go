@@ -45,29 +45,30 @@ func (p product) source(v kernel.Value) kernel.Value {
 func (b *binder) gemm(original kernel.Call) {
 	c := alongRows(original)
 	p := productOf(c.Kernel)
-	var loads [2]matrixLoad
-	if types, ok := b.tensorCoreTypes(p); ok && fitsTMA(c) {
-		for i, x := range p.Factors {
-			loads[i] = b.forTMA(c, x, types[i])
-		}
-		multiply := func(c kernel.Call) {
-			if b.Generation == Ampere {
-				b.ampereGEMM(c, original)
-			} else {
-				b.pipelinedGEMM(c, original)
-			}
-		}
-		if depth := partDepth(c); depth < c.Dims[p.K] {
-			b.splitGEMM(c, loads, depth, multiply)
-		} else {
-			multiply(withFactors(c, loads))
-		}
+	types, onTensorCores := b.tensorCoreTypes(p)
+	if !onTensorCores || !fitsTMA(c) {
+		load := func(c kernel.Call, i int) matrixLoad { return b.forFMA(c, p.Factors[i]) }
+		b.inBands(c, original, load, func(c, original kernel.Call, loads [2]matrixLoad) { b.plainGEMM(withFactors(c, loads), original) })
 		return
 	}
-	for i, x := range p.Factors {
-		loads[i] = b.forFMA(c, x)
+	load := func(c kernel.Call, i int) matrixLoad { return b.forTMA(c, p.Factors[i], types[i]) }
+	b.inBands(c, original, load, b.tensorCoreGEMM)
+}
+
+// tensorCoreGEMM launches c, whose factors are the loads, as a part of the original call.
+func (b *binder) tensorCoreGEMM(c, original kernel.Call, loads [2]matrixLoad) {
+	multiply := func(c kernel.Call) {
+		if b.Generation == Ampere {
+			b.ampereGEMM(c, original)
+		} else {
+			b.pipelinedGEMM(c, original)
+		}
 	}
-	b.plainGEMM(withFactors(c, loads), original)
+	if depth := partDepth(c); depth < c.Dims[productOf(c.Kernel).K] {
+		b.splitGEMM(c, loads, depth, multiply)
+	} else {
+		multiply(withFactors(c, loads))
+	}
 }
 
 // tensorCoreTypes returns the types in which the tensor cores can take the factors, if the product allows any.

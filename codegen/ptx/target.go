@@ -61,7 +61,7 @@ func (b *binder) bind(calls ...kernel.Call) {
 	for _, c := range calls {
 		switch kind {
 		case kernel.GEMM, kernel.GroupedGEMM:
-			b.inBands(c, b.gemm)
+			b.gemm(c)
 		case kernel.Attention:
 			b.attention(c)
 		case kernel.AttentionGrad:
