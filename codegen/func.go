@@ -40,6 +40,8 @@ type Module struct {
 	LookUp func(table, indices Value) Value
 	// SlowDenormals has the elementary functions compute no denormal on the way to a result that is not one.
 	SlowDenormals bool
+	// ModelsBF16 has AVX-512's bf16 instructions computed by others, for a processor that lacks them.
+	ModelsBF16 bool
 	// Freestanding code has no C library to call. Its target must have a fused multiply-add.
 	Freestanding bool
 

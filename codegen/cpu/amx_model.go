@@ -55,10 +55,22 @@ func modelProduct(sums, a value, b gemmMatrix) value {
 	return flushed(flushed(sums).Add(flushed(chains[0].Get().Add(chains[1].Get()))))
 }
 
+// modelDotProduct and modelRounding stand for the vector instructions that AMX's kernels also use.
+func modelDotProduct(a, b, sum value) value {
+	x, y := halvesOf(a), halvesOf(b)
+	for _, i := range []int{1, 0} {
+		sum = flushed(x[i]).MulAdd(flushed(y[i]), flushed(sum))
+	}
+	return flushed(sum)
+}
+
+func modelRounding(x value) value { return flushed(x).Convert(codegen.BF16) }
+
 // halvesOf returns the even and the odd members of pairs, as f32.
 func halvesOf(pairs value) [2]value {
 	bits := pairs.Bitcast(codegen.I32)
 	return [2]value{bits.Shl(bits.Const(16)).Bitcast(codegen.F32), bits.And(bits.Const(-1 << 16)).Bitcast(codegen.F32)}
 }
 
-func flushed(x value) value { return x.Abs().Lt(x.Const(0x1p-126)).Select(x.Const(0), x) }
+// flushed returns x, with each denormal replaced by the zero of its sign.
+func flushed(x value) value { return x.Abs().Lt(x.Const(0x1p-126)).Select(x.Mul(x.Const(0)), x) }

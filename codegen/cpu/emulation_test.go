@@ -35,7 +35,7 @@ func runOn(t *testing.T, target Target, test func(t *testing.T, target Target)) 
 }
 
 func modelTarget(t testing.TB) Target {
-	if features := library(t).HostFeatures; hasFeature(features, "avx512bf16") {
+	if features := library(t).HostFeatures; Targets(features)[0].Lanes == amxSide {
 		return Targets(features)[0].withTiles("amx-model", amxModel)
 	}
 	return emulated.withTiles("amx-emulated", amxModel)

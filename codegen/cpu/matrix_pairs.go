@@ -13,6 +13,9 @@ var pairs = &packing{
 	dtype: graph.BF16, stepDepth: 2, stepUnit: 1, suffix: "_of_pairs",
 	wordsAcross: partFrame.pairsAcross, wordsAlong: partFrame.pairsAlong,
 	roundSum: func(sum value) value {
+		if sum.Func().Module.ModelsBF16 {
+			return modelRounding(sum)
+		}
 		return sum.Func().Intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", codegen.BF16.Vector(sum.Lanes), sum)
 	},
 }
@@ -20,6 +23,9 @@ var pairs = &packing{
 // dotProducts is vdpbf16ps. It takes denormal factors as zero, flushes denormal sums, and adds the later
 // index of a pair first.
 var dotProducts = &matrixUnit{packing: pairs, tile: tileShape{8, 3}, shortRows: 4, stepCost: 0.2, multiplyAdd: func(a, b, sum value) value {
+	if sum.Func().Module.ModelsBF16 {
+		return modelDotProduct(a, b, sum)
+	}
 	return sum.Func().Intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", sum.Type, sum, a.Bitcast(codegen.I32), b.Bitcast(codegen.I32))
 }}
 
@@ -68,6 +74,9 @@ func castFrom(k *kernel.Kernel, v kernel.Value, to graph.DType) (from kernel.Val
 
 // joinAsBF16 returns the lanes of low and then those of high, rounded to bf16 if they are f32.
 func joinAsBF16(low, high value) value {
+	if low.Elem == codegen.F32 && low.Func().Module.ModelsBF16 {
+		low, high = modelRounding(low), modelRounding(high)
+	}
 	if low.Elem == codegen.F32 {
 		return low.Func().Intrinsic("llvm.x86.avx512bf16.cvtne2ps2bf16.512", codegen.BF16.Vector(2*low.Lanes), high, low)
 	}

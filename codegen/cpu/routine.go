@@ -29,6 +29,7 @@ func (t Target) Routines(k *kernel.Kernel) (all []Routine) {
 	for i, r := range all {
 		all[i].body = func(f *codegen.Func) {
 			f.Module.Scale, f.Module.LookUp, f.Module.SlowDenormals = t.scale, t.lookUp, true
+			f.Module.ModelsBF16 = t.bf16 == amxModel && !hasFeature(t.Features, "avx512bf16")
 			r.body(f)
 		}
 	}

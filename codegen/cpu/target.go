@@ -43,7 +43,7 @@ func (t Target) neededTasks() int { return max(1, 8*(t.threads()-1)) }
 // It is the fastest, unless GOCOMPILE_VECTORS names another: one of [Targets], or "amx-model".
 func NewTarget(features string) Target {
 	targets := Targets(features)
-	if t := targets[0]; t.Lanes == amxSide && hasFeature(features, "avx512bf16") {
+	if t := targets[0]; t.Lanes == amxSide {
 		targets = append(targets, t.withTiles("amx-model", amxModel))
 	}
 	forced := os.Getenv("GOCOMPILE_VECTORS")
