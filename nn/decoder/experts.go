@@ -162,6 +162,8 @@ func (l *expertLinear) Members() nn.Group {
 
 func (l *expertLinear) StackedWeight() *tensor.Tensor { return l.weight }
 
+func (l *expertLinear) InputFirst() bool { return l.layout != OutputFirst }
+
 func (l *expertLinear) SetProducts(products []nn.Product) { trace.Assign(&l.products, products) }
 
 // delta returns the change that merging the adapter makes to the weight.

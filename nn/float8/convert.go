@@ -25,6 +25,9 @@ type Stack interface {
 	SetProducts([]nn.Product)
 }
 
+// orientedStack is a [Stack] that says whether its matrices are [in, out].
+type orientedStack interface{ InputFirst() bool }
+
 // Layers are those that one call of [Convert] chose.
 type Layers struct {
 	converted []string
@@ -42,12 +45,13 @@ const alignment = 16
 // A layer whose sizes are not both multiples of 16 stays as it was. [Layers.Skipped] says so, and so does
 // the report of a compiled function that runs it.
 //
-// Package fsdp may shard m before or after. It gathers a tensorwise weight in float8, unless the weight
-// is tied to a layer that is not converted.
+// Package fsdp may shard m before or after. It gathers a weight in float8, unless that is tied to a layer that is not
+// converted. A rowwise Stack must for that also have a method InputFirst() bool, which says whether its matrices are [in, out].
 func Convert(m nn.Module, c Config) *Layers {
 	c.Scaling.check("float8.Convert")
 	l := &Layers{}
 	otherUses := map[*tensor.Tensor]int{} // its names in m, less those in converted layers
+	rowwise := map[*tensor.Tensor]trace.Encoding{}
 	for name, member := range nn.NamedModules(m) {
 		if len(member.Members()) == 0 {
 			for _, values := range nn.NamedParameters(member) {
@@ -58,6 +62,9 @@ func Convert(m nn.Module, c Config) *Layers {
 			products, converted := l.productsOf(name, (*trace.Tensor)(values), c.Scaling)
 			if setProducts(products); converted {
 				otherUses[values]--
+				if encoding, known := rowsOf(member); known && c.Scaling == Rowwise {
+					rowwise[values] = encoding
+				}
 			}
 		}
 	}
@@ -66,7 +73,22 @@ func Convert(m nn.Module, c Config) *Layers {
 			w.values.SetEncoding(gathering{w, l})
 		}
 	}
+	for values, encoding := range rowwise {
+		if w := (*trace.Tensor)(values); otherUses[values] == 0 && w.IsWhole() && !w.IsQuantized() {
+			w.SetEncoding(encoding)
+		}
+	}
 	return l
+}
+
+// rowsOf returns how a layer's weight is gathered if it is rowwise.
+func rowsOf(layer nn.Module) (_ byRows, known bool) {
+	stack, oriented := layer.(orientedStack)
+	if oriented && stack.InputFirst() {
+		return byRows{-2}, true
+	}
+	_, isLinear := layer.(*nn.Linear)
+	return byRows{-1}, oriented || isLinear
 }
 
 // productsOf returns one for each matrix of a layer's weight, and whether they are in float8.

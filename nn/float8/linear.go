@@ -66,14 +66,21 @@ func linear(x, weight *tensor.Tensor, scaling Scaling, amax knownAmax) *tensor.T
 
 func isCastable(d tensor.DType) bool { return d == tensor.F32 || graph.IsHalf(d) }
 
+// rowwiseType returns the dtype from which a rowwise weight is cast.
+func rowwiseType(own graph.DType) graph.DType {
+	if own == graph.F32 {
+		return cmp.Or(trace.Autocast(), own)
+	}
+	return own
+}
+
 // record multiplies all the rows of x by w [in, out].
 //
-// Autocast rounds the weight as an all-gather would have, so that sharding changes no number: a rowwise one
-// travels in its dtype, and a tensorwise one is cast straight to float8.
+// Autocast rounds a rowwise weight first, and a tensorwise one is cast straight to float8. An all-gather does the same.
 func record(x, w *trace.Tensor, scaling Scaling, amax knownAmax) *trace.Tensor {
 	dtype, weightType := cmp.Or(trace.Autocast(), x.DType()), w.DType()
-	if scaling == Rowwise && weightType == graph.F32 {
-		weightType = cmp.Or(trace.Autocast(), weightType)
+	if scaling == Rowwise {
+		weightType = rowwiseType(weightType)
 	}
 	r := trace.Begin(linearOp, x, w)
 	shape, last := x.Shape(), x.Rank()-1

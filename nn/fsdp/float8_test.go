@@ -23,6 +23,7 @@ type experts struct {
 
 func (e *experts) Members() nn.Group                 { return nn.Group{"": nn.Parameter(e.weight)} }
 func (e *experts) StackedWeight() *tensor.Tensor     { return e.weight }
+func (e *experts) InputFirst() bool                  { return true }
 func (e *experts) SetProducts(products []nn.Product) { e.products = products }
 
 // float8Net is a linear layer and then experts, which are a unit each.
@@ -119,6 +120,25 @@ func TestFloat8InOtherUnits(t *testing.T) {
 		n.layers.PrecomputeScales()
 		tensor.Autocast(tensor.BF16, func() { wantClose(t, "the loss", n.loss(0), whole.loss(0), 0) })
 	}
+}
+
+// The last layer's gradient depends on no backward product with a weight, so only the first one's may differ.
+func TestRowwiseGatherMovesBytesAndScales(t *testing.T) {
+	inBothModes(t, func(t *testing.T, run func(func())) {
+		n, late := newFloat8Net(fsdp.Shard, float8.Rowwise, false), newFloat8Net(fsdp.Shard, float8.Rowwise, true)
+		var loss, want *tensor.Tensor
+		got := counted(func() { run(func() { loss = n.loss(fsdp.Rank()).Keep(); loss.Backward() }) })
+		inF32 := counted(func() { run(func() { want = late.loss(fsdp.Rank()).Keep(); want.Backward() }) })
+		wantClose(t, "the loss", loss, want, 0)
+		wantClose(t, "the experts' gradient", fsdp.Whole(n.experts.weight.Grad()), fsdp.Whole(late.experts.weight.Grad()), 0)
+		first, exact := fsdp.Whole(n.up.Weight.Grad()), fsdp.Whole(late.up.Weight.Grad())
+		if off := first.Sub(exact).Square().Sum().Div(exact.Square().Sum()).Sqrt().Item(); !(off < 0.125) { // a gradient's own rounding to e5m2
+			t.Errorf("the first layer's gradient is off by %v", off)
+		}
+		if 3*got.AllGather.Bytes > inF32.AllGather.Bytes || got.AllGather.Count != inF32.AllGather.Count || got.ReduceScatter != inF32.ReduceScatter {
+			t.Errorf("the collectives are %+v, and in f32 %+v", got, inF32)
+		}
+	})
 }
 
 func TestFloat8GatherMovesAQuarter(t *testing.T) {
