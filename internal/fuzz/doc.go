@@ -8,6 +8,8 @@
 //
 //	go test ./internal/fuzz -run Programs -rapid.seed=0 -rapid.checks=5000 -timeout=0
 //
+// With -favour=Gradients,VMap every program draws those operations often.
+//
 // A new operation is one row of a table that operations_test.go lists, and a new dtype one row of the
 // table in precision_test.go.
 package fuzz

@@ -1,8 +1,10 @@
 package fuzz
 
 import (
+	"flag"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/gocompile/gocompile/passes"
 	"pgregory.net/rapid"
@@ -73,14 +75,27 @@ var inputs = rapid.Custom(func(t *rapid.T) input {
 	}
 })
 
+var favoured = flag.String("favour", "", "operations that every program draws often, separated by commas")
+
 // repertoire picks the operations of one program. The fewer they are, the more often they meet.
 func repertoire(t *rapid.T, numbers regime) []operation {
 	share := oneOf(t, "share", []int{1, 2, 4, 8})
 	random := rand.New(rand.NewPCG(uint64(spread(1<<20).Draw(t, "repertoire")), 0))
-	return slices.DeleteFunc(slices.Clone(operations), func(op operation) bool {
+	var ops []operation
+	total := 0
+	for _, op := range operations {
 		left := random.IntN(share) > 0 && op.name != "Add" && op.name != "Backward"
-		return left || op.numbers != either && op.numbers != numbers
-	})
+		if !left && (op.numbers == either || op.numbers == numbers) {
+			ops, total = append(ops, op), total+op.weight
+		}
+	}
+	for name := range strings.FieldsFuncSeq(*favoured, func(r rune) bool { return r == ',' }) {
+		if op := operationNamed(name); op.numbers == either || op.numbers == numbers {
+			op.weight = 1 + total/6
+			ops = append(ops, op)
+		}
+	}
+	return ops
 }
 
 func statements(ops []operation, depth, most int) *rapid.Generator[[]statement] {

@@ -159,3 +159,44 @@ func splitLoop(m *machine) value {
 	}
 	return joined
 }
+
+// selectLoop sends each row of a value to the groups that it has chosen, and adds up what they make of it. A
+// plain machine sends all rows to every group, and masks the results.
+func selectLoop(m *machine) value {
+	x := m.operand(isFloat, hasRank(2), func(x value) bool { return x.Rank() == 0 || x.Dim(-1) <= 40 }).Flatten(0, -2)
+	rows, groups, choices := x.Dim(0), 1+m.number("groups", 4), 1
+	if rows < 2 {
+		return nil // the host finds so few positions, which is a break
+	}
+	if m.rounding() == 0 { // a grouped loop rounds its total once
+		choices += m.number("choices", 2)
+	}
+	chosen, gains := m.indices(groups+m.number("none", 2), rows, choices), m.shaped(rows, choices)
+	var steps []func(value, int) value
+	for range 1 + m.choose(3) {
+		step := rowSteps[m.choose(len(rowSteps))]
+		if (step.numbers == either || step.numbers == m.numbers) && !slices.Contains([]string{"dropout", "detach", "mix rows"}, step.name) {
+			m.note("[%s]", step.name)
+			steps = append(steps, step.prepare(m, groups, x.Shape()[1:]))
+		}
+	}
+	total := tensor.Zeros(x.DType(), x.Shape()...)
+	for group := range groups {
+		expert := func(y, gain value) value {
+			for _, step := range steps {
+				y = step(y, group)
+			}
+			return y.Mul(gain).To(x.DType())
+		}
+		mask := chosen.Eq(tensor.Scalar(group))
+		if !m.plain {
+			row := mask.Nonzero().Select(1, 0)
+			total = total.IndexAdd(0, row, expert(x.IndexSelect(0, row), gains.MaskedSelect(mask).Unsqueeze(1)))
+			continue
+		}
+		for c := range choices {
+			total = total.Add(expert(x, gains.Narrow(1, c, 1)).MaskedFill(mask.Narrow(1, c, 1).Not(), 0))
+		}
+	}
+	return total
+}

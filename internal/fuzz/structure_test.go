@@ -42,6 +42,7 @@ func structuralOperations() []operation {
 		row("Index", 8, either, index),
 		row("Classes", 2, either, classes),
 		row("Split", 12, either, splitLoop),
+		row("Experts", 6, either, selectLoop),
 		row("Edit", 4, either, func(m *machine) value {
 			x := m.operand().Clone()
 			m.write(x)
