@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gocompile/gocompile/tensor"
@@ -65,6 +66,8 @@ func layerOperations() []operation {
 		row("CrossEntropy", 4, smooth, crossEntropy),
 		row("Attention", 3, smooth, attention),
 		row("ScaledDotProductAttention", 1, smooth, scaledDotProduct),
+		row("AttentionByHand", 2, smooth, attentionByHand),
+		row("Recurrence", 2, smooth, recurrence),
 	}
 }
 
@@ -138,6 +141,57 @@ func scaledDotProduct(m *machine) value {
 		o.Mask = m.fresh(pick(m, "dtype", tensor.Bool, m.usual), q.Dim(2), m.sizes[2])
 	}
 	return tensor.ScaledDotProductAttention(q, m.shaped(m.sizes[2], q.Dim(-1)).To(q.DType()), m.shaped(m.sizes[2], 3).To(q.DType()), o)
+}
+
+// sequence returns so many rows of a value, or nil if it has none or they are long.
+func (m *machine) sequence(length int) value {
+	x := m.operand(isFloat, hasRank(2)).Flatten(0, -2)
+	if x.Len() == 0 || x.Dim(1) > 8 {
+		return nil
+	}
+	return x.IndexSelect(0, m.indices(x.Dim(0), length))
+}
+
+// attentionByHand has enough positions for a pass to fuse it.
+func attentionByHand(m *machine) value {
+	q := m.sequence(17)
+	if q == nil {
+		return nil
+	}
+	k, v := m.shaped(16, q.Dim(1)), m.shaped(16, q.Dim(1))
+	scores := times(q, k.T()).Scale(0.25)
+	switch m.number("causal,cap,bias,none", 4) {
+	case 0:
+		scores = scores.MaskedFill(tensor.Ones(tensor.Bool, 17, 16).Triu(1), math.Inf(-1))
+	case 1:
+		scores = scores.Tanh().MaskedFill(m.fresh(tensor.Bool, 17, 1), -1e4)
+	case 2:
+		scores = scores.Add(m.shaped(16))
+	}
+	weights := scores.Softmax(-1)
+	if m.flip("factor") {
+		weights = weights.Mul(m.fresh(tensor.Bool, 17, 16))
+	}
+	if m.number("leak", 6) == 1 {
+		m.values = append(m.values, weights)
+	}
+	return times(weights, v)
+}
+
+// recurrence has enough steps for passes to join their products.
+func recurrence(m *machine) value {
+	xs := m.sequence(10)
+	if xs == nil {
+		return nil
+	}
+	width := xs.Dim(1)
+	in, again, bias, h := m.shaped(width, width), m.shaped(width, width), m.shaped(width), m.shaped(2, width)
+	var outputs []value
+	for _, x := range xs.SplitEvery(2, 0) {
+		h = times(x, in).Add(times(h, again.T())).Add(bias).Scale(0.25).Tanh()
+		outputs = append(outputs, times(h, in))
+	}
+	return tensor.Cat(0, outputs...)
 }
 
 // planes returns a value as [C, H, W].

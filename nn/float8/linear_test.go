@@ -178,3 +178,33 @@ func TestSeparateExpertsAreGrouped(t *testing.T) {
 		}
 	})
 }
+
+func TestProductHasOneGradientAndNoMap(t *testing.T) {
+	tensor.Seed(1)
+	layer, x := nn.NewLinear(32, 16), tensor.Randn(16, 32).RequireGrad()
+	float8.Convert(nn.Group{"layer": layer}, float8.Config{})
+	loss := func() *tensor.Tensor { return layer.Forward(x).Square().Sum() }
+	slope := func() *tensor.Tensor { return tensor.Gradients(loss(), x)[0] }
+	loss().Backward()
+	for _, run := range []func(func()){func(step func()) { step() }, gocompile.Compile(func(step func()) { step() })} {
+		var got *tensor.Tensor
+		if run(func() { got = slope().Keep() }); distance(got, x.Grad()) > 1e-6 {
+			t.Error("Gradients differs from Backward")
+		}
+		for text, step := range map[string]func(){
+			"cannot be differentiated": func() { slope().Sum().Backward() },
+			"cannot be mapped": func() {
+				tensor.VMap(func(xs ...*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{layer.Forward(xs[0])} }, x.Reshape(2, 8, 32))[0].Keep()
+			},
+		} {
+			func() {
+				defer func() {
+					if err, ok := recover().(*tensor.Error); !ok || !strings.Contains(err.Message, text) {
+						t.Errorf("got %v, want an error with %q", err, text)
+					}
+				}()
+				run(step)
+			}()
+		}
+	}
+}

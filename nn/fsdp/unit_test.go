@@ -386,3 +386,21 @@ func TestOffloadedOnTheSimulator(t *testing.T) {
 	}
 	wantSameWeights(t, trained(true), trained(false), 1e-5)
 }
+
+func TestShardedWeightsHaveOneGradient(t *testing.T) {
+	inBothModes(t, func(t *testing.T, run func(func())) {
+		tensor.Seed(1)
+		layer := nn.NewLinear(4, 6)
+		x := noise(1, 2, 4).RequireGrad()
+		want := tensor.Gradients(layer.Forward(x).Tanh().Sum(), x)[0]
+		unit := fsdp.Shard(layer)
+		loss := func() *tensor.Tensor { return unit.Run(func() *tensor.Tensor { return layer.Forward(x).Tanh() }).Sum() }
+		var got *tensor.Tensor
+		run(func() {
+			y := loss()
+			tensor.NoGrad(func() { got = tensor.Gradients(y, x)[0].Keep() })
+		})
+		wantClose(t, "the input's gradient", got, want, 1e-5)
+		wantError(t, "call it inside tensor.NoGrad", func() { run(func() { tensor.Gradients(loss(), x) }) })
+	})
+}
