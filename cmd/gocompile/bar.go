@@ -29,6 +29,8 @@ type barProgress struct {
 
 	mu    sync.Mutex // notify comes from another goroutine
 	drawn time.Time
+	// status is the line that other work takes the place of, for as long as that lasts.
+	status []string
 	// Sums over the steps after the first, which compiles. Older steps count for less.
 	seen, tokens, seconds float64
 	previous              time.Time
@@ -36,7 +38,19 @@ type barProgress struct {
 
 func (p *barProgress) Begin(taken, steps int) {
 	p.plainProgress.Begin(taken, steps)
-	p.draw(append(p.bar(taken), "compiling"))
+	p.status = append(p.bar(taken), "compiling")
+	p.draw(p.status)
+}
+
+func (p *barProgress) Progress(task string, done, total int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case done == total:
+		p.draw(p.status)
+	case done == 0 || time.Since(p.drawn) > redrawEvery:
+		p.draw([]string{cells(done, total), share(done, total), printable(strings.ReplaceAll(task, "\n", " "))})
+	}
 }
 
 func (p *barProgress) Step(s train.Step) error {
@@ -61,13 +75,21 @@ func (p *barProgress) Step(s train.Step) error {
 		left := time.Duration(float64(p.steps-s.Step) * p.seconds / p.seen * float64(time.Second))
 		fields = append(fields, throughput(p.tokens, p.seconds), roughly(left)+" left")
 	}
-	p.draw(append(fields, units.Bytes(s.PeakBytes)))
+	p.status = append(fields, units.Bytes(s.PeakBytes))
+	p.draw(p.status)
 	return nil
 }
 
 func (p *barProgress) bar(step int) []string {
-	filled := barCells * step / p.steps
-	return []string{strings.Repeat("█", filled) + strings.Repeat("░", barCells-filled), fmt.Sprintf("%d/%d", step, p.steps)}
+	return []string{cells(int64(step), int64(p.steps)), fmt.Sprintf("%d/%d", step, p.steps)}
+}
+
+func cells(done, total int64) string {
+	filled := 0
+	if done <= total {
+		filled = int(barCells * done / max(1, total))
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", barCells-filled)
 }
 
 func roughly(d time.Duration) string {

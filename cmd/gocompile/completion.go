@@ -18,6 +18,7 @@ var flagValues = map[string][]string{
 	"dtype":        {"f32", "bf16", "bf16-true"},
 	"save-dtype":   {"f32", "bf16", "f16"},
 	"float8":       {"tensorwise", "rowwise"},
+	"schedule":     {"cosine", "linear", "constant"},
 	"lora-save":    {"merged", "adapter"},
 	"compile":      {"all", "none", "model", "blocks", "loss", "scale_grads", "optimizer"},
 	"lora-targets": {"all-linear", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "experts"},

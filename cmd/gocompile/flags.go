@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/runtime/ranks"
 )
@@ -20,18 +22,45 @@ const presetLR = 3e-3
 type stepFlags struct {
 	options train.Options
 	compile string
+	columns []string
 	json    bool
 }
 
-func addStepFlags(cmd *cobra.Command) *stepFlags {
+// pathList is a flag that may be given several times.
+type pathList struct{ paths *[]string }
+
+func (pathList) Type() string     { return "string" }
+func (l pathList) String() string { return strings.Join(*l.paths, train.PathSeparator) }
+
+func (l pathList) Set(paths string) error {
+	*l.paths = append(*l.paths, strings.Split(paths, train.PathSeparator)...)
+	return nil
+}
+
+func addStepFlags(cmd *cobra.Command) *stepFlags { return newStepFlags(cmd.Flags()) }
+
+// borrowStepFlags gives a command some of those flags. The others keep their defaults.
+func borrowStepFlags(cmd *cobra.Command, names ...string) *stepFlags {
+	all := pflag.NewFlagSet("", pflag.PanicOnError)
+	s := newStepFlags(all)
+	cmd.Flags().SortFlags = false
+	for _, name := range names {
+		cmd.Flags().AddFlag(all.Lookup(name))
+	}
+	return s
+}
+
+func newStepFlags(f *pflag.FlagSet) *stepFlags {
 	s := new(stepFlags)
-	o, f := &s.options, cmd.Flags()
+	o := &s.options
 	o.LoRASave = train.SaveMerged
 	f.SortFlags = false
 
 	f.StringVar(&o.Model, "model", train.DefaultPreset,
 		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
-	f.StringVar(&o.Data, "data", "", "`FILE` of plain text, or of JSON lines with text, prompt and completion, messages or input_ids (default: a built-in text)")
+	f.Var(pathList{&o.Data}, "data", "a `FILE` of plain text, JSON, CSV or Parquet, or a folder of them; repeat it for more (default: a built-in text)")
+	f.StringSliceVar(&s.columns, "columns", nil, "a `LIST` that says which column holds what, as in prompt=question,completion=answer")
+	addTemplateFlag(f, &o.ChatTemplate)
 	f.StringVar(&o.Save, "save", "", "write the trained model, and the state to resume from, to the Hugging Face folder `DIR`")
 	f.StringVar(&o.SaveDType, "save-dtype", "", "save all weights as f32, bf16 or f16 (default: trained ones f32, frozen ones as stored)")
 
@@ -43,7 +72,8 @@ func addStepFlags(cmd *cobra.Command) *stepFlags {
 	f.BoolVar(&o.Pack, "pack", false, "fill each row with several documents, which cannot see each other")
 
 	f.Float64Var(&o.LR, "lr", 3e-4, fmt.Sprintf("AdamW's peak learning rate; a preset's default is %v", presetLR))
-	f.IntVar(&o.Warmup, "warmup", 0, "steps of linear warm-up before the cosine decay")
+	f.StringVar(&o.Schedule, "schedule", train.DefaultSchedule, "how the rate goes on after the warm-up: cosine, linear or constant")
+	f.Float64Var(&o.Warmup, "warmup", 0, "`N` steps of linear warm-up, or below 1 that share of all the steps")
 	f.Float64Var(&o.WeightDecay, "weight-decay", 0.1, "AdamW's weight decay")
 	f.Float64Var(&o.Clip, "clip", 1, "the largest gradient norm; 0 for no clipping")
 
@@ -76,6 +106,14 @@ func addDeviceFlag(f *pflag.FlagSet, device *string) {
 	f.StringVar(device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
 }
 
+func addTemplateFlag(f *pflag.FlagSet, file *string) {
+	f.StringVar(file, "chat-template", "", "lay chats out in the Jinja template in `FILE` (default: the model's own)")
+}
+
+func addAdapterFlag(f *pflag.FlagSet, dir *string) {
+	f.StringVar(dir, "adapter", "", "apply the LoRA adapters in `DIR`")
+}
+
 // addTrialFlags is addStepFlags for a command that takes a few steps and saves nothing.
 func addTrialFlags(cmd *cobra.Command, steps string) *stepFlags {
 	s, f := addStepFlags(cmd), cmd.Flags()
@@ -87,7 +125,7 @@ func addTrialFlags(cmd *cobra.Command, steps string) *stepFlags {
 // refuseEmpty keeps an unset shell variable from quietly meaning a default, such as no save.
 func refuseEmpty(f *pflag.FlagSet, names ...string) error {
 	for _, name := range names {
-		if flag := f.Lookup(name); flag.Changed && flag.Value.String() == "" {
+		if flag := f.Lookup(name); f.Changed(name) && slices.Contains(strings.Split(flag.Value.String(), train.PathSeparator), "") {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
@@ -100,7 +138,10 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 	if o.Compile, err = train.ParseParts(s.compile); err != nil {
 		return o, err
 	}
-	if err := refuseEmpty(f, "model", "data", "save", "save-dtype", "float8", "quantize"); err != nil {
+	if err := refuseEmpty(f, "model", "adapter", "data", "chat-template", "save", "save-dtype", "float8", "quantize"); err != nil {
+		return o, err
+	}
+	if o.Columns, err = dataset.ParseColumns(s.columns); err != nil {
 		return o, err
 	}
 	for _, name := range []string{"lora-alpha", "lora-targets", "lora-dropout", "lora-save", "quantize"} {
@@ -108,7 +149,7 @@ func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
 			return o, fmt.Errorf("--%s needs --lora RANK", name)
 		}
 	}
-	for _, name := range []string{"save-dtype", "save-every", "lora-save"} {
+	for _, name := range []string{"save-dtype", "save-every", "lora-save", "keep-best"} {
 		if f.Changed(name) && o.Save == "" {
 			return o, fmt.Errorf("--%s needs --save DIR", name)
 		}

@@ -1,21 +1,18 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/chat"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/generate"
-	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/train"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
@@ -28,6 +25,8 @@ const textTokens, answerTokens = 64, 1024
 type generation struct {
 	cmd                                    *cobra.Command
 	model, adapter, prompt, system, device string
+	template, tools                        string
+	variables                              []string
 	tokens, threads                        int
 	chat, json                             bool
 	sampling                               generate.Sampling
@@ -38,7 +37,7 @@ func generateCommand() *cobra.Command {
 		Use:   "generate",
 		Short: "Sample text from a Llama or Llama 4 model",
 		Long: `Print a prompt and the text that a model goes on with, until an end token or --tokens.
-With --chat, print the answer to --prompt, or without one to each line of stdin in turn.`,
+With --chat, print the answer to --prompt, or without one to each line of stdin in turn, until /exit.`,
 		Example: `  gocompile generate --model stories260K --temperature 0
   gocompile generate --model tuned --prompt "ROMEO:" --tokens 200 --top-p 0.9 --seed 7
   gocompile generate --model Llama-3.2-1B-Instruct --chat --system "Answer in one line."
@@ -48,11 +47,14 @@ With --chat, print the answer to --prompt, or without one to each line of stdin 
 	g, f := &generation{cmd: cmd}, cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&g.model, "model", "", "a Hugging Face folder `DIR`, or a preset with random weights: "+strings.Join(train.Presets(), ", "))
-	f.StringVar(&g.adapter, "adapter", "", "apply the LoRA adapters in `DIR`")
+	addAdapterFlag(f, &g.adapter)
 	f.StringVar(&g.prompt, "prompt", "", "the `TEXT` to go on from, or with --chat to answer")
 	f.IntVar(&g.tokens, "tokens", 0, fmt.Sprintf("stop after `N` new tokens (default %d, or %d for an answer)", textTokens, answerTokens))
-	f.BoolVar(&g.chat, "chat", false, "hold a conversation, in Llama 3's or Llama 4's format")
+	f.BoolVar(&g.chat, "chat", false, "hold a conversation, in the model's chat template")
 	f.StringVar(&g.system, "system", "", "start the conversation with this system message `TEXT`")
+	addTemplateFlag(f, &g.template)
+	f.StringVar(&g.tools, "tools", "", "offer the tools that `FILE` lists in JSON; a line /tool TEXT then gives one's result")
+	f.StringArrayVar(&g.variables, "chat-var", nil, "give the template a variable, as `NAME=VALUE`, such as enable_thinking=false")
 	f.Float64Var(&g.sampling.Temperature, "temperature", 0.8, "divides the logits; 0 always takes the likeliest token")
 	f.IntVar(&g.sampling.TopK, "top-k", 0, "draw from the `K` likeliest tokens (default: all)")
 	f.Float64Var(&g.sampling.TopP, "top-p", 1, "draw from the fewest tokens whose probabilities add up to `P`")
@@ -75,11 +77,19 @@ With --chat, print the answer to --prompt, or without one to each line of stdin 
 }
 
 func (g *generation) validate() error {
-	switch s, given := g.sampling, g.cmd.Flags().Changed; {
+	for _, name := range []string{"system", "chat-template", "tools", "chat-var"} {
+		if g.cmd.Flags().Changed(name) && !g.chat {
+			return fmt.Errorf("--%s needs --chat", name)
+		}
+	}
+	for _, pair := range g.variables {
+		if strings.IndexByte(pair, '=') < 1 {
+			return fmt.Errorf("--chat-var is %q, but must be NAME=VALUE", pair)
+		}
+	}
+	switch s := g.sampling; {
 	case g.model == "":
-		return errors.New("--model is needed: the folder of a model, such as one that train --save wrote")
-	case given("system") && !g.chat:
-		return errors.New("--system needs --chat")
+		return errNoModel
 	case g.tokens < 1:
 		return fmt.Errorf("--tokens is %d, but must be at least 1", g.tokens)
 	case !(s.Temperature >= 0) || math.IsInf(s.Temperature, 0):
@@ -93,7 +103,7 @@ func (g *generation) validate() error {
 	case runtime.CheckDeviceName(g.device) != nil:
 		return fmt.Errorf("--device is %q, but must be cpu, cuda, cuda:N or sim", g.device)
 	}
-	return refuseEmpty(g.cmd.Flags(), "adapter")
+	return refuseEmpty(g.cmd.Flags(), "adapter", "chat-template", "tools")
 }
 
 func (g *generation) run() error {
@@ -103,14 +113,23 @@ func (g *generation) run() error {
 	if err := gocompile.SetDevice(g.device); err != nil {
 		return err
 	}
-	source, err := train.Open(g.model, g.adapter)
+	source, err := train.Open(train.Options{Model: g.model, Adapter: g.adapter, ChatTemplate: g.template})
 	if err != nil {
 		return err
 	}
-	var chat *tokenizer.Chat
+	defer source.Close()
+	words, err := source.Tokenizer()
+	if err != nil {
+		return err
+	}
+	var template *chat.Chat
+	var opening chat.Conversation
 	if g.chat {
-		if chat, err = source.Tokenizer.Chat(); err != nil {
+		if template, err = source.Chat(); err != nil {
 			return fmt.Errorf("%s cannot --chat: %w", g.model, err)
+		}
+		if opening, err = g.opening(); err != nil {
+			return err
 		}
 	}
 	if source.Untrained {
@@ -122,48 +141,11 @@ func (g *generation) run() error {
 		return err
 	}
 	debug.FreeOSMemory() // what parsing the tokenizer left
-	sequence := generate.NewSequence(model, source.Tokenizer, g.sampling)
+	sequence := generate.NewSequence(model, words, g.sampling)
 	if g.chat {
-		return g.converse(sequence, chat)
+		return g.converse(sequence, template, opening)
 	}
 	return g.finish(sequence.Complete(g.stream(), g.prompt, g.tokens))
-}
-
-// converse answers --prompt, or else each line of stdin that is not blank.
-func (g *generation) converse(sequence *generate.Sequence, chat *tokenizer.Chat) error {
-	var messages []tokenizer.Message
-	if g.system != "" {
-		messages = append(messages, tokenizer.Message{Role: "system", Content: g.system})
-	}
-	answer := func(question string) error {
-		r, err := sequence.Reply(g.stream(), chat, append(messages, tokenizer.Message{Role: "user", Content: question}), g.tokens)
-		messages = nil
-		if err = g.finish(r, err); err == nil && r.Stop == generate.StopLength && !g.json {
-			g.cmd.PrintErrf("gocompile: warning: the answer was cut at --tokens %d\n", g.tokens)
-		}
-		return err
-	}
-	if g.cmd.Flags().Changed("prompt") {
-		return answer(g.prompt)
-	}
-	stdin, isFile := g.cmd.InOrStdin().(*os.File)
-	for lines := bufio.NewReader(g.cmd.InOrStdin()); ; {
-		if isFile && terminalOf(stdin) != nil {
-			g.cmd.PrintErr("> ")
-		}
-		line, end := lines.ReadString('\n')
-		if end != nil && end != io.EOF {
-			return fmt.Errorf("reading stdin: %w", end)
-		}
-		if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" {
-			if err := answer(line); err != nil {
-				return err
-			}
-		}
-		if end != nil {
-			return nil
-		}
-	}
 }
 
 // stream is where text goes as it is drawn.

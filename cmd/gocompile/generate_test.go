@@ -95,7 +95,7 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 	check(t, err)
 	writeFile(t, dir, "config.json", fmt.Sprintf(`{"model_type":"llama","vocab_size":%d,"hidden_size":16,"intermediate_size":16,
 		"num_hidden_layers":1,"num_attention_heads":2,"initializer_range":0.5}`, words.Size()))
-	turns := generateJSON(t, "hello\r\n\nand then?", "--model", dir, "--chat", "--system", "be brief", "--temperature", "0", "--tokens", "5")
+	turns := generateJSON(t, "hello\r\n\nand then?\n/exit\nmore", "--model", dir, "--chat", "--system", "be brief", "--temperature", "0", "--tokens", "5")
 	if len(turns) != 2 {
 		t.Fatalf("%d answers to 2 lines", len(turns))
 	}
@@ -105,14 +105,12 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 		t.Errorf("a prompt that spells its first token is %v", got)
 	}
 
-	chat, err := words.Chat()
-	check(t, err)
-	messages := []tokenizer.Message{{Role: "system", Content: "be brief"}, {Role: "user", Content: "hello"}}
 	tensor.Seed(0)
 	model, err := decoder.Load(dir)
 	check(t, err)
-	ids := chat.Prompt(messages)
+	text := header("system") + "be brief<|eot_id|>" + header("user") + "hello<|eot_id|>" + header("assistant")
 	for _, turn := range turns {
+		ids := words.Encode(text)
 		for _, got := range turn.IDs[turn.PromptTokens:] {
 			logits := tensor.ToSlice[float32](model.Forward(tensor.FromSlice(ids, 1, len(ids))).Select(1, -1))
 			if want := slices.Index(logits, slices.Max(logits)); int(got) != want {
@@ -120,9 +118,11 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 			}
 			ids = append(ids, got)
 		}
-		ids = append(append(ids, chat.EndOfTurn), chat.Prompt([]tokenizer.Message{{Role: "user", Content: "and then?"}})[1:]...)
+		text += strings.TrimSpace(turn.Text) + "<|eot_id|>" + header("user") + "and then?<|eot_id|>" + header("assistant")
 	}
 }
+
+func header(role string) string { return "<|start_header_id|>" + role + "<|end_header_id|>\n\n" }
 
 func TestGenerateRefuses(t *testing.T) {
 	for flags, want := range map[string]result{

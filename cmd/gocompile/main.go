@@ -2,6 +2,8 @@
 // from them, and explains what the compiler makes of a training step.
 //
 //	gocompile train [flags]
+//	gocompile data [flags]
+//	gocompile eval [flags]
 //	gocompile generate [flags]
 //	gocompile explain [flags]
 //	gocompile compare [flags]
@@ -69,7 +71,7 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	}
 	root.SetOut(stdout)
 	root.SetErr(escaping{stderr})
-	root.AddCommand(trainCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
+	root.AddCommand(trainCommand(), dataCommand(), evalCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
 		doctorCommand(), cacheCommand(), versionCommand())
 	addCompletion(root)
 	return root

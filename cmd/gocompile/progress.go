@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,8 @@ import (
 // progress shows a run in one of three ways: JSON lines, plain lines or a bar.
 type progress interface {
 	train.Observer
+	// Progress follows work that is not a step. A total of 0 is unknown.
+	Progress(task string, done, total int64)
 	// notify may be called from any goroutine.
 	notify(message string)
 	// stop leaves the terminal ready for a last message.
@@ -33,9 +36,42 @@ func newProgress(cmd *cobra.Command, asJSON bool) progress {
 	return lines
 }
 
+// newStatus is for a command that takes no steps, and whose stdout is for its result alone.
+func newStatus(cmd *cobra.Command) progress {
+	lines := &plainProgress{stdout: io.Discard, stderr: cmd.ErrOrStderr()}
+	if terminal := terminalOf(lines.stderr); terminal != nil && os.Getenv("TERM") != "dumb" {
+		return &barProgress{plainProgress: lines, terminal: terminal}
+	}
+	return lines
+}
+
+// reportEvery is the time between plain lines about work that is not a step.
+const reportEvery = 5 * time.Second
+
 type plainProgress struct {
 	stdout, stderr io.Writer
 	steps          int
+
+	task     string
+	reported time.Time // or when the task began
+}
+
+func (p *plainProgress) Progress(task string, done, total int64) {
+	switch {
+	case task != p.task || done == 0:
+		p.task, p.reported = task, time.Now()
+	case time.Since(p.reported) > reportEvery:
+		p.reported = time.Now()
+		p.notify(task + ": " + share(done, total))
+	}
+}
+
+// share spells how far some work is. Only that of reading has no total.
+func share(done, total int64) string {
+	if total < done {
+		return units.Bytes(int(done))
+	}
+	return fmt.Sprintf("%d%%", 100*done/max(1, total))
 }
 
 func (p *plainProgress) Begin(_, steps int) { p.steps = steps }
@@ -66,11 +102,30 @@ func (p *plainProgress) notify(message string) { _, _ = fmt.Fprintln(p.stderr, "
 func (*plainProgress) stop() {}
 
 func (p *plainProgress) summarize(s train.Summary) error {
-	_, err := fmt.Fprintf(p.stdout, "%s and %s a step on %s (%s); %s, %s, %s; %.1f s compiling; %s of tensors at the peak\n",
+	_, err := fmt.Fprintf(p.stdout, "%s and %s a step on %s (%s); %s, %s, %s; %.1f s compiling; %s of tensors at the peak\n%s\n",
 		units.Count(s.Graphs, "graph"), units.Count(s.Kernels, "kernel"), s.Device, s.Backend,
 		units.Count(s.Breaks, "break"), units.Count(s.Recompiles, "recompile"), units.Count(s.Fallbacks, "fallback"),
-		s.CompileSeconds, units.Bytes(s.PeakBytes))
+		s.CompileSeconds, units.Bytes(s.PeakBytes), outcome(s))
 	return err
+}
+
+// outcome says where a run is saved, and how long it took.
+func outcome(s train.Summary) string {
+	took := roughly(time.Duration(s.Seconds * float64(time.Second)))
+	if s.Seconds < 10 {
+		took = fmt.Sprintf("%.1fs", s.Seconds)
+	}
+	switch {
+	case s.Saved == "":
+		return "took " + took + "; nothing is saved, without --save DIR"
+	case s.Best == "":
+		return fmt.Sprintf("took %s; saved in %s", took, s.Saved)
+	}
+	return fmt.Sprintf("took %s; saved in %s, and step %d, with the best validation loss of %.4f, in %s", took, s.Saved, s.BestStep, s.BestValLoss, s.Best)
+}
+
+type summaryLine struct {
+	Summary train.Summary `json:"summary"`
 }
 
 type jsonProgress struct {
@@ -81,5 +136,5 @@ type jsonProgress struct {
 func (p jsonProgress) Step(s train.Step) error { return p.lines.Encode(s) }
 
 func (p jsonProgress) summarize(s train.Summary) error {
-	return p.lines.Encode(map[string]train.Summary{"summary": s})
+	return p.lines.Encode(summaryLine{s})
 }

@@ -19,26 +19,49 @@ import (
 // A flag that is given another value, and is in none of these lists, takes effect with a warning.
 var (
 	// localFlags belong to one invocation, and are not recorded.
-	localFlags = []string{"help", "json", "profile", "threads", "max-memory", "device", "fsdp", "offload",
+	localFlags = []string{"help", "json", "log", "profile", "threads", "max-memory", "device", "fsdp", "offload",
 		"replicas", "expert-parallel", "gather", "timeout", "save", "resume"}
 	// fixedFlags give the saved state its meaning.
-	fixedFlags = []string{"batch", "seq", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout", "quantize"}
+	fixedFlags = []string{"batch", "seq", "columns", "chat-template", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout",
+		"quantize"}
 	// freeFlags do not change what is learned, or name files whose contents are checked instead.
-	freeFlags = []string{"model", "data", "validation", "validate-every", "save-every", "save-dtype", "lora-save", "checkpoint-activations"}
+	freeFlags = []string{"model", "data", "validation", "validate-every", "save-every", "keep-best", "save-dtype", "lora-save", "checkpoint-activations"}
 )
 
 // spell gives a flag's value as it would be typed in any folder.
 func spell(flag *pflag.Flag) string {
 	if list, ok := flag.Value.(pflag.SliceValue); ok {
-		return strings.Join(slices.Sorted(slices.Values(strings.Fields(strings.Join(list.GetSlice(), " ")))), ",")
+		var items []string
+		for _, item := range list.GetSlice() {
+			if item = strings.TrimSpace(item); strings.ContainsAny(item, `,"`) {
+				item = `"` + strings.ReplaceAll(item, `"`, `""`) + `"`
+			}
+			if item != "" {
+				items = append(items, item)
+			}
+		}
+		return strings.Join(slices.Sorted(slices.Values(items)), ",")
 	}
 	value := flag.Value.String()
-	if value != "" && (flag.Name == "data" || flag.Name == "validation" || flag.Name == "model" && !train.IsPreset(value)) {
-		if path, err := filepath.Abs(value); err == nil {
-			return path
+	_, isShare := train.Share(value)
+	isPath := map[string]bool{"data": true, "chat-template": true, "validation": !isShare, "model": !train.IsPreset(value)}[flag.Name]
+	if value == "" || !isPath {
+		return value
+	}
+	paths := strings.Split(value, train.PathSeparator)
+	for i := range paths {
+		if path, err := filepath.Abs(paths[i]); err == nil {
+			paths[i] = path
 		}
 	}
-	return value
+	return strings.Join(paths, train.PathSeparator)
+}
+
+// holdsOutOthers reports whether a new --validation would change which documents are trained on.
+func holdsOutOthers(was, now string) bool {
+	before, _ := train.Share(was)
+	after, _ := train.Share(now)
+	return before != after
 }
 
 func recordFlags(f *pflag.FlagSet) map[string]string {
@@ -80,7 +103,7 @@ func resume(dir string, f *pflag.FlagSet, o *train.Options, warn func(string)) e
 		flag := f.Lookup(name)
 		was, recorded := state.Flags[name]
 		if !recorded {
-			was = flag.DefValue
+			was = strings.Trim(flag.DefValue, "[]")
 		}
 		switch now := spell(flag); {
 		case now == was:
@@ -88,11 +111,11 @@ func resume(dir string, f *pflag.FlagSet, o *train.Options, warn func(string)) e
 			if err := flag.Value.Set(was); err != nil {
 				return failed(fmt.Errorf("%s was saved with --%s %q: %w", dir, name, was, err))
 			}
-		case !flag.Changed, slices.Contains(freeFlags, name):
-		case slices.Contains(fixedFlags, name):
+		case !flag.Changed:
+		case slices.Contains(fixedFlags, name), name == "validation" && holdsOutOthers(was, now):
 			return fmt.Errorf("--%s is %s, but %s was trained with %s: leave the flag out, or pass the folder as --model to start a new run",
 				name, now, dir, cmp.Or(was, "its default"))
-		default:
+		case !slices.Contains(freeFlags, name):
 			warn(fmt.Sprintf("--%s is now %s, and was %s up to step %d", name, now, cmp.Or(was, "unset"), state.Step))
 		}
 	}

@@ -1,22 +1,21 @@
-// Package dataset turns a file of training data into micro-batches of token ids.
+// Package dataset turns files of training data into micro-batches of token ids.
 //
-// The file is read once, as a stream, and all of it is checked. Its rows go to a spool, from which any
+//	file ─▶ records, or plain text ─▶ documents ─▶ holding out ─▶ packing ─▶ rows
+//
+// The files are read once, as streams, and all of each is checked. The rows go to a spool, from which any
 // micro-batch can then be had by its number. So shuffling, resuming and sharing out among ranks need no state.
 package dataset
 
 import (
-	"bufio"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/chat"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
+	"github.com/gocompile/gocompile/runtime/units"
 )
 
 // Ignore is the label of a position that the loss leaves out.
@@ -28,28 +27,51 @@ type Options struct {
 	Seq   int // the longest row
 	Batch int // rows per micro-batch
 
-	// Tokenizer is called only if the file has text.
+	// Tokenizer is called only if there is text, and Chat only if there are conversations.
 	Tokenizer func() (*tokenizer.Tokenizer, error)
+	Chat      func() (*chat.Chat, error)
 	// Bytes says that the model's tokens are bytes, so plain text need not be UTF-8.
-	Bytes bool
+	Bytes   bool
+	Columns Columns
+	// Legacy reads the data as runs did in version 1 of the training state.
+	Legacy bool
 
-	Pack    bool // a row holds as many documents as fit
-	Shuffle bool // each epoch has its own order
+	HoldOut float64 // the share of the documents that go to Dataset.HeldOut
+	Pack    bool    // a row holds as many documents as fit
+	Shuffle bool    // each epoch has its own order
 	Seed    uint64
 	// Needed is how many micro-batches will be asked for at most, or 0 if that is not known. In file
 	// order, what lies beyond them is checked but not tokenized.
 	Needed int
+	// Inspect says that the rows are to be looked at: what is cut off is counted, and they need have no target.
+	Inspect bool
 
 	Warn func(string)
+	// Progress, unless it is nil, is told how many bytes are read. The total is 0 for a pipe.
+	Progress func(task string, done, total int64)
 }
 
 // A Dataset hands out its rows for ever, epoch after epoch.
 type Dataset struct {
-	SHA256 string // of the file
+	SHA256  string   // of the file, or of the files' own in hexadecimal
+	HeldOut *Dataset // or nil. It is closed with this one.
 
-	opts  Options
-	rows  rowStore
-	width int
+	opts   Options
+	rows   *rowStore
+	counts Counts
+}
+
+// Counts sum a dataset up. Longest and CutTokens are whole only with Options.Inspect.
+type Counts struct {
+	Rows      int `json:"rows"`
+	Documents int `json:"documents"`
+	Tokens    int `json:"tokens"`
+	Targets   int `json:"targets"`
+	Longest   int `json:"longest"`    // the most tokens in a document, before it is cut
+	Cut       int `json:"cut"`        // documents that lose their end
+	CutTokens int `json:"cut_tokens"` // and all that they lose
+	Untrained int `json:"untrained"`  // prompts and chats that are left with no target
+	Skipped   int `json:"skipped"`    // records that a label or a weight leaves out
 }
 
 // A Batch is Rows × Width positions, row-major, padded on the right.
@@ -61,74 +83,55 @@ type Batch struct {
 	Positions   []int64 // of each token within its document; nil unless the rows are packed
 }
 
-// Open reads a file of JSON or of plain text.
-func Open(path string, opts Options) (*Dataset, error) {
-	f, err := os.Open(path)
+// Open reads the [Files] that some paths stand for, one after another.
+func Open(paths []string, opts Options) (*Dataset, error) {
+	files, err := Files(paths, opts.Warn)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
-	return Read(path, f, opts)
+	b := newBuilder(Name(paths), opts)
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil {
+			b.size += info.Size()
+		}
+	}
+	for _, file := range files {
+		if err = b.readFile(file); errors.Is(err, errEmpty) && len(files) > 1 {
+			opts.Warn(err.Error())
+		} else if err != nil {
+			return b.finish(err)
+		}
+	}
+	return b.finish(nil)
+}
+
+// Name is what messages call the data in some paths.
+func Name(paths []string) string {
+	if len(paths) > 1 {
+		return fmt.Sprintf("%s and %s", paths[0], units.Count(len(paths)-1, "other"))
+	}
+	return paths[0]
 }
 
 // Read is [Open] for data that is not in a file. The name stands for the path.
 func Read(name string, data io.Reader, opts Options) (*Dataset, error) {
-	d, sum := &Dataset{opts: opts}, sha256.New()
-	b := &builder{Options: opts, name: name, rows: &d.rows}
-	err := b.read(io.TeeReader(data, sum))
-	if err == nil {
-		d.width, d.SHA256 = b.longest, fmt.Sprintf("%x", sum.Sum(nil))
-		return d, nil
-	}
-	d.Close()
-	if located, ok := errors.AsType[*lineError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %w", name, located.line, located.err)
-	}
-	if cause, ok := errors.AsType[*os.PathError](err); ok && cause.Path == name {
-		return nil, err
-	}
-	return nil, fmt.Errorf("%s: %w", name, err)
-}
-
-// A lineError is a fault in one line of a file, counted from 1.
-type lineError struct {
-	line int
-	err  error
-}
-
-func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
-
-var (
-	jsonExtensions  = []string{".jsonl", ".json", ".ndjson"}
-	tableExtensions = []string{".csv", ".tsv"}
-	jsonStart       = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
-)
-
-// read tells the format from the file's name and its first characters.
-func (b *builder) read(data io.Reader) error {
-	text, err := newTextReader(data)
-	if err != nil {
-		return err
-	}
-	r := bufio.NewReaderSize(text, bufferBytes)
-	start, _ := r.Peek(1 << 10) // text repeats its error at the next read
-	switch extension := strings.ToLower(filepath.Ext(b.name)); {
-	case jsonStart.Match(start) || slices.Contains(jsonExtensions, extension):
-		err = b.readJSON(r)
-	case slices.Contains(tableExtensions, extension):
-		b.Warn(b.name + " is read as plain text, separators and all: to train on its columns, save it as JSON lines")
-		fallthrough
-	default:
-		err = b.readText(r, text)
-	}
-	if err != nil {
-		return err
-	}
-	return b.finish()
+	b := newBuilder(name, opts)
+	return b.finish(located(name, b.readStream(name, data)))
 }
 
 // Close frees the spool.
-func (d *Dataset) Close() { d.rows.close() }
+func (d *Dataset) Close() {
+	if d.rows.close(); d.HeldOut != nil {
+		d.HeldOut.Close()
+	}
+}
+
+// Counts are those of one epoch.
+func (d *Dataset) Counts() Counts {
+	c := d.counts
+	c.Rows, c.Tokens, c.Targets = d.rows.count, d.rows.length, d.rows.targets
+	return c
+}
 
 // Rows is the length of an epoch, unless Options.Needed cut it short.
 func (d *Dataset) Rows() int { return d.rows.count }
@@ -138,7 +141,7 @@ func (d *Dataset) Width() int {
 	if d.opts.Pack {
 		return d.opts.Seq
 	}
-	return max(1, d.width)
+	return max(1, d.rows.longest)
 }
 
 // Batch returns micro-batch n, counted from 0. After an epoch's last row comes the next one's first.
@@ -152,16 +155,12 @@ func (d *Dataset) Epoch(yield func(Batch, error) bool) {
 }
 
 func (d *Dataset) batch(first, rows int) (_ Batch, err error) {
-	picked, width := make([][]token, rows), 1
+	picked, width := make([]Row, rows), 1
 	for i := range picked {
-		epoch, row := (first+i)/d.Rows(), (first+i)%d.Rows()
-		if d.opts.Shuffle {
-			row = shuffled(row, d.Rows(), d.opts.Seed, epoch)
-		}
-		if picked[i], err = d.rows.get(row); err != nil {
+		if picked[i], err = d.Row(first + i); err != nil {
 			return Batch{}, err
 		}
-		width = max(width, len(picked[i]))
+		width = max(width, len(picked[i].IDs))
 	}
 	b := Batch{Rows: rows, Width: width}
 	if d.opts.Pack { // one shape for every step
@@ -169,19 +168,42 @@ func (d *Dataset) batch(first, rows int) (_ Batch, err error) {
 	}
 	b.IDs, b.Targets = make([]int64, rows*b.Width), slices.Repeat([]int64{Ignore}, rows*b.Width)
 	for i, row := range picked {
-		for j, t := range row {
+		for j, id := range row.IDs {
 			at := i*b.Width + j
-			if b.IDs[at] = int64(t.id); t.first {
-				continue
-			}
-			if t.label != Ignore {
-				b.Targets[at-1] = int64(t.label)
+			if b.IDs[at] = int64(id); row.Labels[j] != Ignore {
+				b.Targets[at-1] = int64(row.Labels[j])
 				b.Tokens++
 			}
 			if d.opts.Pack {
-				b.Positions[at] = b.Positions[at-1] + 1
+				b.Positions[at] = int64(row.Positions[j])
 			}
 		}
 	}
 	return b, nil
+}
+
+// A Row is the tokens of one row, with no padding. Labels[i] is the target of the position before i.
+type Row struct {
+	IDs       []int32 `json:"input_ids"`
+	Labels    []int32 `json:"labels"`
+	Positions []int32 `json:"position_ids,omitempty"` // within each document, if the rows are packed
+}
+
+// Row returns row n of all that are dealt out, counted from 0.
+func (d *Dataset) Row(n int) (Row, error) {
+	epoch, n := n/d.Rows(), n%d.Rows()
+	if d.opts.Shuffle {
+		n = shuffled(n, d.Rows(), d.opts.Seed, epoch)
+	}
+	tokens, err := d.rows.get(n)
+	row, position := Row{IDs: make([]int32, len(tokens)), Labels: make([]int32, len(tokens))}, int32(0)
+	for i, t := range tokens {
+		if position++; t.first {
+			position, t.label = 0, Ignore
+		}
+		if row.IDs[i], row.Labels[i] = t.id, t.label; d.opts.Pack {
+			row.Positions = append(row.Positions, position)
+		}
+	}
+	return row, err
 }

@@ -12,16 +12,22 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/chat"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 )
 
 var options = Options{
 	Vocab: 256, Seq: 4, Batch: 2, Bytes: true, Warn: func(string) {},
 	Tokenizer: func() (*tokenizer.Tokenizer, error) { return tokenizer.Bytes(), nil },
+	Chat:      func() (*chat.Chat, error) { return nil, chat.ErrNoTemplate },
 }
 
+// everything is a template that writes all that it is given.
+const everything = `{{ tools | tojson if tools }}{{ enable_thinking }}{% for m in messages %}<s>{{ m.role }}
+{{ m.content }}{{ m.tool_calls | tojson if m.tool_calls }}</s>{% endfor %}{{ '<s>assistant\n' if add_generation_prompt }}`
+
 // withTokenizer returns options for one of package tokenizer's test files.
-func withTokenizer(name string, seq int) Options {
+func withTokenizer(t testing.TB, name string, seq int) Options {
 	opts := options
 	opts.Vocab, opts.Seq, opts.Bytes = 512, seq, false
 	opts.Tokenizer = sync.OnceValues(func() (*tokenizer.Tokenizer, error) {
@@ -30,6 +36,21 @@ func withTokenizer(name string, seq int) Options {
 			return nil, err
 		}
 		return tokenizer.Parse(data)
+	})
+	opts.Chat = sync.OnceValues(func() (*chat.Chat, error) {
+		words, _ := opts.Tokenizer() // opening the template fails too
+		template, err := chat.BuiltIn(words)
+		if name == "qwen3" {
+			template, err = chat.Template{Source: everything}, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		c, err := chat.Open(template, words)
+		if err == nil {
+			t.Cleanup(c.Close)
+		}
+		return c, err
 	})
 	return opts
 }
@@ -94,7 +115,7 @@ func TestJSONLinesAsPeopleSaveThem(t *testing.T) {
 		"an indented array": "[\n  {\n    \"note\": \"}\\\"\",\n    \"input_ids\": [\n 1,\n 2\n ]\n  },\n  " + second + "\n]\n",
 		"UTF-16":            inUTF16(unicode.LittleEndian, unicode.UseBOM, first+"\r\n"+second),
 		"big-endian":        inUTF16(unicode.BigEndian, unicode.UseBOM, first+"\n"+second),
-		"UTF-16, no mark":   inUTF16(unicode.BigEndian, unicode.IgnoreBOM, first+"\n"+second),
+		"other case":        `{"Input_IDs":[1,2]} {"input_ids":[3,4],"INPUT_IDS":[5]}`,
 		"spaces, floats":    ` { "input_ids" : [ 1.0 , 2e0 ] } ` + "\n" + second,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -125,11 +146,9 @@ func inUTF16(order unicode.Endianness, mark unicode.BOMPolicy, text string) stri
 func TestLineEndsAcrossBuffers(t *testing.T) {
 	for shift := range 8 {
 		text := strings.Repeat("a", bufferBytes-shift) + "🙂\r\n\r\n" + strings.Repeat("é\r\n", bufferBytes) + strings.Repeat("\r\n", 2*bufferBytes) + "z"
-		r, err := newTextReader(iotest.HalfReader(strings.NewReader(text + "\r\n")))
-		check(t, err)
-		got, err := io.ReadAll(r)
-		if err != nil || r.notUTF8 != nil || string(got) != strings.ReplaceAll(text, "\r", "") {
-			t.Errorf("shifted by %d, the text has changed (%v, %v)", shift, err, r.notUTF8)
+		got, err := io.ReadAll(newValidReader(newLineReader(iotest.HalfReader(strings.NewReader(text + "\r\n")))))
+		if err != nil || string(got) != strings.ReplaceAll(text, "\r", "") {
+			t.Errorf("shifted by %d, the text has changed (%v)", shift, err)
 		}
 	}
 }
@@ -163,7 +182,7 @@ func TestWhatEachFormTrains(t *testing.T) {
 		{"llama3", `{"prompt":"Why?","messages":[` + user + "," + assistant + "," + user + "," + assistant + `]}`, "So.|So.|", 404},
 		{"llama4", `{"prompt":[` + user + "," + assistant + "," + user + `],"completion":[` + assistant + `]}`, "So.|", 404},
 	} {
-		opts := withTokenizer(c.tokenizer, 128)
+		opts := withTokenizer(t, c.tokenizer, 128)
 		b := batch(t, readWith(t, opts, "d", c.record), 0, 1)
 		if got := targets(t, opts, b, c.end); got != c.want || b.IDs[0] == b.IDs[1] || b.IDs[b.Width-1] == b.IDs[b.Width-2] {
 			t.Errorf("%s trains %q of %v, want %q", c.record, got, b.IDs, c.want)
@@ -173,7 +192,7 @@ func TestWhatEachFormTrains(t *testing.T) {
 
 func TestEveryTokenOfALongTextIsTrained(t *testing.T) {
 	text := strings.Repeat("It is so, été.\n", 20) + "End"
-	opts := withTokenizer("llama2", 8)
+	opts := withTokenizer(t, "llama2", 8)
 	opts.Pack = true
 	for contents, want := range map[string]string{text: text, fmt.Sprintf(`{"text":%q}`, text): text + "|"} {
 		d := readWith(t, opts, "d", contents)
@@ -183,7 +202,7 @@ func TestEveryTokenOfALongTextIsTrained(t *testing.T) {
 		}
 	}
 	_, err := Read("d", strings.NewReader("a\nb\ncaf\xe9 au lait"), opts)
-	if err == nil || !strings.HasPrefix(err.Error(), "d:3: the byte 0xe9") {
+	if err == nil || !strings.HasPrefix(err.Error(), "d:3: the text is not UTF-8") {
 		t.Errorf("Latin-1 gave %v", err)
 	}
 }
@@ -244,16 +263,16 @@ func TestShuffleIsANewOrderInEachEpoch(t *testing.T) {
 }
 
 func TestRowsBeyondThoseNeededAreOnlyChecked(t *testing.T) {
-	opts, contents := options, strings.Repeat(`{"text":"ab"} {"text":"c"} {"input_ids":[1,2,3]}`+"\n", 50)
+	opts, contents := options, strings.Repeat(`{"text":"ab"} {"text":"c"} {"input_ids":[1,2,3]}`+"\n", 3000)
 	for _, opts.Pack = range []bool{false, true} {
 		opts.Needed = 0
 		whole := readWith(t, opts, "d", contents)
 		opts.Needed = 3
 		part := readWith(t, opts, "d", contents)
-		if wantBatch(t, batch(t, part, 0, 6), batch(t, whole, 0, 6)); part.Rows() != 6 || part.SHA256 != whole.SHA256 {
+		if wantBatch(t, batch(t, part, 0, 6), batch(t, whole, 0, 6)); part.Rows() == whole.Rows() || part.SHA256 != whole.SHA256 {
 			t.Errorf("%d rows were kept", part.Rows())
 		}
-		if _, err := Read("d", strings.NewReader(contents+`{"text":1}`), opts); err == nil || !strings.HasPrefix(err.Error(), "d:51:") {
+		if _, err := Read("d", strings.NewReader(contents+`{"text":1}`), opts); err == nil || !strings.HasPrefix(err.Error(), "d:3001:") {
 			t.Errorf("a bad last line gave %v", err)
 		}
 	}
@@ -285,7 +304,8 @@ func FuzzRead(f *testing.F) {
 	} {
 		f.Add(seed, true)
 	}
-	opts := withTokenizer("llama3", 12)
+	opts := withTokenizer(f, "llama3", 12)
+	_, _ = opts.Chat() // its cleanup cannot be set from within the target
 	f.Fuzz(func(t *testing.T, contents string, pack bool) {
 		opts.Pack = pack
 		d, err := Read("d", strings.NewReader(contents), opts)
@@ -307,10 +327,32 @@ func TestBadData(t *testing.T) {
 		{"d.jsonl", "\ufeff \r\n", "d.jsonl: the file is empty"},
 		{"d.txt", "a", "d.txt: no row has more than one token"},
 		{"d.jsonl", `{"input_ids":[1]}`, "d.jsonl: no row has more than one token"},
-		{"d.txt", "\x1f\x8b\x08\x00\x00", "d.txt: the file is binary"},
+		{"d.txt", "\x1f\x8b\x08\x00\x00", "d.txt: the file is cut off"},
+		{"d.txt", inUTF16(unicode.BigEndian, unicode.IgnoreBOM, "text"), "d.txt: the file is binary, or not UTF-8"},
+		{"d", "PAR1\x15\x00", "d: a Parquet file cannot be read from a pipe"},
+		{"d.csv", "a,b\n1,2", `d.csv:1: the row has no input_ids`},
+		{"d.csv", "id,text\n1,a,b", "d.csv:2: the row has 3 cells, but the header has 2"},
+		{"d.csv", "text\nok\n\"a\nb", "d.csv:3: extraneous or missing \""},
+		{"d.csv", "text,text\na,b", `d.csv:1: both "text" and "text"`},
+		{"d", good + `{"Text":"a","TEXT":"b"}`, `d:3: both "TEXT" and "Text" could be text`},
+		{"d", good + `{"text":"a","system":"b"}`, `d:3: system is "b", which has no place beside text`},
+		{"d", good + `{"text":"a","label":false}`, "d:3: label is false, which may be a class"},
+		{"d", good + `{"text":"a","weight":0.5}`, "d:3: weight is 0.5, which must be 0 or 1"},
+		{"d", good + `{"text":"a","images":["b"]}`, `d:3: images is ["b"], which cannot`},
+		{"d", good + `{"prompt":"a","completion":"b","tools":[{}]}`, "d:3: tools is [{}], which needs a chat"},
+		{"d", good + `{"prompt":"a","completion":"b","label":0}`, "d:3: label is 0"},
+		{"d", `{"prompt":"a","completion":"b","label":false}`, "d: there is nothing to learn: every row has a false label"},
+		{"d", good + `{"messages":[{"role":"assistant","content":"a","weight":2}]}`, "d:3: messages[0].weight is 2"},
+		{"d", good + `{"messages":[{"role":"user","content":"a","weight":1}]}`, "d:3: messages[0].weight is 1, but only"},
+		{"d", good + `{"system":"a","messages":[{"role":"system","content":"b"}]}`, `d:3: system is "a", which is not the system message`},
+		{"d", good + `{"input_ids":[1,2,3],"attention_mask":[1,0,1]}`, "d:3: attention_mask[1] is 0 between tokens"},
+		{"d", good + `{"input_ids":[1,2,3],"attention_mask":[1,1,2]}`, "d:3: attention_mask[2] is 2"},
+		{"d", good + `{"input_ids":[1,2,3],"completion_mask":[1]}`, "d:3: the row has 3 input_ids but 1 completion_mask"},
+		{"d", good + `{"input_ids":[1,2,3],"position_ids":[0,1,0]}`, "d:3: position_ids is [0,1,0], which says that the row is packed"},
+		{"d", good + `{"input_ids":[1,2,3],"seq_lengths":[2,1]}`, "d:3: seq_lengths is [2,1]"},
 		{"d.txt", strings.Repeat("text", 1<<15) + "\x00", "d.txt: the file is binary"},
 		{"d.jsonl", "\x93NUMPY\x01\x00", "d.jsonl: the file is binary"},
-		{"d.jsonl", "\xff\xfe\x00\x00{\x00\x00\x00", "d.jsonl: the file is in UTF-32"},
+		{"d.jsonl", "\xff\xfe\x00\x00{\x00\x00\x00", "d.jsonl: the file is binary"},
 		{"d", "[\n" + good, "d:2: the file is cut off"},
 		{"d.json", `["a","b"]`, "d.json:1: a JSON array must hold objects"},
 		{"d", good + `{"text":"a` + "\n" + good, "d:3: each line must be one whole JSON object"},
@@ -319,14 +361,14 @@ func TestBadData(t *testing.T) {
 		{"d", good + `{"input_ids":[1,`, "d:3: each line must be one whole JSON object"},
 		{"d", good + `{"ids":[1,2]}`, "d:3: the row has no input_ids"},
 		{"d", good + `{"text":null}`, "d:3: text is missing or null"},
-		{"d", good + `{"text":"caf` + "\xe9" + `"}`, "d:3: the byte 0xe9 is not UTF-8"},
+		{"d", good + `{"text":"caf` + "\xe9" + `"}`, "d:3: the text is not UTF-8"},
 		{"d", good + `{"prompt":"a"}`, "d:3: completion is missing"},
 		{"d", good + `{"prompt":"a","completion":4}`, "d:3: completion must be a string, not 4"},
 		{"d", good + `{"messages":"hello"}`, "d:3: messages must be a list"},
-		{"d", good + `{"messages":[{"role":"gpt","content":"a"}]}`, `d:3: messages[0].role is "gpt"`},
-		{"d", good + `{"messages":[{"role":"assistant","tool_calls":[{}]}]}`, "d:3: messages[0].tool_calls are not"},
+		{"d", good + `{"messages":[{"role":"narrator","content":"a"}]}`, `d:3: messages[0].role is "narrator"`},
+		{"d", good + `{"messages":[{"role":"assistant","tool_calls":[{}]}]}`, "d:3: messages[0].tool_calls has a call with no"},
 		{"d", good + `{"messages":[{"role":"user","content":[{"type":"image"}]}]}`, `d:3: messages[0].content[0].type is "image"`},
-		{"d", good + `{"messages":[{"role":"user","content":"a"}]}`, "d:3: the row has messages, but the tokenizer has"},
+		{"d", good + `{"messages":[{"role":"user","content":"a"}]}`, "d:3: the model has no chat template"},
 		{"d", good + `{"input_ids":"1 2"}`, "d:3: input_ids must be a list"},
 		{"d", good + `{"input_ids":[1,null]}`, "d:3: input_ids[1] is null"},
 		{"d", good + `{"input_ids":[1,2.5]}`, "d:3: input_ids[1] is 2.5"},

@@ -23,7 +23,7 @@ func (b *builder) readJSON(r *bufio.Reader) error {
 			err = s.scan()
 		}
 		if err == nil {
-			err = b.addRecord(s.object)
+			err = b.addObject(s.object)
 		}
 		switch ended := errors.Is(err, io.EOF); {
 		case err == nil:
@@ -77,7 +77,7 @@ func (s *objectScanner) seek() error {
 		case c == '[' && !s.inArray, c == ']' && s.inArray:
 			s.inArray = c == '['
 		case c == ' ', c == '\t', c == '\n', c == ',':
-		case bytes.IndexByte(utf8Mark, c) >= 0: // files that were joined end to end have one at each joint
+		case bytes.IndexByte([]byte("\ufeff"), c) >= 0: // files that were joined end to end have one at each joint
 		case s.inArray:
 			return fmt.Errorf(`a JSON array must hold objects, as in {"text":"..."}, but this one has %.20q`, firstLine(chunk))
 		default:

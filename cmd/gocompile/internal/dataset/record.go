@@ -5,121 +5,172 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 )
 
-// A record is one JSON object. The first of its forms that is present counts, and other keys are ignored,
-// so they stay undecoded. encoding/json would also take a null among ids for 0.
-type record struct {
-	IDs    field `json:"input_ids"`
-	Labels field `json:"labels"`
+// A record is one JSON object or one row of a table, by the keys that mean something here.
+type record map[string]field
 
-	Messages field `json:"messages"`
-
-	Prompt     field `json:"prompt"`
-	Completion field `json:"completion"`
-
-	Text field `json:"text"`
+// A form is one way to write an example.
+type form struct {
+	keys []string // that make a record one of this form
+	add  func(*builder, record) error
 }
 
-// A field is a JSON value within the record's own bytes. A json.RawMessage would copy it.
-type field []byte
-
-func (f *field) UnmarshalJSON(data []byte) error {
-	*f = data
-	return nil
+// forms are in order of precedence.
+var forms = []form{
+	{[]string{"input_ids"}, (*builder).addIDs},
+	{[]string{"messages"}, (*builder).addMessages},
+	{[]string{"prompt", "completion"}, (*builder).addCompletion},
+	{[]string{"text"}, (*builder).addText},
+	{[]string{"conversations"}, (*builder).addShareGPT},
+	{[]string{"conversation"}, (*builder).addShareGPT},
+	{[]string{"instruction"}, (*builder).addAlpaca},
 }
 
-func absent(f field) bool { return len(f) == 0 || string(f) == "null" }
+var (
+	// chatKeys change what is learned, so a form that has no place for one refuses it.
+	chatKeys = slices.Concat([]string{"system", "system_prompt", "history", "tools", "functions", "documents", "chat_template_kwargs"}, templateSwitches)
+	// unreadKeys have no place in any form.
+	unreadKeys = []string{"image", "images", "video", "videos", "audio", "audios", "function_call", "tool_calls", "loss_weight"}
 
-func (f field) text(key string) (text string, err error) {
-	if absent(f) {
-		return "", fmt.Errorf("%s is missing or null", key)
+	// keys are all that are looked at.
+	keys = slices.Concat([]string{"text", "prompt", "completion", "messages", "conversations", "conversation", "instruction", "input", "output",
+		"context", "response", "input_ids", "label", "kto_tag", "weight"}, chatKeys, tokenKeys, unreadKeys)
+)
+
+func noForm(names []string) error {
+	return fmt.Errorf("the row has no input_ids, messages, prompt and completion, text, conversations or instruction: its keys are %.200s. "+
+		"Say which is which, as in --columns prompt=question,completion=answer", fmt.Sprintf("%q", names))
+}
+
+// addObject adds one JSON object.
+func (b *builder) addObject(data []byte) error {
+	if b.Legacy {
+		data = legacyObject(data)
 	}
-	if json.Unmarshal(f, &text) != nil {
-		return "", fmt.Errorf("%s must be a string, not %.20s", key, f)
-	}
-	return text, checkUTF8(f)
-}
-
-func (b *builder) addRecord(object []byte) error {
-	var r record
-	if err := json.Unmarshal(object, &r); err != nil {
+	var o object
+	if err := json.Unmarshal(data, &o); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			err = fmt.Errorf("%w at byte %d", err, syntax.Offset)
 		}
 		return fmt.Errorf("each line must be one whole JSON object: %w", err)
 	}
-	switch {
-	case !absent(r.IDs):
-		return b.addIDs(r)
-	case !absent(r.Messages):
-		return b.addMessages(nil, "messages", r.Messages)
-	case !absent(r.Prompt) && r.Prompt[0] == '[' && !absent(r.Completion):
-		context, err := parseMessages("prompt", r.Prompt)
-		if err != nil {
-			return err
-		}
-		return b.addMessages(context, "completion", r.Completion)
-	case !absent(r.Prompt) && !absent(r.Completion), absent(r.Text) && (!absent(r.Prompt) || !absent(r.Completion)):
-		prompt, badPrompt := r.Prompt.text("prompt")
-		completion, badCompletion := r.Completion.text("completion")
-		if err := cmp.Or(badPrompt, badCompletion); err != nil {
-			return err
-		}
-		return b.addCompletion(prompt, completion)
-	case r.Text != nil:
-		text, err := r.Text.text("text")
-		if err != nil {
-			return err
-		}
-		return b.addText(text)
-	}
-	var keys map[string]field
-	_ = json.Unmarshal(object, &keys) // it has just been decoded
-	return fmt.Errorf("the row has no input_ids, messages, prompt and completion, or text: its keys are %.200s",
-		fmt.Sprintf("%q", slices.Sorted(maps.Keys(keys))))
-}
-
-// tokenizerWithEnd also returns the token that ends a document.
-func (b *builder) tokenizerWithEnd() (*tokenizer.Tokenizer, int32, error) {
-	t, err := b.Tokenizer()
+	names, r := o.names(), record{}
+	picked, err := b.pickColumns(names)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
-	if len(t.Ends) == 0 {
-		return nil, 0, errors.New("the model has no end token: set eos_token_id in its config.json to one of the tokenizer's added tokens")
+	for key, name := range picked {
+		r[key] = o[name]
 	}
-	return t, t.Ends[0], nil
+	return b.addRecord(r, names)
 }
 
-// ended adds an end token, unless the text spells its own.
-func ended(ids []int32, end int32) []int32 {
-	if len(ids) > 0 && ids[len(ids)-1] == end {
-		return ids
+// addRecord adds a record in the first form that it has whole. The names are those of its columns.
+func (b *builder) addRecord(r record, names []string) error {
+	chosen := slices.IndexFunc(forms, func(f form) bool {
+		return !slices.ContainsFunc(f.keys, func(key string) bool { return absent(r[key]) })
+	})
+	if chosen < 0 { // the form of which it has a part says what is missing
+		chosen = slices.IndexFunc(forms, func(f form) bool { return slices.ContainsFunc(f.keys, func(key string) bool { return r[key] != nil }) })
 	}
-	return append(ids, end)
+	if chosen < 0 {
+		return noForm(names)
+	}
+	wanted, err := r.wanted(forms[chosen].keys[0])
+	if err != nil {
+		return err
+	}
+	if !wanted {
+		b.counts.Skipped++
+		return nil
+	}
+	return forms[chosen].add(b, r)
 }
 
-func (b *builder) addText(text string) error {
+// wanted reports whether a record of some form is to be learned from.
+func (r record) wanted(form string) (bool, error) {
+	if choice := string(r["function_call"]); choice == `"auto"` || choice == `"none"` { // of a request, not a call
+		delete(r, "function_call")
+	}
+	if err := r.refuse("cannot be trained on", unreadKeys...); err != nil {
+		return false, err
+	}
+	wanted := true
+	for _, key := range []string{"weight", "label", "kto_tag"} {
+		value, ok := r[key].truth()
+		isWord := strings.EqualFold(strings.Trim(string(r[key]), `"`), "false")
+		switch answers := form != "text" && form != "input_ids"; {
+		case r[key].blank(), value && ok:
+		case key == "weight" && !ok:
+			return false, r.refuse("must be 0 or 1", key)
+		case key == "weight", isWord && answers:
+			wanted = false
+		case isWord, ok && answers:
+			return false, r.refuse("may be a class, or may mark a row not to learn from", key)
+		}
+	}
+	return wanted, nil
+}
+
+// refuse names the first of some keys that says anything.
+func (r record) refuse(why string, keys ...string) error {
+	for _, key := range keys {
+		if !r[key].blank() {
+			return fmt.Errorf("%s is %.20s, which %s: to train without it, use --columns %[1]s=", key, r[key], why)
+		}
+	}
+	return nil
+}
+
+// first returns the first of some keys that is not blank, or else keys[0].
+func (r record) first(keys ...string) (key string, value field) {
+	key = keys[max(0, slices.IndexFunc(keys, func(key string) bool { return !r[key].blank() }))]
+	return key, r[key]
+}
+
+func (b *builder) addText(r record) error {
+	text, err := r["text"].text("text")
+	if key, other := r.first("conversations", "conversation", "instruction"); other.blank() {
+		err = cmp.Or(err, r.refuse("has no place beside text", chatKeys...))
+	} else {
+		b.warnOnce(fmt.Sprintf("rows have both text and %s, and all of text is trained: to train only the answers, in the model's chat template, use --columns text=", key))
+	}
+	if err != nil {
+		return err
+	}
 	t, end, err := b.tokenizerWithEnd()
 	// Sets that were made from the lines of a file have many that are blank.
 	if err != nil || b.full() || strings.TrimSpace(text) == "" {
 		return err
 	}
-	ids := ended(t.Start(t.Head(text, b.Seq)), end)
+	ids := ended(t.Start(t.Head(text, b.reach())), end)
 	if b.Pack && len(ids) > b.Seq {
 		return b.addPieces(t, strings.NewReader(text), []int32{end})
 	}
 	return b.addExample(ids, slices.Repeat([]bool{true}, len(ids)))
 }
 
-// addCompletion encodes the prompt alone, as it will be when the model is asked to complete it.
-func (b *builder) addCompletion(prompt, completion string) error {
+func (b *builder) addCompletion(r record) error {
+	if err := r.refuse("has no place beside prompt and completion", "input"); err != nil {
+		return err
+	}
+	if r["prompt"].isList() || r["completion"].isList() {
+		return b.addAnswer(r)
+	}
+	prompt, badPrompt := r["prompt"].text("prompt")
+	completion, badCompletion := r["completion"].text("completion")
+	const why = "needs a chat, as --columns instruction=prompt,output=completion makes"
+	if err := cmp.Or(badPrompt, badCompletion, r.refuse(why, chatKeys...)); err != nil {
+		return err
+	}
+	return b.addPair(prompt, completion)
+}
+
+// addPair encodes the prompt alone, as it will be when the model is asked to complete it.
+func (b *builder) addPair(prompt, completion string) error {
 	t, end, err := b.tokenizerWithEnd()
 	if err != nil || b.full() {
 		return err
@@ -128,6 +179,6 @@ func (b *builder) addCompletion(prompt, completion string) error {
 	if prompt == "" {
 		encode = t.Append
 	}
-	context, reply := t.Start(t.Head(prompt, b.Seq)), ended(encode(nil, t.Head(completion, b.Seq)), end)
+	context, reply := t.Start(t.Head(prompt, b.reach())), ended(encode(nil, t.Head(completion, b.reach())), end)
 	return b.addExample(append(context, reply...), append(make([]bool, len(context)), slices.Repeat([]bool{true}, len(reply))...))
 }

@@ -15,7 +15,10 @@ type token struct {
 // A rowStore holds rows by number. A token is a varint of its id above three flags, and then one of its
 // label if that is neither the id nor Ignore.
 type rowStore struct {
-	count   int
+	count int
+	// Of the rows' tokens: all, those that are predicted, and the most in a row.
+	length, targets, longest int
+
 	tokens  spool
 	bounds  spool // little-endian int64s: 0, then where each row ends in tokens
 	scratch []byte
@@ -30,10 +33,13 @@ const (
 
 func (s *rowStore) add(row []token) error {
 	data := s.scratch[:0]
+	s.length, s.longest = s.length+len(row), max(s.longest, len(row))
 	for _, t := range row {
 		word := uint64(t.id) << flagBits
 		if t.first {
 			word |= firstFlag
+		} else if t.label != Ignore {
+			s.targets++
 		}
 		switch t.label {
 		case t.id:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/chat"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/tensor"
@@ -31,14 +32,16 @@ const StopEnd, StopLength = "end", "length"
 type Sequence struct {
 	tokenizer *tokenizer.Tokenizer
 	sampler   *sampler
+	model     *decoder.Model
 	cache     *decoder.Cache
 	report    gocompile.Report
-	unread    []int // the sequence's last tokens, which the cache has yet to take
+	ids       []int32
+	cached    int // how many of them the cache has taken
 }
 
 // NewSequence returns an empty sequence.
 func NewSequence(model *decoder.Model, t *tokenizer.Tokenizer, how Sampling) *Sequence {
-	s := &Sequence{tokenizer: t, sampler: newSampler(how)}
+	s := &Sequence{tokenizer: t, sampler: newSampler(how), model: model}
 	s.cache = model.NewCache(gocompile.Into(&s.report))
 	return s
 }
@@ -63,25 +66,32 @@ func (s *Sequence) Complete(w io.Writer, prompt string, limit int) (Result, erro
 	return r, err
 }
 
-// Reply appends messages to the conversation, and writes the assistant's answer of up to limit tokens.
-func (s *Sequence) Reply(w io.Writer, chat *tokenizer.Chat, messages []tokenizer.Message, limit int) (Result, error) {
-	ids := chat.Prompt(messages)
-	if len(s.unread) > 0 { // the conversation has begun
-		begin, _ := chat.Encode(nil)
-		ids = ids[len(begin):]
+// Reply writes the assistant's answer of up to limit tokens, and appends it to the conversation.
+func (s *Sequence) Reply(w io.Writer, template *chat.Chat, c *chat.Conversation, limit int) (Result, error) {
+	ids, err := template.Prompt(*c)
+	if err != nil {
+		return Result{}, err
 	}
-	r, err := s.sample(w, s.tokenizer.NewDecoder(), ids, append([]int32{chat.EndOfTurn}, s.tokenizer.Ends...), limit)
-	s.unread = append(s.unread, int(chat.EndOfTurn)) // however the answer stopped
+	// A template may write earlier turns anew, as those do that drop their reasoning.
+	if len(ids) <= len(s.ids) || !slices.Equal(ids[:len(s.ids)], s.ids) {
+		s.ids, s.cached, s.cache = nil, 0, s.model.NewCache(gocompile.Into(&s.report))
+	}
+	decoder := s.tokenizer.NewDecoder()
+	decoder.Spelled = template.Lead != "" // else nothing would part the reasoning from the answer
+	r, err := s.sample(w, decoder, ids[len(s.ids):], slices.Concat(template.Ends, s.tokenizer.Ends), limit)
+	content := r.Text
+	if at := strings.LastIndex(content, template.Lead); at >= 0 && decoder.Spelled {
+		content = content[at+len(template.Lead):]
+	}
+	c.Messages = append(c.Messages, chat.Message{Role: chat.Assistant, Content: content})
 	return r, err
 }
 
-// sample appends a prompt, and then each token that it draws but an end.
+// sample appends a prompt, and then each token that it draws. It writes all but an end.
 func (s *Sequence) sample(w io.Writer, decoder *tokenizer.Decoder, prompt, ends []int32, limit int) (Result, error) {
 	began := time.Now()
 	r := Result{IDs: prompt, PromptTokens: len(prompt), Stop: StopLength}
-	for _, id := range prompt {
-		s.unread = append(s.unread, int(id))
-	}
+	s.ids = append(s.ids, prompt...)
 	var text strings.Builder
 	w = io.MultiWriter(w, &text)
 	for range limit {
@@ -89,11 +99,10 @@ func (s *Sequence) sample(w io.Writer, decoder *tokenizer.Decoder, prompt, ends 
 		if err != nil {
 			return r, err
 		}
-		if r.IDs = append(r.IDs, id); slices.Contains(ends, id) {
+		if r.IDs, s.ids = append(r.IDs, id), append(s.ids, id); slices.Contains(ends, id) {
 			r.Stop = StopEnd
 			break
 		}
-		s.unread = append(s.unread, int(id))
 		if _, err := io.WriteString(w, decoder.Next(id)); err != nil {
 			return r, err
 		}
@@ -105,12 +114,16 @@ func (s *Sequence) sample(w io.Writer, decoder *tokenizer.Decoder, prompt, ends 
 }
 
 func (s *Sequence) next() (int32, error) {
-	logits, err := s.cache.Extend(s.unread...)
+	var unread []int
+	for _, id := range s.ids[s.cached:] {
+		unread = append(unread, int(id))
+	}
+	logits, err := s.cache.Extend(unread...)
 	if err != nil {
 		return 0, err
 	}
 	defer logits.Free()
-	s.unread = s.unread[:0]
+	s.cached = len(s.ids)
 	id, err := s.sampler.draw(tensor.ToSlice[float32](logits))
 	return int32(id), err
 }

@@ -14,6 +14,8 @@ type addedToken struct {
 	// These take the white space on either side into the token.
 	LStrip, RStrip bool
 	SingleWord     bool `json:"single_word"`
+
+	fallback bool // it yields to the file's token of the same content
 }
 
 // addedTokens is a trie of added tokens, by byte.
@@ -41,42 +43,43 @@ func (a *addedTokens) insert(spelling string, token *addedToken) {
 }
 
 // longest returns the longest token that text starts with, or nil.
-func (a *addedTokens) longest(text string, special bool) (token *addedToken, length int) {
+func (a *addedTokens) longest(text string) (token *addedToken, length int) {
 	for i := range len(text) {
 		if a = a.next[text[i]]; a == nil {
 			break
 		}
-		if a.token != nil && (special || !a.token.Special) {
+		if a.token != nil {
 			token, length = a.token, i+1
 		}
 	}
 	return token, length
 }
 
-// split hands the tokens in text to emit, and the stretches between them to rest.
-func (a *addedTokens) split(text string, at place, special bool, emit func(int32), rest sink) {
+// split hands the tokens in text to emit, each with its offset, and the stretches between them to rest.
+func (a *addedTokens) split(text string, at place, emit func(id int32, offset int), rest sink) {
+	taken := 0
 	for i := 0; a.first != nil && i < len(text); i++ {
 		if !a.first[text[i]] {
 			continue
 		}
-		token, length := a.longest(text[i:], special)
+		token, length := a.longest(text[i:])
 		if token == nil {
 			continue
 		}
-		before, after := text[:i], text[i+length:]
+		before := text[min(taken, i):i]
 		if token.LStrip {
 			before = strings.TrimRightFunc(before, unicode.IsSpace)
-		}
-		if token.RStrip {
-			after = strings.TrimLeftFunc(after, unicode.IsSpace)
 		}
 		if before != "" {
 			rest(before, at)
 		}
-		emit(token.ID)
-		text, at, i = after, atBreak, -1
+		emit(token.ID, i)
+		// As in Hugging Face's library, the search goes on within the white space that a token takes.
+		if taken, at, i = i+length, atBreak, i+length-1; token.RStrip {
+			taken = len(text) - len(strings.TrimLeftFunc(text[taken:], unicode.IsSpace))
+		}
 	}
-	if text != "" {
-		rest(text, at)
+	if taken < len(text) {
+		rest(text[taken:], at)
 	}
 }

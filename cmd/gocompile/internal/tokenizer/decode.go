@@ -85,11 +85,14 @@ func fromFallback(token string) string {
 	return token
 }
 
-// A Decoder turns ids into text as they come. It leaves out special tokens, and ids that no token has.
+// A Decoder turns ids into text as they come. By default it leaves out special tokens, and ids that no token has.
 type Decoder struct {
 	tokenizer *Tokenizer
-	started   bool
-	pending   string // the start of a character
+	// Spelled makes it write special tokens too.
+	Spelled bool
+
+	started bool
+	pending string // the start of a character
 }
 
 // NewDecoder returns a decoder at the start of a text. To decode what follows a prompt, give it the
@@ -98,7 +101,7 @@ func (t *Tokenizer) NewDecoder() *Decoder { return &Decoder{tokenizer: t} }
 
 // Next returns the characters that id completes. A byte that is part of none becomes U+FFFD.
 func (d *Decoder) Next(id int32) string {
-	if id < 0 || int(id) >= d.tokenizer.Size() || d.tokenizer.pieces[id].special {
+	if id < 0 || int(id) >= d.tokenizer.Size() || d.tokenizer.pieces[id].special && !d.Spelled {
 		return ""
 	}
 	text := d.pending + d.tokenizer.pieces[id].text
@@ -135,3 +138,9 @@ func (t *Tokenizer) Decode(ids []int32) string {
 	}
 	return out.String() + d.Flush()
 }
+
+// IsSpecial reports whether id is that of a special token.
+func (t *Tokenizer) IsSpecial(id int32) bool { return int(id) < t.Size() && t.pieces[id].special }
+
+// Spelling returns the text of one token, special or not.
+func (t *Tokenizer) Spelling(id int32) string { return t.pieces[id].text }

@@ -60,6 +60,10 @@ func Parse(data []byte) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.build()
+}
+
+func (f *file) build() (_ *Tokenizer, err error) {
 	t, splits := &Tokenizer{named: map[string]*addedToken{}}, f.PreTokenizer.flatten()
 	byteLevel := slices.IndexFunc(splits, func(s stage) bool { return s.Type == "ByteLevel" })
 	if byteLevel >= 0 && byteLevel != len(splits)-1 {

@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A stage is a normalizer, a pre-tokenizer, a post-processor or a decoder, as the file has it. Its type
@@ -53,12 +56,23 @@ func unsupported(field, value string) error {
 	return fmt.Errorf("%s is %.200q, which is not supported", field, value)
 }
 
-// A normalizer is a list of Prepend and Replace stages.
+// A normalizer is a list of Prepend, Replace and Unicode normalization stages.
 type normalizer []stage
+
+var unicodeForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
+
+// shrinks returns the most bytes of text that may become one.
+func (n normalizer) shrinks() int {
+	if slices.ContainsFunc(n, func(s stage) bool { _, ok := unicodeForms[s.Type]; return ok }) {
+		return utf8.UTFMax
+	}
+	return 1
+}
 
 func newNormalizer(stages []stage) (normalizer, error) {
 	for _, s := range stages {
-		switch {
+		switch _, isForm := unicodeForms[s.Type]; {
+		case isForm:
 		case s.Type != "Prepend" && s.Type != "Replace":
 			return nil, unsupported("normalizer.type", s.Type)
 		case s.Type == "Replace" && (s.Pattern.String == nil || *s.Pattern.String == ""):
@@ -74,6 +88,8 @@ func (n normalizer) apply(text string, at place) string {
 	for i := range n {
 		if s := &n[i]; s.Type == "Replace" {
 			text = strings.ReplaceAll(text, *s.Pattern.String, s.Content)
+		} else if s.Type != "Prepend" {
+			text = unicodeForms[s.Type].String(text)
 		} else if at != continued && text != "" {
 			text = s.Prepend + text
 		}
@@ -89,10 +105,12 @@ func preTokenize(s stage, next sink) (_ sink, err error) {
 	switch s.Type {
 	case "Split":
 		switch {
-		case s.Behavior != "Isolated":
-			return nil, unsupported("the pre_tokenizer Split's behavior", s.Behavior)
 		case s.Invert:
 			return nil, unsupported("the pre_tokenizer Split's invert", "true")
+		case s.Behavior == "MergedWithPrevious" && s.Pattern.String != nil && *s.Pattern.String != "":
+			return splitAfter(*s.Pattern.String, next), nil
+		case s.Behavior != "Isolated":
+			return nil, unsupported("the pre_tokenizer Split's behavior", s.Behavior)
 		case s.Pattern.String != nil:
 			return splitAt(regexp.QuoteMeta(*s.Pattern.String), next)
 		case s.Pattern.Regex != nil:
@@ -124,6 +142,17 @@ func splitAt(expression string, next sink) (sink, error) {
 		return nil, fmt.Errorf("%w: %w", unsupported("the pre_tokenizer's pattern", expression), err)
 	}
 	return func(text string, at place) { p.split(text, at, next) }, nil
+}
+
+func splitAfter(separator string, next sink) sink {
+	return func(text string, at place) {
+		for word := range strings.SplitAfterSeq(text, separator) {
+			if word != "" {
+				next(word, at)
+			}
+			at = atBreak
+		}
+	}
 }
 
 // prefixed makes sure that text starts with prefix, in the places up to last.

@@ -31,7 +31,7 @@ func (t *Tokenizer) Stream(r io.Reader) iter.Seq2[[]int32, error] {
 			if cut == chunkBytes {
 				cut = t.findCut(text)
 			}
-			ids, rest = t.encode(ids[:0], text[:cut], at, true), text[cut:]
+			ids, rest = t.encode(ids[:0], text[:cut], at), text[cut:]
 			if !yield(ids, nil) || rest == "" {
 				return
 			}
@@ -66,6 +66,5 @@ func (t *Tokenizer) findCut(text string) int {
 // Head returns a start of text that has at least n tokens, and the same first n, or else all of it. It
 // spares the encoding of what is about to be cut off.
 func (t *Tokenizer) Head(text string, n int) string {
-	length := (n+cutTries)*t.longest + cutMargin
-	return text[:min(len(text), length)]
+	return text[:min(len(text), (min(n, len(text))+cutTries)*t.longest*t.normalize.shrinks()+cutMargin)]
 }

@@ -1,5 +1,5 @@
 // Package tokenizer turns text into token ids and back, as Hugging Face's tokenizer.json says to. It
-// computes BPE in SentencePiece's style, with byte fallback, and byte-level BPE as in Llama 3 and 4.
+// computes BPE in SentencePiece's style, with byte fallback, and byte-level BPE.
 //
 // Text passes through the same stages as in Hugging Face's library:
 //
@@ -15,6 +15,8 @@ type Tokenizer struct {
 	// Ends are the tokens at which the model stops. The first is the one that ends a document.
 	// There are none if nothing in the model's folder names one.
 	Ends []int32
+	// Roles has the spellings of the tokens that the folder names, by keys such as bos_token.
+	Roles map[string]string
 
 	after      []int32 // what the file's template puts after a text
 	added      addedTokens
@@ -67,20 +69,30 @@ func (t *Tokenizer) TrimBegin(ids []int32) []int32 {
 
 // Append appends the ids of the start of a text, without Begin.
 func (t *Tokenizer) Append(ids []int32, text string) []int32 {
-	return t.encode(ids, text, atStart, true)
+	return t.encode(ids, text, atStart)
 }
 
 // Continue appends the ids of text that goes on from other text, and so gets no leading space.
 func (t *Tokenizer) Continue(ids []int32, text string) []int32 {
-	return t.encode(ids, text, continued, true)
+	return t.encode(ids, text, continued)
 }
 
-// encode spells out special tokens as ordinary text unless special is set.
-func (t *Tokenizer) encode(ids []int32, text string, at place, special bool) []int32 {
+func (t *Tokenizer) encode(ids []int32, text string, at place) []int32 {
+	return t.run(ids, text, at, t.split, nil)
+}
+
+// run appends the ids of text, whose ordinary stretches go to words. Unless found is nil, it is called with the
+// offset of each added token that needs no normalizing.
+func (t *Tokenizer) run(ids []int32, text string, at place, words sink, found func(offset int)) []int32 {
 	t.out = ids
-	emit := func(id int32) { t.out = append(t.out, id) }
-	t.added.split(text, at, special, emit, func(text string, at place) {
-		t.normalized.split(t.normalize.apply(text, at), at, special, emit, t.split)
+	emit := func(id int32, _ int) { t.out = append(t.out, id) }
+	t.added.split(text, at, func(id int32, offset int) {
+		if found != nil {
+			found(offset)
+		}
+		emit(id, offset)
+	}, func(text string, at place) {
+		t.normalized.split(t.normalize.apply(text, at), at, emit, words)
 	})
 	ids, t.out = t.out, nil
 	return ids

@@ -46,6 +46,15 @@ func (d *destination) claim(o Options, warn func(string)) (err error) {
 	return nil
 }
 
+// claim holds all the folders that the run saves to.
+func (r *run) claim() (err error) {
+	if err = r.destination.claim(r.Options, r.warn); err == nil && r.KeepBest {
+		r.bestDestination.foreign = r.foreign
+		r.bestDestination.hold, err = safetensors.NewHold(r.bestDir())
+	}
+	return err
+}
+
 func (d *destination) release() {
 	if d.hold != nil {
 		d.hold.Release()

@@ -84,9 +84,9 @@ type inputs struct {
 	model      *decoder.Model
 	data       *dataset.Dataset
 	validation *dataset.Dataset // or nil
-	bytes      bool             // the model's tokens are bytes
-	budget     int              // for the step's scratch memory, or 0
-	gather     string           // what --gather has come to
+	codec      *Codec
+	budget     int    // for the step's scratch memory, or 0
+	gather     string // what --gather has come to
 }
 
 // loadInputs checks all that is quick to check before it reads any weights.
@@ -113,9 +113,11 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source)
 	}
 
-	if in.bytes = readsBytes(source, config, untrained); o.Resume != nil {
-		in.bytes = o.Resume.Data.Bytes
+	bytes := readsBytes(source, config, untrained)
+	if o.Resume != nil {
+		bytes = o.Resume.Data.Bytes
 	}
+	in.codec = newCodec(o, bytes, source)
 	if err := in.openData(o, config.VocabSize(), warn); err != nil {
 		return in, err
 	}

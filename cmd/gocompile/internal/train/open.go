@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gocompile/gocompile/cmd/gocompile/internal/tokenizer"
 	"github.com/gocompile/gocompile/internal/pyjson"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/nn/decoder"
@@ -16,8 +15,7 @@ import (
 
 // A Source is a preset, or a folder as a run reads or saves it, whose weights have yet to be read.
 type Source struct {
-	// Tokenizer turns text into the tokens that the model was trained on.
-	Tokenizer *tokenizer.Tokenizer
+	*Codec
 	// Untrained says that there are no stored weights, so they will be random.
 	Untrained bool
 
@@ -26,9 +24,10 @@ type Source struct {
 	weights        map[string]safetensors.Tensor
 }
 
-// Open finds the model that --model names, under the LoRA adapters in a folder unless that is empty. A
-// folder that holds only adapters stands for them and their base model.
-func Open(model, adapter string) (s Source, err error) {
+// Open finds the model that --model names, under any --adapter. A folder that holds only adapters stands for
+// them and their base model. Close the source when done.
+func Open(o Options) (s Source, err error) {
+	model, adapter := o.Model, o.Adapter
 	if adapter == "" && !IsPreset(model) {
 		if err := safetensors.Settle(model); err != nil {
 			return s, err
@@ -54,11 +53,8 @@ func Open(model, adapter string) (s Source, err error) {
 	if state, err := ReadState(model); err == nil && !hasTokenizer(model) { // nothing else needs the state, so it may be gone
 		bytes = bytes || state.Data.Bytes
 	}
-	if !bytes && !exists(filepath.Join(model, tokenizer.FileName)) {
-		return s, fmt.Errorf("%s has no %s, so its tokens cannot be turned into text", model, tokenizer.FileName)
-	}
-	s.Tokenizer, err = loadTokenizer(model, bytes)
-	return s, err
+	s.Codec = newCodec(o, bytes, adapter, model)
+	return s, nil
 }
 
 // baseOf returns the folder of the model that an adapter was trained on.

@@ -1,4 +1,4 @@
-// Package train is the work behind the train and explain commands: it assembles a
+// Package train is the work behind train and the commands that share its flags: it assembles a
 // model, its data and its training step from [Options], and runs or plans that step.
 package train
 
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gocompile/gocompile"
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/runtime"
 	"github.com/gocompile/gocompile/tensor"
@@ -16,13 +17,21 @@ import (
 
 // Options are the commands' flags, after parsing.
 type Options struct {
-	Model      string // a Hugging Face folder, or the name of a preset
-	Data       string // a file, or "" for the built-in text
-	Validation string // a file, or ""
-	Save       string // a folder, or "" not to save
-	SaveDType  string // of all saved weights, or "" for f32 in those that are trained
-	SaveEvery  int    // steps between saves, or 0 to save only at the end
-	LoRASave   string // SaveMerged or SaveAdapter
+	Model     string // a Hugging Face folder, or the name of a preset
+	Adapter   string // a folder of LoRA adapters for that model, or ""
+	Save      string // a folder, or "" not to save
+	SaveDType string // of all saved weights, or "" for f32 in those that are trained
+	SaveEvery int    // steps between saves, or 0 to save only at the end
+	LoRASave  string // SaveMerged or SaveAdapter
+	KeepBest  bool   // also save in a subfolder whenever the validation loss is the lowest so far
+
+	Data         []string // files, folders and patterns, or none for the built-in text
+	Validation   string   // one of those, a [Share] of the data, or ""
+	Columns      dataset.Columns
+	ChatTemplate string // a file, or "" for the model's own
+
+	// Progress, unless it is nil, follows work that may be long and is not a step. A total of 0 is unknown.
+	Progress func(task string, done, total int64)
 
 	Resume *State            // the checkpoint to go on from, or nil
 	Flags  map[string]string // all of these as they were typed, for a checkpoint to record
@@ -33,7 +42,8 @@ type Options struct {
 	ValidateEvery            int // steps between validations, or 0 for one at the start and one at the end
 
 	LR          float64
-	Warmup      int
+	Schedule    string
+	Warmup      float64 // steps, or below 1 a share of them all
 	WeightDecay float64
 	Clip        float64 // 0 for no clipping
 
@@ -87,7 +97,7 @@ func (o Options) Validate() error {
 		value, least float64
 	}{
 		{"steps", float64(o.Steps), 1}, {"batch", float64(o.Batch), 1}, {"seq", float64(o.Seq), 2},
-		{"accum", float64(o.Accum), 1}, {"lr", o.LR, 0}, {"warmup", float64(o.Warmup), 0},
+		{"accum", float64(o.Accum), 1}, {"lr", o.LR, 0}, {"warmup", o.Warmup, 0},
 		{"weight-decay", o.WeightDecay, 0}, {"clip", o.Clip, 0}, {"threads", float64(o.Threads), 0},
 		{"save-every", float64(o.SaveEvery), 0}, {"validate-every", float64(o.ValidateEvery), 0}, {"epochs", o.Epochs, 0}, {"max-memory", o.MaxMemory, 0},
 		{"lora", float64(o.LoRA.Rank), 0}, {"lora-alpha", o.LoRA.Alpha, 0}, {"lora-dropout", o.LoRA.Dropout, 0},
@@ -100,9 +110,16 @@ func (o Options) Validate() error {
 		}
 	}
 	_, isScaling := scalings[o.Float8]
+	share, isShare := Share(o.Validation)
 	switch {
 	case float64(o.Batch)*float64(o.Seq)*float64(o.Accum) > maxPositions:
 		return fmt.Errorf("--batch × --seq × --accum must be at most %d", maxPositions)
+	case o.Warmup > 1 && o.Warmup != math.Trunc(o.Warmup):
+		return fmt.Errorf("--warmup is %v, but must be a whole number of steps, or a share below 1", o.Warmup)
+	case schedules[o.Schedule] == nil:
+		return fmt.Errorf("--schedule is %q, but must be cosine, linear or constant", o.Schedule)
+	case isShare && !(share > 0 && share < 1):
+		return fmt.Errorf("--validation is %s, but must be a file, or a share between 0 and 1", o.Validation)
 	case o.LoRA.Dropout >= 1:
 		return fmt.Errorf("--lora-dropout is %v, but must be below 1", o.LoRA.Dropout)
 	case precisions[o.DType] == precision{}:

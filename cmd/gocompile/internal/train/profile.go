@@ -16,10 +16,8 @@ func RunProfiled(o Options, observer Observer, path string) (Summary, error) {
 	if path == "" {
 		return Run(o, observer)
 	}
-	for _, data := range []string{o.Data, o.Validation} {
-		if SameFile(path, data) {
-			return Summary{}, fmt.Errorf("--profile would overwrite the data in %s", data)
-		}
+	if err := o.RefuseOverwriting("profile", path); err != nil {
+		return Summary{}, err
 	}
 	trace, err := profile.CreateTrace(path)
 	if err != nil {

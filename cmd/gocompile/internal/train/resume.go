@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -58,7 +59,7 @@ func (s *State) checkResumable(o Options, digest string) error {
 	switch {
 	case digest != s.Data.SHA256:
 		return fmt.Errorf("%s is not the data that %s was trained on (%s, SHA-256 %.12s…): to start a new run from its weights, pass it as --model",
-			o.dataName(), s.dir, Options{Data: s.Flags["data"]}.dataName(), s.Data.SHA256)
+			o.dataName(), s.dir, cmp.Or(strings.ReplaceAll(s.Flags["data"], PathSeparator, ", "), Options{}.dataName()), s.Data.SHA256)
 	case o.Epochs == 0 && o.Steps < s.Step:
 		return fmt.Errorf("%s is at step %d, past the %d that this run would take", s.dir, s.Step, o.Steps)
 	case o.loadsCheckpoint() && !HasWeights(s.dir):
@@ -81,7 +82,9 @@ func (r *run) restore(s *State) error {
 	r.optimizer.WeightDecay = r.WeightDecay
 	r.taken, r.position, r.history = s.Step, s.Data.MicroBatches, s.History
 	if r.Save != "" && SameFile(s.dir, r.Save) {
-		r.saved = s.Step
+		if r.saved = s.Step; r.validation != nil && s.Best.Validation == r.validation.SHA256 {
+			r.best = s.Best
+		}
 	}
 	tensor.RestoreRandom(tensor.RandomState{Seed: s.Random.Seed, Draws: s.Random.Draws})
 	return nil

@@ -43,6 +43,13 @@ type Summary struct {
 	Device         string  `json:"device"`
 	Backend        string  `json:"backend"`
 	ValLoss        float64 `json:"val_loss,omitempty"` // the last one
+
+	Seconds float64 `json:"seconds"`         // of the whole run
+	Saved   string  `json:"saved,omitempty"` // the folder
+	// With --keep-best, the folder, the step and the validation loss of the best checkpoint.
+	Best        string  `json:"best,omitempty"`
+	BestStep    int     `json:"best_step,omitempty"`
+	BestValLoss float64 `json:"best_val_loss,omitempty"`
 }
 
 // An Observer follows a run as it goes.
@@ -60,6 +67,7 @@ var ErrInterrupted = errors.New("interrupted")
 // Run trains and saves a model as o says.
 func Run(o Options, observer Observer) (summary Summary, err error) {
 	defer catchTensorError(&err)
+	began := time.Now()
 	if err := o.configure(gocompile.SetDevice); err != nil {
 		return Summary{}, err
 	}
@@ -68,8 +76,9 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	r := &run{Options: o, warn: observer.Warn}
 	defer r.close()
 	defer r.release()
+	defer r.bestDestination.release()
 	if o.Save != "" {
-		if err := ranks.OnFirst(func() error { return r.claim(o, r.warn) }); err != nil {
+		if err := ranks.OnFirst(r.claim); err != nil {
 			return Summary{}, err
 		}
 	}
@@ -92,6 +101,9 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 		if stop, err = agreeToStop(observer.Step(s)); err != nil {
 			return Summary{}, err
 		}
+		if err := r.keepBest(s); err != nil {
+			return Summary{}, err
+		}
 		if r.SaveEvery > 0 && r.taken%r.SaveEvery == 0 && r.taken < r.Steps && stop == nil {
 			if err := r.save(); err != nil {
 				return Summary{}, err
@@ -102,6 +114,7 @@ func Run(o Options, observer Observer) (summary Summary, err error) {
 	if r.Save != "" {
 		err = r.save()
 	}
+	summary.Seconds = time.Since(began).Seconds()
 	switch {
 	case err != nil, stop == nil, errors.Is(stop, ErrInterrupted) && r.taken == r.Steps:
 		return summary, err
@@ -116,8 +129,9 @@ type run struct {
 	Options
 	inputs
 	destination
-	warn     func(string)
-	schedule optim.Schedule
+	bestDestination destination
+	warn            func(string)
+	schedule        optim.Schedule
 	stepper
 	report gocompile.Report
 
@@ -127,6 +141,7 @@ type run struct {
 	graphs, launches int     // in the latest step that was not skipped
 	valLoss          float64 // the latest
 	history          history
+	best             Best
 }
 
 // prepare loads the run's inputs and makes its step, which compiles with the given options.
@@ -137,7 +152,7 @@ func (r *run) prepare(with ...gocompile.Option) (err error) {
 	with = append(with, budgeted(r.budget)...)
 	r.Gather = r.gather
 	r.Steps = r.stepsOver(r.data.Rows())
-	r.saved, r.schedule = -1, optim.WarmupCosine(r.LR, r.Warmup, r.Steps)
+	r.saved, r.schedule = -1, r.newSchedule()
 	if r.stepper, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {
 		return err
 	}
@@ -204,10 +219,14 @@ func (r *run) nextBatches() (batches batchSource, tokens int, err error) {
 
 func (r *run) summary() Summary {
 	stats := gocompile.ReadStats()
-	return Summary{
+	s := Summary{
 		Graphs: r.graphs, Breaks: len(r.report.Breaks()), Recompiles: r.report.Recompiles(),
 		Generated: stats.Generated, Fallbacks: r.report.Fallbacks(), Kernels: r.launches,
 		CompileSeconds: stats.CompileTime.Seconds(), PeakBytes: stats.PeakBytes,
-		Device: r.Device, Backend: stats.Backend, ValLoss: r.valLoss,
+		Device: r.Device, Backend: stats.Backend, ValLoss: r.valLoss, Saved: r.Save,
 	}
+	if r.best.Step > 0 {
+		s.Best, s.BestStep, s.BestValLoss = r.bestDir(), r.best.Step, r.best.Loss
+	}
+	return s
 }

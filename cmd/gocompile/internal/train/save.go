@@ -25,18 +25,37 @@ func HasWeights(dir string) bool {
 	return len(weights) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
-// save writes a checkpoint of the steps so far. All its tensors go through package tensorfile, one at a time.
+// save writes a checkpoint of the steps so far.
 func (r *run) save() error {
-	backup, err := r.stageAndCommit()
+	err := r.saveTo(r.Save, &r.destination)
+	if err == nil {
+		r.saved = r.taken
+	}
+	return err
+}
+
+// keepBest saves a step whose validation loss is the lowest so far, if the run keeps that.
+func (r *run) keepBest(s Step) error {
+	if !r.KeepBest || !r.validatesAfter(s.Step) || r.best.Step > 0 && s.ValLoss >= r.best.Loss {
+		return nil
+	}
+	r.best = Best{s.Step, s.ValLoss, r.validation.SHA256}
+	return r.saveTo(r.bestDir(), &r.bestDestination)
+}
+
+func (o Options) bestDir() string { return filepath.Join(o.Save, "best") }
+
+// saveTo passes all the tensors through package tensorfile, one at a time.
+func (r *run) saveTo(dir string, d *destination) error {
+	backup, err := r.stageAndCommit(d)
 	if err != nil {
 		// The staging folder is gone, and its name would only confuse.
 		if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Op == "write" {
 			err = cause.Err
 		}
-		return fmt.Errorf("cannot save step %d to %s: %w%s", r.taken, r.Save, err, r.lastSave())
+		return fmt.Errorf("cannot save step %d to %s: %w%s", r.taken, dir, err, r.lastSave())
 	}
-	r.saved, r.foreign = r.taken, false
-	if backup != "" {
+	if d.foreign = false; backup != "" {
 		r.warn("the files that this save replaced are kept in " + backup)
 	}
 	return nil
@@ -51,11 +70,11 @@ func (r *run) lastSave() string {
 }
 
 // stageAndCommit has rank 0 do all that touches the disk. The others only send it their shards.
-func (r *run) stageAndCommit() (backup string, err error) {
+func (r *run) stageAndCommit(d *destination) (backup string, err error) {
 	stage := new(safetensors.Stage)
 	if err := ranks.OnFirst(func() (err error) {
-		if stage, err = r.hold.NewStage(); err == nil {
-			stage.KeepAll = r.foreign
+		if stage, err = d.hold.NewStage(); err == nil {
+			stage.KeepAll = d.foreign
 		}
 		return err
 	}); err != nil {
@@ -88,8 +107,9 @@ func (r *run) saveModel(dir string) error {
 }
 
 func (r *run) saveState(stage *safetensors.Stage) (err error) {
-	s := State{Version: stateVersion, Flags: r.Flags, Step: r.taken, Steps: r.Steps, Adapter: r.savesAdapter(), History: r.history, dir: stage.Path}
-	s.Data.SHA256, s.Data.Bytes, s.Data.MicroBatches = r.data.SHA256, r.bytes, r.position
+	s := State{Version: stateVersion, Flags: r.Flags, Step: r.taken, Steps: r.Steps, Adapter: r.savesAdapter(), History: r.history, Best: r.best, dir: stage.Path}
+	s.Data.SHA256, s.Data.Bytes, s.Data.MicroBatches = r.data.SHA256, r.codec.bytes, r.position
+	s.Data.Template, s.Data.Legacy = r.codec.template, r.readsLegacy()
 	random := tensor.SaveRandom()
 	s.Random.Seed, s.Random.Draws = random.Seed, random.Draws
 
@@ -113,7 +133,7 @@ func (r *run) saveState(stage *safetensors.Stage) (err error) {
 			return err
 		}
 		data, err := json.Marshal(s)
-		return cmp.Or(err, stage.WriteFile(plotName, r.history.plot(r.Steps)), stage.WriteFile(stateName, append(data, '\n')))
+		return cmp.Or(err, r.codec.save(stage), stage.WriteFile(plotName, r.history.plot(r.Steps)), stage.WriteFile(stateName, append(data, '\n')))
 	})
 }
 

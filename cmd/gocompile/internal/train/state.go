@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gocompile/gocompile/cmd/gocompile/internal/chat"
 	"github.com/gocompile/gocompile/internal/safetensors"
 )
 
@@ -22,7 +23,10 @@ const (
 // stateVersion covers those files, and the order in which given flags deal out given data. Raise it with
 // any change that an older release would misread, and keep reading every earlier one:
 // testdata/checkpoints has some of each.
-const stateVersion = 1
+const stateVersion = 2
+
+// PathSeparator stands between the paths of a flag that is given several times. No path can hold it.
+const PathSeparator = "\x00"
 
 // A State is where a run stood when it was saved.
 type State struct {
@@ -36,6 +40,10 @@ type State struct {
 	Data struct {
 		SHA256 string `json:"sha256"`
 		Bytes  bool   `json:"bytes"` // text is read as bytes, with no tokenizer
+		// Template is the one that chats are laid out in, if there are any.
+		Template *chat.Template `json:"template,omitempty"`
+		// Legacy says that the run began in version 1, and so goes on reading its data as that did.
+		Legacy bool `json:"legacy,omitempty"`
 		// MicroBatches were taken by all ranks together, so any number of ranks can go on from there.
 		MicroBatches int `json:"micro_batches"`
 	} `json:"data"`
@@ -53,8 +61,16 @@ type State struct {
 	} `json:"crc32c"`
 
 	History history `json:"history"`
+	Best    Best    `json:"best,omitzero"`
 
 	dir string
+}
+
+// Best is the checkpoint that --keep-best has kept.
+type Best struct {
+	Step       int     `json:"step"`
+	Loss       float64 `json:"val_loss"`
+	Validation string  `json:"validation_sha256"` // of the data that the loss is on
 }
 
 // A history has the losses so far, for the plot.
@@ -109,6 +125,7 @@ func parseState(data []byte) (*State, error) {
 	case s.Version < 1, s.Flags == nil, s.Step < 0, s.Step > s.Steps, s.Data.MicroBatches < s.Step, !whole(s.History.Loss), !whole(s.History.Validation):
 		return nil, errors.New("the file is damaged: its fields are missing, or contradict each other")
 	}
+	s.Data.Legacy = s.Data.Legacy || s.Version == 1
 	return s, nil
 }
 

@@ -83,19 +83,7 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		clip = math.Inf(1)
 	}
 
-	forward := compileIf(o.Compile.Model, func(ids, positions *tensor.Tensor) *tensor.Tensor {
-		if positions == nil {
-			return model.Forward(ids)
-		}
-		return model.ForwardPacked(ids, positions)
-	}, with)
-	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
-		return nn.CrossEntropy(logits, targets, nn.Sum)
-	}, with)
-	batchLoss := func(b microBatch) (loss *tensor.Tensor) {
-		tensor.Autocast(precision.products, func() { loss = lossOf(forward(b.ids, b.positions), b.targets) })
-		return loss
-	}
+	batchLoss := o.batchLoss(model, with)
 	evaluate := compileIf(o.Compile != Parts{}, func(b microBatch) (loss *tensor.Tensor) {
 		tensor.NoGrad(func() { loss = o.overRanks(batchLoss(b)) })
 		return loss
@@ -151,6 +139,23 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		return finish(last, total, tokens, lr)
 	}
 	return stepper{train, evaluate, opt}.retrying(withRoom), nil
+}
+
+// batchLoss returns the function that gives a micro-batch's summed loss.
+func (o Options) batchLoss(model *decoder.Model, with []gocompile.Option) func(microBatch) *tensor.Tensor {
+	forward := compileIf(o.Compile.Model, func(ids, positions *tensor.Tensor) *tensor.Tensor {
+		if positions == nil {
+			return model.Forward(ids)
+		}
+		return model.ForwardPacked(ids, positions)
+	}, with)
+	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
+		return nn.CrossEntropy(logits, targets, nn.Sum)
+	}, with)
+	return func(b microBatch) (loss *tensor.Tensor) {
+		tensor.Autocast(precisions[o.DType].products, func() { loss = lossOf(forward(b.ids, b.positions), b.targets) })
+		return loss
+	}
 }
 
 func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {

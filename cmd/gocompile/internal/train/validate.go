@@ -1,7 +1,6 @@
 package train
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
 	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/runtime/ranks"
+	"github.com/gocompile/gocompile/tensor"
 )
 
 // takeValidatedStep takes a step, and computes the validation losses that are due around it.
@@ -41,23 +41,10 @@ func (r *run) validate() (float64, error) {
 	nn.SetTraining(r.model, false)
 	defer nn.SetTraining(r.model, true)
 
-	var round []dataset.Batch // one for each rank
-	sum, tokens := 0.0, 0
-	for b, err := range r.validation.Epoch {
-		if err != nil {
-			return 0, err
-		}
-		if round, tokens = append(round, b), tokens+b.Tokens; len(round) == ranks.Current().Size {
-			sum, round = sum+r.lossOfRound(round), round[:0]
-		}
-	}
-	if len(round) > 0 {
-		sum += r.lossOfRound(round)
-	}
-	loss := sum / float64(tokens)
+	loss, err := r.meanLoss("validating", r.validation, r.evaluate)
 	switch {
-	case tokens == 0:
-		return 0, errors.New(r.Validation + " has no targets within --seq")
+	case err != nil:
+		return 0, fmt.Errorf("--validation %s: %w", r.Validation, err)
 	case math.IsNaN(loss) || math.IsInf(loss, 0):
 		return 0, fmt.Errorf("after step %d the validation loss is %v, so training stops and nothing is saved%s", r.taken, loss, r.lastSave())
 	}
@@ -66,12 +53,39 @@ func (r *run) validate() (float64, error) {
 	return loss, nil
 }
 
+// meanLoss returns the mean over all of some data's targets. The function sum gives that of a micro-batch on every rank.
+func (o Options) meanLoss(task string, data *dataset.Dataset, sum func(microBatch) *tensor.Tensor) (float64, error) {
+	targets := data.Counts().Targets
+	if targets == 0 {
+		return 0, fmt.Errorf("there are no targets within --seq %d", o.Seq)
+	}
+	var round []dataset.Batch // one for each rank
+	total, rows := 0.0, 0
+	o.progress(task, 0, data.Rows())
+	for b, err := range data.Epoch {
+		if err != nil {
+			return 0, err
+		}
+		if round, rows = append(round, b), rows+b.Rows; len(round) == ranks.Current().Size || rows == data.Rows() {
+			total, round = total+lossOfRound(round, sum), round[:0]
+			o.progress(task, rows, data.Rows())
+		}
+	}
+	return total / float64(targets), nil
+}
+
+func (o Options) progress(task string, done, total int) {
+	if o.Progress != nil {
+		o.Progress(task, int64(done), int64(total))
+	}
+}
+
 // lossOfRound returns the summed loss of some micro-batches, of which each rank takes one.
-func (r *run) lossOfRound(round []dataset.Batch) float64 {
+func lossOfRound(round []dataset.Batch, sum func(microBatch) *tensor.Tensor) float64 {
 	rank := ranks.Current().Rank
 	b := round[min(rank, len(round)-1)]
 	if rank >= len(round) { // it must still take part in the gathers
 		b.Targets = slices.Repeat([]int64{dataset.Ignore}, len(b.Targets))
 	}
-	return r.evaluate(newMicroBatch(b)).Item()
+	return sum(newMicroBatch(b)).Item()
 }

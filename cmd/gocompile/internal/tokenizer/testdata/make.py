@@ -23,6 +23,13 @@ LLAMA4 = (
     + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|"
     + SPACES
 )
+QWEN = LLAMA3.replace("{1,3}", "")
+QWEN_MARKS = QWEN.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
+DEEPSEEK = [
+    r"\p{N}{1,3}",
+    "[一-龥\u3040-ゟ゠-ヿ]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|""" + SPACES,
+]
 PARTS = [
     *"a aaa the The THE camelCase 's 'LL 'ſ 7 12345 ½ ٣ . ... / é e\u0301 ǅ 日本 語 👩‍🔬 ▁ \0 \ufeff <s> </s> <| <pad> <mask>".split(),
     *["<|eot_id|>", "<|eot|>", " ", " ", "   ", "\n", "\n\n", "\r\n", "\t", "\x0b", "\x1c", "\x85", "\xa0", "\u2028", "\u3000"],
@@ -41,6 +48,27 @@ def byte_level(split: list[pre_tokenizers.PreTokenizer], special: list[str]) -> 
 def llama(pattern: str, markers: str) -> Tokenizer:
     split = [pre_tokenizers.Split(Regex(pattern), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     return byte_level(split, [f"<|{name}|>" for name in ["begin_of_text", "end_of_text", *markers.split()]])
+
+
+def splits(patterns: list[str], normalizer: normalizers.Normalizer) -> Tokenizer:
+    stages = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
+    t = byte_level([*stages, pre_tokenizers.ByteLevel(False, use_regex=False)], ["<s>", "</s>"])
+    t.normalizer, t.post_processor = normalizer, processors.ByteLevel()
+    return t
+
+
+def gemma(normalizer: normalizers.Normalizer) -> Tokenizer:
+    t = sentence_piece(pre_tokenizers.Split(" ", "merged_with_previous"), fallback=True, normalized=False)
+    t.normalizer = normalizer
+    t.add_tokens([AddedToken(s, normalized=False) for s in ["\n", "\n\n", "▁▁"]])
+    t.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    return t
+
+
+def phi() -> Tokenizer:
+    t = sentence_piece(None, fallback=True, normalized=False)
+    t.add_special_tokens([AddedToken("<|eot|>", rstrip=True, normalized=False)])
+    return t
 
 
 def sentence_piece(metaspace: pre_tokenizers.PreTokenizer | None, fallback: bool, normalized: bool) -> Tokenizer:
@@ -71,6 +99,12 @@ def main() -> None:
         "llama2": sentence_piece(None, fallback=True, normalized=False),
         "metaspace": sentence_piece(pre_tokenizers.Metaspace(prepend_scheme="first", split=False), fallback=True, normalized=False),
         "unknowns": sentence_piece(pre_tokenizers.Metaspace(), fallback=False, normalized=True),
+        "qwen3": splits([QWEN], normalizers.NFC()),
+        "qwen3.5": splits([QWEN_MARKS], normalizers.NFC()),
+        "deepseek3": splits(DEEPSEEK, normalizers.Sequence([])),
+        "gemma3": gemma(normalizers.Replace(" ", "▁")),
+        "spaces": gemma(normalizers.NFKC()),
+        "phi3": phi(),
     }
     for name, t in layouts.items():
         draw = random.Random(name)
