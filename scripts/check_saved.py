@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, PreTrainedTokenizerFast
 
 IGNORE = -100
 Row = tuple[list[int], list[int]]  # ids and labels
@@ -30,16 +30,17 @@ def load(folder: Path) -> torch.nn.Module:
     return PeftModel.from_pretrained(base, folder).eval()
 
 
-def chat_row(tokenizer: PreTrainedTokenizerFast, messages: list[dict[str, str]]) -> Row:
-    llama3 = "<|eot_id|>" in tokenizer.get_added_vocab()
-    start, end, turn = ("start_header_id", "end_header_id", "eot_id") if llama3 else ("header_start", "header_end", "eot")
-    text, labels = "", [IGNORE]
-    for message in messages:
-        text += f"<|{start}|>{message['role']}<|{end}|>\n\n"
-        labels += [IGNORE] * (len(tokenizer.encode(text)) - len(labels))
-        text += (message["content"].strip() if llama3 or message["role"] == "system" else message["content"]) + f"<|{turn}|>"
-        labels += [i if message["role"] == "assistant" else IGNORE for i in tokenizer.encode(text)[len(labels) :]]
-    return tokenizer.encode(text), labels
+def chat_row(folder: Path, messages: list[dict[str, str]]) -> Row:
+    """The template must write each turn alike whether or not it is the last, and end it with a token at which the model stops."""
+    tokenizer, ends = AutoTokenizer.from_pretrained(folder), GenerationConfig.from_pretrained(folder).eos_token_id
+    ids = tokenizer.apply_chat_template(messages, return_dict=False)
+    labels = [IGNORE] * len(ids)
+    for turn in (i for i, message in enumerate(messages) if message["role"] == "assistant"):
+        first = len(tokenizer.apply_chat_template(messages[:turn], add_generation_prompt=True, return_dict=False))
+        last = next((i for i in range(first, len(ids)) if ids[i] in torch.tensor(ends)), None)
+        assert last is not None, "generation_config.json has no token that ends the assistant's turn"
+        labels[first : last + 1] = ids[first : last + 1]
+    return ids, labels
 
 
 def read_rows(path: Path, folder: Path, seq: int, end: int) -> Iterator[Row]:
@@ -58,7 +59,7 @@ def read_rows(path: Path, folder: Path, seq: int, end: int) -> Iterator[Row]:
             continue
         assert tokenizer, "text needs a tokenizer.json"
         if "messages" in record:
-            yield chat_row(tokenizer, record["messages"])
+            yield chat_row(folder, record["messages"])
         else:
             row = [*tokenizer.encode(record["text"]), end]
             yield row, row

@@ -31,7 +31,7 @@ Then count its rows, tokens and targets, and what --seq cuts off. No weights are
   gocompile data --model Qwen3-0.6B --data chats.jsonl --seq 1024 --json > tokens.jsonl`,
 		Args: cobra.NoArgs,
 	}
-	flags, f := borrowStepFlags(cmd, "model", "data", "columns", "chat-template", "seq", "shuffle", "pack", "seed", "json"), cmd.Flags()
+	flags, f := borrowStepFlags(cmd, "model", "adapter", "data", "columns", "chat-template", "seq", "shuffle", "pack", "seed", "json"), cmd.Flags()
 	rows := f.Int("rows", 0, fmt.Sprintf("show the first `N` rows (default %d, or all with --json)", shownRows))
 	cmd.RunE = func(*cobra.Command, []string) error {
 		o, err := flags.resolve(cmd)

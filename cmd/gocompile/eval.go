@@ -20,8 +20,7 @@ func evalCommand() *cobra.Command {
   gocompile eval --model Llama-3.2-1B --adapter tuned --data plays.txt --dtype bf16 --json`,
 		Args: cobra.NoArgs,
 	}
-	flags := borrowStepFlags(cmd, "model", "data", "columns", "chat-template", "batch", "seq", "pack", "dtype", "device", "tf32", "threads", "seed", "json")
-	addAdapterFlag(cmd.Flags(), &flags.options.Adapter)
+	flags := borrowStepFlags(cmd, "model", "adapter", "data", "columns", "chat-template", "batch", "seq", "pack", "dtype", "device", "tf32", "threads", "seed", "json")
 	model := cmd.Flags().Lookup("model")
 	model.DefValue, flags.options.Model = "", ""
 	cmd.RunE = func(*cobra.Command, []string) error {

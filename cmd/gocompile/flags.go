@@ -24,6 +24,8 @@ type stepFlags struct {
 	compile string
 	columns []string
 	json    bool
+
+	followed bool // by followAdapter
 }
 
 // pathList is a flag that may be given several times.
@@ -58,6 +60,7 @@ func newStepFlags(f *pflag.FlagSet) *stepFlags {
 
 	f.StringVar(&o.Model, "model", train.DefaultPreset,
 		"a Hugging Face folder `DIR`, or a preset: "+strings.Join(train.Presets(), ", "))
+	addAdapterFlag(f, &o.Adapter)
 	f.Var(pathList{&o.Data}, "data", "a `FILE` of plain text, JSON, CSV or Parquet, or a folder of them; repeat it for more (default: a built-in text)")
 	f.StringSliceVar(&s.columns, "columns", nil, "a `LIST` that says which column holds what, as in prompt=question,completion=answer")
 	addTemplateFlag(f, &o.ChatTemplate)
@@ -111,7 +114,7 @@ func addTemplateFlag(f *pflag.FlagSet, file *string) {
 }
 
 func addAdapterFlag(f *pflag.FlagSet, dir *string) {
-	f.StringVar(dir, "adapter", "", "apply the LoRA adapters in `DIR`")
+	f.StringVar(dir, "adapter", "", "apply the PEFT adapter in `DIR`; --model may also name that folder")
 }
 
 // addTrialFlags is addStepFlags for a command that takes a few steps and saves nothing.
@@ -132,8 +135,33 @@ func refuseEmpty(f *pflag.FlagSet, names ...string) error {
 	return nil
 }
 
+// followAdapter spells an adapter's folder in --model as its base and --adapter, which is what a checkpoint records.
+// If --lora has the adapter's rank, its alpha and its targets become the defaults, so that it is trained further.
+func (s *stepFlags) followAdapter(f *pflag.FlagSet) {
+	o := &s.options
+	if s.followed || o.Model == "" {
+		return
+	}
+	s.followed = true
+	if model, adapter, err := train.Locate(o.Model, o.Adapter); err == nil { // the run reports any error
+		o.Model, o.Adapter = model, adapter
+	}
+	if o.Adapter == "" || o.LoRA.Rank == 0 {
+		return
+	}
+	if stored, targets := o.StoredLoRA(); stored.Rank == o.LoRA.Rank {
+		if !f.Changed("lora-alpha") {
+			o.LoRA.Alpha = stored.Alpha
+		}
+		if !f.Changed("lora-targets") {
+			o.LoRATargets = targets
+		}
+	}
+}
+
 // resolve returns the options that cmd's parsed flags stand for, or a usage error.
 func (s *stepFlags) resolve(cmd *cobra.Command) (o train.Options, err error) {
+	s.followAdapter(cmd.Flags())
 	o, f := s.options, cmd.Flags()
 	if o.Compile, err = train.ParseParts(s.compile); err != nil {
 		return o, err

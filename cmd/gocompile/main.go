@@ -4,6 +4,7 @@
 //	gocompile train [flags]
 //	gocompile data [flags]
 //	gocompile eval [flags]
+//	gocompile merge [flags]
 //	gocompile generate [flags]
 //	gocompile explain [flags]
 //	gocompile compare [flags]
@@ -71,7 +72,7 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	}
 	root.SetOut(stdout)
 	root.SetErr(escaping{stderr})
-	root.AddCommand(trainCommand(), dataCommand(), evalCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
+	root.AddCommand(trainCommand(), dataCommand(), evalCommand(), mergeCommand(), generateCommand(), explainCommand(), vetCommand(), compareCommand(), benchCommand(),
 		doctorCommand(), cacheCommand(), versionCommand())
 	addCompletion(root)
 	return root

@@ -23,7 +23,7 @@ var (
 		"replicas", "expert-parallel", "gather", "timeout", "save", "resume"}
 	// fixedFlags give the saved state its meaning.
 	fixedFlags = []string{"batch", "seq", "columns", "chat-template", "shuffle", "pack", "seed", "dtype", "lora", "lora-alpha", "lora-targets", "lora-dropout",
-		"quantize"}
+		"quantize", "adapter"}
 	// freeFlags do not change what is learned, or name files whose contents are checked instead.
 	freeFlags = []string{"model", "data", "validation", "validate-every", "save-every", "keep-best", "save-dtype", "lora-save", "checkpoint-activations"}
 )
@@ -44,7 +44,7 @@ func spell(flag *pflag.Flag) string {
 	}
 	value := flag.Value.String()
 	_, isShare := train.Share(value)
-	isPath := map[string]bool{"data": true, "chat-template": true, "validation": !isShare, "model": !train.IsPreset(value)}[flag.Name]
+	isPath := map[string]bool{"data": true, "adapter": true, "chat-template": true, "validation": !isShare, "model": !train.IsPreset(value)}[flag.Name]
 	if value == "" || !isPath {
 		return value
 	}

@@ -41,7 +41,7 @@ With no flags, train a small built-in Llama 4 on a built-in text.`,
 			return err
 		}
 		out := newProgress(cmd, flags.json)
-		if *checkpoint != "" {
+		if flags.followAdapter(f); *checkpoint != "" {
 			if err := resume(*checkpoint, f, &flags.options, out.Warn); err != nil {
 				return err
 			}

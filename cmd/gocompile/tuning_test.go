@@ -127,3 +127,59 @@ func TestSeveralFilesAndAShareResume(t *testing.T) {
 		t.Errorf("resumed, the last step is %+v, want %+v", got[1], want[2])
 	}
 }
+
+func evalLoss(t *testing.T, flags ...string) float64 {
+	t.Helper()
+	var e train.Evaluation
+	check(t, json.Unmarshal([]byte(succeed(t, append([]string{"eval", "--json", "--data", llamaTiny + "/tokens.jsonl", "--seq", "16"}, flags...)...).stdout), &e))
+	return e.Loss
+}
+
+func TestAnAdaptersFolderIsAModel(t *testing.T) {
+	adapter, merged := t.TempDir(), t.TempDir()
+	trainJSON(t, shortRun(llamaTiny, "--lora", "2", "--lora-alpha", "6", "--lora-targets", "o_proj", "--lora-save", "adapter", "--save", adapter)...)
+	writeFile(t, adapter, "tokenizer.json", contents(t, "internal/tokenizer/testdata")["llama3.json"])
+	writeFile(t, adapter, "chat_template.jinja", datedTemplate)
+	succeed(t, "merge", "--model", adapter, "--save", merged)
+	want, files := evalLoss(t, "--model", adapter), contents(t, merged)
+	if got := evalLoss(t, "--model", merged); !within(got, want, 1e-6) || within(evalLoss(t, "--model", llamaTiny), want, 1e-3) {
+		t.Errorf("merged, the loss is %v, want %v", got, want)
+	}
+	if files["chat_template.jinja"] != datedTemplate || files["tokenizer.json"] == "" || !strings.Contains(files["generation_config.json"], "404") {
+		t.Errorf("the merged model has the template %q, and stops by %q", files["chat_template.jinja"], files["generation_config.json"])
+	}
+
+	run := func(flags ...string) []string {
+		return append(shortRun(llamaTiny, "--model", adapter, "--validation", llamaTiny+"/tokens.jsonl", "--schedule", "constant"), flags...)
+	}
+	for _, flags := range []string{"", "--lora 3", "--lora 2 --lora-dropout 0.1 --lora-save adapter"} {
+		saved := t.TempDir()
+		steps, _ := trainJSON(t, run(strings.Fields(flags+" --steps 2 --save "+t.TempDir())...)...)
+		trainJSON(t, run(strings.Fields(flags+" --steps 1 --save "+saved)...)...)
+		resumed, last := trainJSON(t, "--resume", saved, "--steps", "2")
+		if !within(steps[0].InitialValLoss, want, 1e-6) || resumed[0].Loss != steps[1].Loss || !within(evalLoss(t, "--model", saved), last.ValLoss, 1e-6) {
+			t.Errorf("%q: the steps are %+v, and resumed %+v, from a loss of %v", flags, steps, resumed, want)
+		}
+	}
+	if r := command(append([]string{"train"}, run("--lora", "3", "--lora-save", "adapter", "--save", t.TempDir())...)...); !strings.Contains(r.stderr, "run gocompile merge") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestMergeTakesWhatIsNotPlainLoRA(t *testing.T) {
+	const variants = "../../testdata/adapters/variants/"
+	flags, merged := []string{"--model", variants + "tied", "--adapter", variants + "tied-dora"}, t.TempDir()
+	succeed(t, append([]string{"merge", "--save", merged}, flags...)...)
+	if got, want := evalLoss(t, "--model", merged), evalLoss(t, flags...); got != want || want == evalLoss(t, flags[:2]...) {
+		t.Errorf("merged, the loss is %v, want %v", got, want)
+	}
+	for line, want := range map[string]string{
+		"--model " + variants + "tied-dora":                         `its base model "tied" is no folder here: use --model BASE --adapter`,
+		"--model " + merged:                                         "name the adapter",
+		"--model " + llamaTiny + " " + strings.Join(flags[2:], " "): "has shape",
+	} {
+		if r := command(strings.Fields("merge --save " + t.TempDir() + " " + line)...); r.status != exitFailed || !strings.Contains(r.stderr, want) {
+			t.Errorf("%s: got %+v, want %s", line, r, want)
+		}
+	}
+}

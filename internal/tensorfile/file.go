@@ -1,6 +1,7 @@
 package tensorfile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,14 +76,31 @@ func (f *File) Take(wanted ...Wanted) ([]*tensor.Tensor, error) {
 // TakeRest is [File.Take] for all the tensors that are left. Any other is an error.
 func (f *File) TakeRest(wanted ...Wanted) ([]*tensor.Tensor, error) {
 	found, err := f.claim(wanted)
-	if err != nil {
+	if err = cmp.Or(err, f.CheckRest()); err != nil {
 		return nil, err
-	}
-	if len(f.unclaimed) > 0 {
-		return nil, fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, f.unclaimed[f.Left()[0]].Name, f.reader)
 	}
 	return readAll(found)
 }
+
+// CheckRest is [File.TakeRest] without the reading.
+func (f *File) CheckRest(wanted ...Wanted) error {
+	if _, err := f.claim(wanted); err != nil || len(f.unclaimed) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s has tensor %s, for which %s has no place", f.path, f.unclaimed[f.Left()[0]].Name, f.reader)
+}
+
+// Claim is [File.Take] without the reading, for a tensor that has one name.
+func (f *File) Claim(w Wanted) (safetensors.Tensor, error) {
+	found, err := f.claim([]Wanted{w})
+	if err != nil {
+		return safetensors.Tensor{}, err
+	}
+	return found[0][0], nil
+}
+
+// ShapeOf returns the shape of a tensor that is yet to be taken, or nil.
+func (f *File) ShapeOf(name string) []int { return f.unclaimed[name].Shape }
 
 // claim returns the copies of each wanted tensor.
 func (f *File) claim(wanted []Wanted) ([][]safetensors.Tensor, error) {

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -18,12 +19,57 @@ import (
 
 // adapterConfig is an adapter_config.json that has been checked.
 type adapterConfig struct {
-	nn.LoRAConfig
+	nn.LoRAConfig  // of plain LoRA
 	path           string
 	parameters     []string // target_parameters
 	stacksAsStored bool     // see stacksAsStoredSince
 	// selectors has, by field, whether that lets PEFT adapt a module.
 	selectors map[string]func(module string) bool
+
+	// notPlain names a setting with which the adapter can only be merged, or is nil. The rest are those settings.
+	notPlain      error
+	ranks, alphas []pattern
+	rankStable    bool
+	dora, biased  bool
+	saved         []string         // modules_to_save
+	tokens        map[string][]int // trainable_token_indices, by the end of a layer's name
+	keepsTied     bool             // ensure_weight_tying
+}
+
+// A pattern gives some modules a rank or an alpha of their own.
+type pattern struct {
+	*regexp.Regexp
+	value float64
+}
+
+// of returns the rank and the scale for a module, which goes by any of the names.
+func (c *adapterConfig) of(names ...string) (rank int, scale float64) {
+	value := func(patterns []pattern) float64 { // the last matches all
+		return patterns[slices.IndexFunc(patterns, func(p pattern) bool { return slices.ContainsFunc(names, p.MatchString) })].value
+	}
+	r, alpha := value(c.ranks), value(c.alphas)
+	if c.rankStable {
+		return int(r), alpha / math.Sqrt(r)
+	}
+	return int(r), alpha / r
+}
+
+// readPatterns keeps the file's order, since the first match counts.
+func readPatterns(f Fields, name string, fallback float64) (patterns []pattern) {
+	if len(optional[map[string]json.RawMessage](f, name, nil)) > 0 {
+		entries := json.NewDecoder(bytes.NewReader(f.raw(name)))
+		for _, _ = entries.Token(); entries.More(); { // it is an object
+			key, _ := entries.Token()
+			var p pattern
+			var err error
+			if p.Regexp, err = regexp.Compile(fmt.Sprintf(`^(.*\.)?(%s)$`, key)); entries.Decode(&p.value) != nil || err != nil {
+				f.Refuse(name, "it must map regular expressions with no look-around to numbers")
+				break
+			}
+			patterns = append(patterns, p)
+		}
+	}
+	return append(patterns, pattern{regexp.MustCompile(""), fallback})
 }
 
 func readAdapterConfig(dir string) (c adapterConfig, err error) {
@@ -47,10 +93,15 @@ func (c *adapterConfig) read(f Fields) {
 	f.OneOf("peft_type", "LORA")
 	f.defaults = map[string]json.RawMessage{"r": json.RawMessage("8")}
 	c.Rank, c.Alpha = f.Size("r"), optional(f, "lora_alpha", 8.0)
-	if optional(f, "use_rslora", false) {
+	c.ranks, c.alphas = readPatterns(f, "rank_pattern", float64(c.Rank)), readPatterns(f, "alpha_pattern", c.Alpha)
+	if slices.ContainsFunc(c.ranks, func(p pattern) bool { return p.value < 1 || p.value > maxWidth }) {
+		f.Refuse("rank_pattern", fmt.Sprintf("each rank must be from 1 to %d", maxWidth))
+	}
+	if c.rankStable = optional(f, "use_rslora", false); c.rankStable {
 		c.Alpha *= math.Sqrt(float64(c.Rank))
 	}
 	refuseVariants(f)
+	c.readMergeable(f)
 	c.parameters = optional[[]string](f, "target_parameters", nil)
 	c.selectors = readSelectors(f)
 
@@ -62,22 +113,38 @@ func (c *adapterConfig) read(f Fields) {
 	c.stacksAsStored = slices.Compare(written, parseVersion(stacksAsStoredSince)) >= 0
 }
 
+// mergeable lists the settings that change weights in other ways than plain LoRA does.
+var mergeable = []string{"alpha_pattern", "lora_bias", "modules_to_save", "rank_pattern", "trainable_token_indices", "use_dora"}
+
+func (c *adapterConfig) readMergeable(f Fields) {
+	c.dora, c.biased, c.keepsTied = f.Bool("use_dora"), f.Bool("lora_bias"), f.Bool("ensure_weight_tying")
+	c.saved = optional[[]string](f, "modules_to_save", nil)
+	const tokens = "trainable_token_indices"
+	if c.tokens = map[string][]int{}; isA[[]int](f, tokens) {
+		c.tokens[embeddingName] = f.Ints(tokens)
+	} else {
+		byLayer := f.object(tokens)
+		for layer := range byLayer.values {
+			c.tokens[layer] = byLayer.Ints(layer)
+		}
+	}
+	f.fault = &c.notPlain
+	for _, name := range mergeable {
+		f.Forbid(name, "such an adapter can only be merged into its model")
+	}
+}
+
 // trainingOnly lists the settings that would be taken for variants, but change nothing once an adapter is trained.
 var trainingOnly = []string{"use_rslora", "corda_config", "eva_config", "loftq_config", "lora_ga_config", "megatron_config", "runtime_config"}
 
-// refuseVariants fails on all that makes PEFT compute something other than the base model plus B·A. PEFT names the
+// refuseVariants fails on all that makes PEFT compute something that is not known here to be a change of weights. PEFT names the
 // switches of its variants use_* or *_config, so those that it has yet to add are refused too.
 func refuseVariants(f Fields) {
 	for _, name := range slices.Sorted(maps.Keys(f.values)) {
-		if (strings.HasPrefix(name, "use_") || strings.HasSuffix(name, "_config")) && !slices.Contains(trainingOnly, name) {
-			f.Forbid(name, "only plain LoRA is supported")
+		isSwitch := strings.HasPrefix(name, "use_") || strings.HasSuffix(name, "_config") || name == "alora_invocation_tokens" || name == "layer_replication"
+		if isSwitch && !slices.Contains(trainingOnly, name) && !slices.Contains(mergeable, name) {
+			f.Forbid(name, "only LoRA and DoRA are supported")
 		}
-	}
-	for _, name := range []string{"alora_invocation_tokens", "layer_replication", "lora_bias", "modules_to_save", "trainable_token_indices"} {
-		f.Forbid(name, "only plain LoRA is supported")
-	}
-	for _, name := range []string{"rank_pattern", "alpha_pattern"} {
-		f.Forbid(name, "all layers must have one rank and one alpha")
 	}
 	const initial = "init_lora_weights"
 	if isA[string](f, initial) && !slices.Contains([]string{"gaussian", "eva", "orthogonal", "mica"}, strings.ToLower(optional(f, initial, ""))) {
@@ -126,11 +193,22 @@ func moduleMatcher(f Fields, name string, inDoubt bool) func(module string) bool
 	return func(string) bool { return inDoubt }
 }
 
-// checkSelected fails if PEFT would pass over the stored adapter of a module, which goes by any of the names.
-func (c *adapterConfig) checkSelected(names ...string) error {
+// listed reports whether target_parameters has a weight.
+func (c *adapterConfig) listed(weight string) bool {
+	return slices.ContainsFunc(c.parameters, func(p string) bool { return strings.HasSuffix("."+weight, "."+ownName(p)) })
+}
+
+// spellings returns the names that one of the model's own may have had in PEFT.
+func spellings(own string) []string { return []string{own, wholeInside.of(own), bodyInside.of(own)} }
+
+// checkSelected fails if PEFT would pass over the stored adapter of a module.
+func (c *adapterConfig) checkSelected(own string) error {
+	if c.listed(own) || c.listed(own+".weight") {
+		return nil
+	}
 	for _, field := range slices.Sorted(maps.Keys(c.selectors)) {
-		if !slices.ContainsFunc(names, c.selectors[field]) {
-			return fmt.Errorf("%s: %s leaves out %s, which has a stored adapter", c.path, field, names[0])
+		if !slices.ContainsFunc(spellings(own), c.selectors[field]) {
+			return fmt.Errorf("%s: %s leaves out %s, which has a stored adapter", c.path, field, own)
 		}
 	}
 	return nil

@@ -14,55 +14,118 @@ import (
 	"github.com/gocompile/gocompile/tensor"
 )
 
-// LoadAdapter is [Model.AddLoRA] with the adapters that [Model.SaveAdapter] or PEFT wrote to dir, and no
-// dropout. The model must be one that [Load] read. After an error it is as it was.
+// An Adapter is a folder that [Model.SaveAdapter] or PEFT wrote, which has been checked against a model.
+type Adapter struct {
+	// Config is the model's with the adapter, which may untie its output projection or add to its vocabulary.
+	Config *Config
+	// LoRA and Targets are what [Model.AddLoRA] would take to make it, with no dropout. They are zero
+	// unless it is plain LoRA: the same rank and alpha throughout, and on linear layers alone.
+	LoRA    nn.LoRAConfig
+	Targets []string
+
+	dir string
+}
+
+// ReadAdapter checks the adapter in dir against a model's config. It reads no weights.
+func ReadAdapter(dir string, base *Config) (*Adapter, error) {
+	release, err := safetensors.Pin(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	a, m := &Adapter{dir: dir}, NewShapeOnly(base)
+	m.origin.naming = textOnly
+	if plain, err := m.openPlain(dir); err == nil && plain.file.CheckRest(plain.wanted...) == nil {
+		a.LoRA, a.Targets = plain.LoRAConfig, plain.targets
+	}
+	if err := m.merge(dir); err != nil {
+		return nil, err
+	}
+	a.Config = m.config
+	return a, nil
+}
+
+// AddTo is [Model.LoadAdapter] with the dropout that a.LoRA now has.
+func (a *Adapter) AddTo(m *Model) error { return m.loadAdapter(a.dir, a.LoRA.Dropout) }
+
+// LoadAdapter is [Model.AddLoRA] with the plain LoRA that [Model.SaveAdapter] or PEFT wrote to dir, and no
+// dropout. The model must be one that [Load] read. After an error it is as it was. [Adapter.MergeInto] takes other kinds.
 //
 // As in PEFT, an embedding or an output projection that is stored with the adapters replaces the model's.
-// An adapter on a tied output projection gives that a weight of its own.
-func (m *Model) LoadAdapter(dir string) error {
+// An adapter on a tied output projection gives that a weight of its own. A save has the adapter's
+// tokenizer files, where it has any.
+func (m *Model) LoadAdapter(dir string) error { return m.loadAdapter(dir, 0) }
+
+func (m *Model) checkTakesAdapter() error {
 	switch {
 	case m.origin.storedAs == nil || m.units != nil:
 		return errors.New("adapters can be loaded only into an unsharded model whose weights came from a folder")
 	case m.lora.Rank > 0:
 		return errors.New("the model already has LoRA adapters")
 	}
+	return nil
+}
+
+// A plainAdapter is a file of plain LoRA, whose tensors have yet to be read.
+type plainAdapter struct {
+	adapterConfig
+	file              *tensorfile.File
+	targets, replaced []string            // the layers that have an adapter, and those whose weight is stored
+	wanted            []tensorfile.Wanted // A and B of each target, then those weights
+}
+
+func (m *Model) openPlain(dir string) (p plainAdapter, err error) {
+	if p.adapterConfig, err = readAdapterConfig(dir); err != nil {
+		return p, err
+	} else if p.notPlain != nil {
+		return p, fmt.Errorf("%s: %w", p.path, p.notPlain)
+	}
+	if p.file, err = m.openAdapterFile(dir); err != nil {
+		return p, err
+	}
+	if p.targets, p.wanted, err = m.storedAdapters(p.file, p.adapterConfig); err != nil {
+		return p, err
+	} else if len(p.targets) == 0 {
+		return p, fmt.Errorf("%s has an adapter for none of the model's layers", dir)
+	}
+	for _, own := range []string{embeddingName, headName} {
+		if name := m.peftWeight(own, slices.Contains(p.targets, own)); p.file.Has(name) {
+			p.replaced, p.wanted = append(p.replaced, own), append(p.wanted, wantFloats(name, m.endWeight(own).Shape()...))
+		}
+	}
+	return p, nil
+}
+
+func (m *Model) openAdapterFile(dir string) (*tensorfile.File, error) {
+	file, err := tensorfile.Open(filepath.Join(dir, safetensors.AdapterWeightsName), "the model")
+	if err != nil {
+		return nil, err
+	}
+	// PEFT names a text model's layers as the class that loaded it does, with or without the vision model.
+	return file, file.Rename(func(name string) string {
+		return peftPrefix + m.peftNaming().of(ownName(strings.TrimPrefix(name, peftPrefix)))
+	})
+}
+
+func (m *Model) loadAdapter(dir string, dropout float64) error {
+	if err := m.checkTakesAdapter(); err != nil {
+		return err
+	}
 	release, err := safetensors.Pin(dir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	c, err := readAdapterConfig(dir)
+	c, err := m.openPlain(dir)
 	if err != nil {
 		return err
 	}
-	file, err := tensorfile.Open(filepath.Join(dir, safetensors.AdapterWeightsName), "the model")
+	matrices, err := c.file.TakeRest(c.wanted...)
 	if err != nil {
 		return err
 	}
-	// PEFT names a text model's layers as the class that loaded it does, with or without the vision model.
-	if err := file.Rename(func(name string) string {
-		return peftPrefix + m.peftNaming().of(ownName(strings.TrimPrefix(name, peftPrefix)))
-	}); err != nil {
-		return err
-	}
-	targets, wanted, err := m.storedAdapters(file, c)
-	if err != nil {
-		return err
-	}
-	if len(targets) == 0 {
-		return fmt.Errorf("%s has an adapter for none of the model's layers", dir)
-	}
-	var replaced []string
-	for _, own := range []string{embeddingName, headName} {
-		if name := m.peftWeight(own, slices.Contains(targets, own)); file.Has(name) {
-			replaced, wanted = append(replaced, own), append(wanted, wantFloats(name, m.endWeight(own).Shape()...))
-		}
-	}
-	matrices, err := file.TakeRest(wanted...)
-	if err != nil {
-		return err
-	}
-
+	targets, replaced := c.targets, c.replaced
+	c.Dropout, m.origin.adapterDir = dropout, dir
 	tensor.NoGrad(func() {
 		for i, own := range replaced {
 			m.endWeight(own).CopyFrom(matrices[2*len(targets)+i])
@@ -80,12 +143,22 @@ func (m *Model) LoadAdapter(dir string) error {
 	return err
 }
 
-// untie gives the output projection a copy of the embedding's weight, so that an adapter can be merged into it alone.
+// untie gives the output projection a copy of the embedding's weight, so that either can change alone.
 func (m *Model) untie() {
-	m.head.Weight, m.layers[headName] = m.embedding.Weight.Detach().Clone(), m.head
-	for _, own := range []string{embeddingWeight, headWeight} {
-		m.origin.storedAs[own] = placement{names: []string{m.origin.naming.of(own)}}
+	own := m.embedding.Weight.Detach()
+	if own.IsShapeOnly() {
+		own = tensor.ShapeOnly(own.DType(), own.Shape()...)
+	} else {
+		own = own.Clone()
+		for _, name := range []string{embeddingWeight, headWeight} {
+			m.origin.storedAs[name] = placement{names: []string{m.origin.naming.of(name)}}
+		}
 	}
+	if m.embedding.Weight.RequiresGrad() {
+		own.RequireGrad()
+	}
+	m.head.Weight, m.layers[headName] = own, m.head
+	m.config = m.config.amended(m.config.vocab, false)
 }
 
 func wantFloats(name string, shape ...int) tensorfile.Wanted {
@@ -95,9 +168,7 @@ func wantFloats(name string, shape ...int) tensorfile.Wanted {
 // storedAdapters lists the layers that file has an adapter for, and the A and B of each. The names of the
 // experts' adapters do not say which weight they change, but the config's target_parameters do.
 func (m *Model) storedAdapters(file *tensorfile.File, c adapterConfig) (targets []string, wanted []tensorfile.Wanted, err error) {
-	listed := func(weight string) bool {
-		return slices.ContainsFunc(c.parameters, func(p string) bool { return strings.HasSuffix("."+weight, "."+ownName(p)) })
-	}
+	listed := c.listed
 	layers := m.Members()
 	layers[headName] = m.head
 	for _, own := range slices.Sorted(maps.Keys(layers)) {
@@ -121,10 +192,8 @@ func (m *Model) storedAdapters(file *tensorfile.File, c adapterConfig) (targets 
 		if !file.Has(a) {
 			continue
 		}
-		if !listed(own) && !listed(own+".weight") {
-			if err := c.checkSelected(own, wholeInside.of(own), bodyInside.of(own)); err != nil {
-				return nil, nil, err
-			}
+		if err := c.checkSelected(own); err != nil {
+			return nil, nil, err
 		}
 		targets, wanted = append(targets, own), append(wanted, wantFloats(a, n*c.Rank, in), wantFloats(b, out, c.Rank*n))
 	}

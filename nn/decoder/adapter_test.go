@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"bytes"
+	"encoding/json"
 	"math"
 	"os"
 	"path/filepath"
@@ -108,9 +109,42 @@ func TestAdaptersThatPEFTWrote(t *testing.T) {
 	} {
 		m, again := adapted(t, c.base, c.adapter), t.TempDir()
 		wantLoss(t, what, m, c.want)
+		wantLoss(t, what+", merged", mergedWith(t, c.base, c.adapter), c.want)
 		check(t, m.SaveAdapter(again))
 		wantLoss(t, what+", saved again", adapted(t, c.base, again), c.want)
 	}
+}
+
+func mergedWith(t *testing.T, base, adapter string) *Model {
+	t.Helper()
+	m := load(t, base)
+	a, err := ReadAdapter(adapter, m.config)
+	check(t, err)
+	if check(t, a.MergeInto(m)); len(NewShapeOnly(a.Config).params) != len(m.params) || a.Config.vocab != m.head.Weight.Dim(0) {
+		t.Errorf("%s: the config is not that of the merged model", adapter)
+	}
+	return m
+}
+
+func TestMergesWhatPEFTComputes(t *testing.T) {
+	const variants = testdata + "adapters/variants/"
+	recorded, err := os.ReadFile(variants + "losses.json")
+	check(t, err)
+	var losses map[string]float64
+	if check(t, json.Unmarshal(recorded, &losses)); len(losses) == 0 {
+		t.Fatal("there are no cases")
+	}
+	for name, want := range losses {
+		base, _, _ := strings.Cut(name, "-")
+		m, saved := mergedWith(t, variants+base, variants+name), t.TempDir()
+		check(t, m.Save(saved))
+		wantLoss(t, name, m, want)
+		wantLoss(t, name+", saved", load(t, saved), want)
+	}
+	_, err = ReadAdapter(variants+"tied-patterns", load(t, variants+"experts").config)
+	wantError(t, err, "mlp.down_proj.lora_A.weight, for which the model has no place")
+	_, err = ReadAdapter(rewritten(t, variants+"tied-patterns", `,"rank_pattern":{}`, unchanged), load(t, variants+"tied").config)
+	wantError(t, err, "o_proj.lora_A.weight has shape")
 }
 
 func TestAdapterOnATiedHead(t *testing.T) {

@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
+	"github.com/gocompile/gocompile/internal/pyjson"
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -120,6 +122,26 @@ func (c *Config) readShared(f, root Fields) {
 			c.padID += c.vocab
 		}
 	}
+}
+
+// amended returns the config of a model with another vocabulary, or another tie.
+func (c *Config) amended(vocab int, tied bool) *Config {
+	root, _ := parseFields(c.source) // it has been read before
+	text, changed := root, *c
+	if c.family.Multimodal {
+		text = root.object("text_config")
+		if text.values == nil {
+			text.values = map[string]json.RawMessage{}
+		}
+	}
+	text.values["vocab_size"] = strconv.AppendInt(nil, int64(vocab), 10)
+	text.values["tie_word_embeddings"], root.values["tie_word_embeddings"] = strconv.AppendBool(nil, tied), strconv.AppendBool(nil, tied)
+	if c.family.Multimodal {
+		root.values["text_config"], _ = json.Marshal(text.values)
+	}
+	source, _ := json.Marshal(root.values)
+	changed.source, changed.vocab, changed.tied = pyjson.Restore(source), vocab, tied
+	return &changed
 }
 
 // VocabSize is the number of token ids, and of logits for each position.

@@ -28,6 +28,8 @@ type origin struct {
 	carried []string
 	// replaced names the layers whose weights an adapter's file has overwritten.
 	replaced []string
+	// adapterDir is that file's folder, or "".
+	adapterDir string
 }
 
 // Load reads the Hugging Face folder dir: its config.json, and its weights from

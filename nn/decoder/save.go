@@ -1,12 +1,14 @@
 package decoder
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gocompile/gocompile/graph"
@@ -186,17 +188,20 @@ func (o origin) carriedEntries() ([]safetensors.Entry, error) {
 	return entries, nil
 }
 
+// companions returns the files of the model's folder, and over them those of any adapter's.
 func (o origin) companions() (map[string][]byte, error) {
 	files := map[string][]byte{}
-	if o.dir == "" {
-		return files, nil
-	}
-	for _, name := range companionNames {
-		data, err := os.ReadFile(filepath.Join(o.dir, name))
-		if err == nil {
-			files[name] = data
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+	for _, dir := range slices.DeleteFunc([]string{o.dir, o.adapterDir}, func(dir string) bool { return dir == "" }) {
+		for _, name := range companionNames {
+			data, err := os.ReadFile(filepath.Join(dir, name))
+			if errors.Is(err, fs.ErrNotExist) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			if files[name] = data; name == "tokenizer_config.json" && bytes.Contains(data, []byte(`"chat_template"`)) {
+				delete(files, "chat_template.jinja") // the earlier folder's, which would come first
+			}
 		}
 	}
 	return files, nil

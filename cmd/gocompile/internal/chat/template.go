@@ -59,6 +59,12 @@ func Find(file string, t *tokenizer.Tokenizer, dirs ...string) (found Template, 
 	return found, err
 }
 
+// IsIn reports whether a folder has a template, sound or not.
+func IsIn(dir string) bool {
+	found, err := inFolder(dir)
+	return err != nil || found.Source != ""
+}
+
 // clock reads SOURCE_DATE_EPOCH, or else the start of the local day, so that a day's runs agree.
 func clock() (int64, error) {
 	if given := os.Getenv("SOURCE_DATE_EPOCH"); given != "" {

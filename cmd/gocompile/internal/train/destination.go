@@ -29,7 +29,7 @@ func (d *destination) claim(o Options, warn func(string)) (err error) {
 	if o.Resume != nil && SameFile(o.Resume.dir, o.Save) {
 		return nil
 	}
-	inPlace := SameFile(o.Model, o.Save)
+	inPlace := SameFile(o.Model, o.Save) || SameFile(o.Adapter, o.Save)
 	switch s, err := ReadState(o.Save); {
 	case errors.Is(err, ErrNoState):
 		d.foreign = !inPlace

@@ -20,10 +20,14 @@ func Explain(o Options, keepPasses bool) (d *report.Document, err error) {
 	if err := o.configure(runtime.DescribeFor); err != nil {
 		return nil, err
 	}
-	config, err := o.trainedConfig(o.Model)
+	a, err := o.readArchitecture()
+	if err == nil {
+		err = a.checkTrainable(o)
+	}
 	if err != nil {
 		return nil, err
 	}
+	config := a.config
 	if o.Gather, err = o.settleGather(func() *decoder.Model { return decoder.NewShapeOnly(config) }, o.Seq, o.Ranks); err != nil {
 		return nil, err
 	}

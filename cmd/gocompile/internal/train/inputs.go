@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -58,25 +57,19 @@ func readConfig(model string) (*decoder.Config, error) {
 	case err == nil && !info.IsDir():
 		return nil, fmt.Errorf("%s is a file, but --model takes the folder that holds config.json", model)
 	}
-	config, err := decoder.ReadConfig(model)
-	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Join(model, safetensors.AdapterConfigName)) {
-		err = fmt.Errorf("%s holds only an adapter: for a whole model, run gocompile train --resume %[1]s --lora-save merged --save DIR", model)
-	}
-	return config, err
+	return decoder.ReadConfig(model)
 }
 
-// trainedConfig is readConfig for a model that is to be trained as o asks.
-func (o Options) trainedConfig(model string) (*decoder.Config, error) {
-	config, err := readConfig(model)
+// checkTrainable refuses a model that cannot be trained as o asks.
+func (a architecture) checkTrainable(o Options) error {
 	switch {
-	case err != nil || !config.Quantized():
-		return config, err
+	case !a.config.Quantized():
 	case o.LoRA.Rank == 0:
-		return nil, fmt.Errorf("%s has quantized weights, which stay frozen: train adapters with --lora RANK", model)
+		return fmt.Errorf("%s has quantized weights, which stay frozen: train adapters with --lora RANK", a.model)
 	case o.Quantize != "":
-		return nil, fmt.Errorf("%s has quantized weights already, which are used as they are: leave out --quantize", model)
+		return fmt.Errorf("%s has quantized weights already, which are used as they are: leave out --quantize", a.model)
 	}
-	return config, nil
+	return nil
 }
 
 // inputs are what a run reads.
@@ -86,38 +79,37 @@ type inputs struct {
 	validation *dataset.Dataset // or nil
 	codec      *Codec
 	budget     int    // for the step's scratch memory, or 0
+	hasLoRA    bool   // the model has its adapters already
 	gather     string // what --gather has come to
 }
 
 // loadInputs checks all that is quick to check before it reads any weights.
 func loadInputs(o Options, warn func(string)) (in inputs, err error) {
-	source := o.source()
-	config, err := o.trainedConfig(source)
+	source, err := Open(o)
+	if err == nil {
+		err = source.checkTrainable(o)
+	}
 	if err != nil {
 		return in, err
 	}
+	config, stored := source.config, narrowest(source.weights)
 	if o.LoRA.Rank > 0 {
 		if err := decoder.NewShapeOnly(config).AddLoRA(o.LoRA, o.LoRATargets...); err != nil {
 			return in, err
 		}
 	}
-	var weights map[string]safetensors.Tensor
-	preset := IsPreset(source)
-	if !preset {
-		if weights, err = safetensors.ReadFolder(source); err != nil {
-			return in, err
-		}
+	in.codec, in.hasLoRA = source.Codec, source.goesOn(o)
+	merges := source.adapter != nil && !in.hasLoRA
+	switch {
+	case source.Untrained && o.savesAdapter():
+		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source.model)
+	case merges && o.savesAdapter():
+		return in, fmt.Errorf("the new adapter is not like the one in %s, so it needs a model that has that merged in: "+
+			"run gocompile merge --model %s --adapter %s --save DIR, and train with --model DIR", source.adapterDir, shellWord(source.model), shellWord(source.adapterDir))
+	case merges:
+		stored = tensor.F32
+		warn("the adapter in " + source.adapterDir + " is merged into the model before training")
 	}
-	untrained := len(weights) == 0
-	if untrained && o.savesAdapter() {
-		return in, fmt.Errorf("%s has no stored weights for an adapter to refer to: use --lora-save merged", source)
-	}
-
-	bytes := readsBytes(source, config, untrained)
-	if o.Resume != nil {
-		bytes = o.Resume.Data.Bytes
-	}
-	in.codec = newCodec(o, bytes, source)
 	if err := in.openData(o, config.VocabSize(), warn); err != nil {
 		return in, err
 	}
@@ -127,7 +119,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		}
 	}
 	// The ranks meet in checkMemory, so by then all have pinned the same save.
-	release, err := safetensors.Pin(source)
+	release, err := safetensors.Pin(source.model)
 	if err != nil {
 		return in, err
 	}
@@ -135,22 +127,20 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 	if err := o.Layout.apply(); err != nil {
 		return in, err
 	}
-	o.Gather, err = o.settleGather(func() *decoder.Model { return shapeOnly(config, narrowest(weights)) }, in.width(), ranks.Current().Size)
+	o.Gather, err = o.settleGather(func() *decoder.Model { return shapeOnly(config, stored) }, in.width(), ranks.Current().Size)
 	if in.gather = o.Gather; err != nil {
 		return in, err
 	}
-	if in.budget, err = checkMemory(o, config, narrowest(weights), in.width(), warn); err != nil {
+	if in.budget, err = checkMemory(o, config, stored, in.width(), warn); err != nil {
 		return in, err
 	}
-
-	if preset {
-		in.model = o.newModel(config)
-		return in, nil
+	if source.Untrained && !IsPreset(source.model) {
+		warn(source.model + " has no weights: starting from random ones")
 	}
-	if untrained {
-		warn(source + " has no weights: starting from random ones")
+	if in.hasLoRA {
+		source.adapter.LoRA.Dropout = o.LoRA.Dropout
 	}
-	in.model, err = o.loadModel(source)
+	in.model, err = o.loadModel(source, merges)
 	return in, err
 }
 

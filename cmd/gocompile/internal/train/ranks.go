@@ -11,21 +11,23 @@ import (
 
 func (o Options) sharded() bool { return o.FSDP || o.Offload }
 
-func (o Options) newModel(c *decoder.Config) *decoder.Model {
-	if o.sharded() {
-		return decoder.NewSharded(c)
+// loadModel has each rank read only its rows, unless there is an adapter to apply.
+func (o Options) loadModel(s Source, merged bool) (*decoder.Model, error) {
+	switch {
+	case o.Quantize != "" && !merged:
+		return s.read(decoder.LoadQuantized, merged)
+	case !o.sharded():
+		return s.read(decoder.Load, merged)
+	case IsPreset(s.model):
+		return decoder.NewSharded(s.config), nil
+	case s.adapter == nil:
+		return decoder.LoadSharded(s.model)
 	}
-	return decoder.New(c)
-}
-
-func (o Options) loadModel(dir string) (*decoder.Model, error) {
-	if o.sharded() {
-		return decoder.LoadSharded(dir)
+	model, err := s.read(decoder.Load, merged)
+	if err == nil {
+		model.Shard()
 	}
-	if o.Quantize != "" {
-		return decoder.LoadQuantized(dir)
-	}
-	return decoder.Load(dir)
+	return model, err
 }
 
 // offload comes before any conversion of the weights, so that the device never holds them all.

@@ -21,12 +21,15 @@ func (o Options) loadsCheckpoint() bool {
 	return o.Resume != nil && !o.Resume.Adapter && !o.savesAdapter()
 }
 
-// source returns the folder or preset that the run's model is loaded from.
-func (o Options) source() string {
-	if o.loadsCheckpoint() {
-		return o.Resume.dir
+// source returns the folder or preset that the run's model is loaded from, and any adapter's folder.
+func (o Options) source() (model, adapter string) {
+	switch {
+	case o.loadsCheckpoint():
+		return o.Resume.dir, ""
+	case o.Resume != nil && o.Resume.Adapter && o.Adapter != "": // the one that the run began with may be gone
+		return o.Model, o.Resume.dir
 	}
-	return o.Model
+	return o.Model, o.Adapter
 }
 
 // resumeCommand goes on from o.Save. It repeats where the run computes, which a checkpoint does not record.

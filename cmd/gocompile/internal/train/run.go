@@ -153,7 +153,11 @@ func (r *run) prepare(with ...gocompile.Option) (err error) {
 	r.Gather = r.gather
 	r.Steps = r.stepsOver(r.data.Rows())
 	r.saved, r.schedule = -1, r.newSchedule()
-	if r.stepper, err = newStep(r.model, r.Options, r.warn, with...); err != nil || r.Resume == nil {
+	o := r.Options
+	if r.hasLoRA {
+		o.LoRA.Rank = 0 // none is to be added
+	}
+	if r.stepper, err = newStep(r.model, o, r.warn, with...); err != nil || r.Resume == nil {
 		return err
 	}
 	return r.restore(r.Resume)

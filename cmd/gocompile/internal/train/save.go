@@ -15,6 +15,7 @@ import (
 	"github.com/gocompile/gocompile/internal/safetensors"
 	"github.com/gocompile/gocompile/internal/tensorfile"
 	"github.com/gocompile/gocompile/nn"
+	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/runtime/ranks"
 	"github.com/gocompile/gocompile/tensor"
 )
@@ -83,7 +84,7 @@ func (r *run) stageAndCommit(d *destination) (backup string, err error) {
 	if ranks.Current().Rank == 0 {
 		defer stage.Close()
 	}
-	if err := r.saveModel(stage.Path); err != nil {
+	if err := r.saveModel(r.model, stage.Path); err != nil {
 		return "", err
 	}
 	if err := r.saveState(stage); err != nil {
@@ -96,14 +97,14 @@ func (r *run) stageAndCommit(d *destination) (backup string, err error) {
 	return backup, err
 }
 
-func (r *run) saveModel(dir string) error {
-	if r.savesAdapter() {
-		return r.model.SaveAdapter(dir)
+func (o Options) saveModel(model *decoder.Model, dir string) error {
+	if o.savesAdapter() {
+		return model.SaveAdapter(dir)
 	}
-	if dtype, given := saveDTypes[r.SaveDType]; given {
-		return r.model.SaveAs(dir, dtype)
+	if dtype, given := saveDTypes[o.SaveDType]; given {
+		return model.SaveAs(dir, dtype)
 	}
-	return r.model.Save(dir)
+	return model.Save(dir)
 }
 
 func (r *run) saveState(stage *safetensors.Stage) (err error) {
