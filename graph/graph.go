@@ -30,7 +30,7 @@ type Node struct {
 	ID int
 	Op Op
 	// Backward is set on what differentiation has added, and on what passes have made of that. Only choices of
-	// speed and memory go by it, so the text form leaves it out.
+	// speed and memory, and of the order in which gradients are summed, go by it, so the text form leaves it out.
 	Backward bool
 	Type
 	Args []*Node

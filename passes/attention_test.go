@@ -99,7 +99,7 @@ func TestAttentionByHandKeepsNoScores(t *testing.T) {
 		qkv := x.Unbind(0)
 		return qkv[0].MatMul(qkv[1].T()).MaskedFill(future, -1e4).Softmax(-1).Dropout(0.1).MatMul(qkv[2]).Sum()
 	}
-	if _, scratch := scratchOf(func() value { forward().Backward(); return nil }); scratch > heads*length*length*4/2 {
+	if scratch := scratchOf(func() value { forward().Backward(); return nil }); scratch > heads*length*length*4/2 {
 		t.Errorf("%d bytes of scratch", scratch)
 	}
 

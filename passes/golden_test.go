@@ -54,6 +54,9 @@ func golden(t *testing.T, file string, run func(*graph.Graph) string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	for _, n := range g.Nodes {
+		n.Backward = strings.Contains(in, "# All of this is a backward pass.")
+	}
 	got := run(g)
 	if *update {
 		if err := os.WriteFile(file, []byte(in+arrow+got), 0o666); err != nil {

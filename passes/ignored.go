@@ -19,8 +19,21 @@ const minSkippingClasses, minSkippingRows = 1 << 14, 64
 func skipIgnored(g *graph.Graph) *graph.Graph {
 	return lowerLosses(g, func(n *graph.Node) bool {
 		x, w := n.Args[0], n.Args[1]
-		return x.DType != graph.F64 && x.Shape[0] >= minSkippingRows && x.Shape[1] > 1 && w.Shape[1] >= minSkippingClasses
+		return x.DType != graph.F64 && x.Shape[0] >= minSkippingRows && x.Shape[1] > 1 && w.Shape[1] >= minSkippingClasses &&
+			(n.Sub == nil || !slices.ContainsFunc(n.Sub.Nodes, mayBeSteep))
 	}, lossOfLabelled)
+}
+
+// mayBeSteep reports whether a change of the logits may have no finite slope. A skipped row's products are 0, and
+// there such a slope would turn the row's gradient of 0 into NaN.
+func mayBeSteep(n *graph.Node) bool {
+	switch n.Op {
+	case graph.Input, graph.Const, graph.Cast, graph.Add, graph.Sub, graph.Mul, graph.Neg, graph.Tanh:
+		return false
+	case graph.Div:
+		return n.Args[1].Op != graph.Input || n.Args[1].Index == 0
+	}
+	return true
 }
 
 // lossOfLabelled is a lossLowering.

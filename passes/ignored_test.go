@@ -2,6 +2,7 @@ package passes_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gocompile/gocompile"
@@ -59,4 +60,17 @@ func TestProjectionSkipsIgnoredRows(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestIgnoredRowsLeaveTheBiasFinite(t *testing.T) {
+	const rows, classes = 300, 1 << 14
+	tensor.Seed(1)
+	x, w, bias := tensor.Rand(rows, 4), tensor.Rand(4, classes), tensor.Zeros(tensor.F32, classes).RequireGrad()
+	labels := tensor.FromSlice(slices.Repeat([]int{7, nn.IgnoreIndex}, rows/2))
+	step := func() *tensor.Tensor {
+		nn.CrossEntropy(x.MatMul(w).Add(bias).Sqrt(), labels, nn.Mean).Backward()
+		defer bias.SetGrad(nil)
+		return bias.Grad()
+	}
+	agree(t, "the bias's gradient", gocompile.Compile(step)(), step())
 }

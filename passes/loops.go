@@ -23,7 +23,7 @@ const (
 //	%3 = add %1 %2
 func sumSteps(g *graph.Graph) *graph.Graph {
 	uses, inner, isFactor, found := g.Uses(), make([]bool, len(g.Nodes)), make([]bool, len(g.Nodes)), false
-	isSum := func(n *graph.Node) bool { return n.Op == graph.Add && n.DType == graph.F32 }
+	isSum := func(n *graph.Node) bool { return n.Op == graph.Add && n.DType == graph.F32 && n.Backward }
 	for _, n := range g.LiveNodes() {
 		for _, arg := range n.Args {
 			inner[arg.ID] = isSum(n) && isSum(arg) && uses[arg.ID] == 1

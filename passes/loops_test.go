@@ -39,3 +39,14 @@ func TestOnlyARecurrenceIsLeftInALoop(t *testing.T) {
 		t.Errorf("%d products, want %d", got, want)
 	}
 }
+
+func TestASumOfTheUsersKeepsItsOrder(t *testing.T) {
+	one := tensor.Ones(tensor.F32, 1, 4)
+	term := func(x value) value { return x.Transpose(0, 1).MatMul(one) }
+	sum := gocompile.Compile(func(large, small, other value) value {
+		return term(small).Add(term(other)).Add(term(large).Add(term(large.Neg())))
+	})
+	if got := sum(one.Scale(1e9), one, one.Scale(2)).Mean().Item(); got != 3 {
+		t.Errorf("(1 + 2) + (1e9 - 1e9) is %v", got)
+	}
+}

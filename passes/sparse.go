@@ -132,7 +132,8 @@ func isUniform(n *graph.Node) bool {
 }
 
 // sumsByRow adds up, in order, the rows that index sends to each place. It returns as many sums as there are rows, and
-// the place of each. Those that are left over are zeros, for place 0. Its time does not depend on the number of places.
+// the place of each. Those that are left over are zeros, for the first of the places. Its time does not depend on the
+// number of places.
 func sumsByRow(r *graph.Rewriter, index, rows *graph.Node) (places, sums *graph.Node) {
 	n := index.Len()
 	column := graph.Type{DType: graph.I64, Shape: []int{n, 1}}
@@ -146,5 +147,6 @@ func sumsByRow(r *graph.Rewriter, index, rows *graph.Node) (places, sums *graph.
 	differs := r.Not(r.Apply(graph.Eq, sorted, earlier))
 	rank := r.Reshape(r.Apply(graph.CumSum, r.Reshape(r.Cast(differs, graph.I64), 1, n)), n)
 	isFirst := r.Apply(graph.Or, differs, r.Apply(graph.Eq, rowIndices(r, sorted), r.Const(sorted.Type, 0)))
-	return send(rank, r.Keep(isFirst, sorted)), r.Apply(graph.ScatterAdd, r.Const(rows.Type, 0), send(order, rank), rows)
+	least := r.Broadcast(r.Narrow(sorted, 0, 0, 1), sorted.Shape)
+	return r.Add(least, send(rank, r.Keep(isFirst, r.Sub(sorted, least)))), r.Apply(graph.ScatterAdd, r.Const(rows.Type, 0), send(order, rank), rows)
 }

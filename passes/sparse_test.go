@@ -1,6 +1,7 @@
 package passes_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -9,11 +10,11 @@ import (
 	"github.com/gocompile/gocompile/tensor"
 )
 
-// scratchOf compiles fn, calls it, and returns its result and its scratch memory.
-func scratchOf(fn func() *tensor.Tensor) (*tensor.Tensor, int) {
+// scratchOf compiles fn, calls it, and returns its scratch memory.
+func scratchOf(fn func() *tensor.Tensor) int {
 	var report gocompile.Report
-	result := gocompile.Compile(fn, gocompile.Into(&report))()
-	return result, report.ScratchBytes()
+	gocompile.Compile(fn, gocompile.Into(&report))()
+	return report.ScratchBytes()
 }
 
 func TestPlainSGDTouchesOnlyTheRowsThatWereUsed(t *testing.T) {
@@ -46,7 +47,7 @@ func TestPlainSGDTouchesOnlyTheRowsThatWereUsed(t *testing.T) {
 			eager, want := newStep()
 			compiled, got := newStep()
 			eager()
-			_, scratch := scratchOf(compiled)
+			scratch := scratchOf(compiled)
 			if !slices.Equal(tensor.ToSlice[float32](got), tensor.ToSlice[float32](want)) {
 				t.Error("the table differs from eager mode's")
 			}
@@ -54,6 +55,19 @@ func TestPlainSGDTouchesOnlyTheRowsThatWereUsed(t *testing.T) {
 				t.Errorf("%d bytes of scratch, for a table of %d", scratch, 4*rows*width)
 			}
 		})
+	}
+}
+
+func TestAnInfiniteFactorSparesTheRowsThatWereNotUsed(t *testing.T) {
+	table := tensor.Ones(tensor.F32, 1000, 4).RequireGrad()
+	sgd := optim.NewSGD([]*tensor.Tensor{table}, math.Inf(1))
+	gocompile.Compile(func(ids *tensor.Tensor) {
+		table.IndexSelect(0, ids).Mul(tensor.Rand(3, 4)).Sum().Backward()
+		sgd.Step()
+		sgd.ZeroGrad()
+	})(tensor.FromSlice([]int{5, 9, 5}))
+	if got := table.Detach().Narrow(0, 0, 5).Mean().Item(); got != 1 {
+		t.Errorf("the first rows have a mean of %v", got)
 	}
 }
 

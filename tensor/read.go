@@ -101,9 +101,9 @@ func (t *Tensor) Format(state fmt.State, verb rune) {
 	format := fmt.FormatString(state, verb)
 	switch {
 	case t != nil && verb == 'v' && state.Flag('#'):
-		fmt.Fprintf(state, "tensor.Tensor(%s%v)", t.DType(), t.Shape())
+		_, _ = fmt.Fprintf(state, "tensor.Tensor(%s%v)", t.DType(), t.Shape())
 	case !strings.ContainsRune("eEfFgGdbot", verb):
-		fmt.Fprintf(state, format, t.String())
+		_, _ = fmt.Fprintf(state, format, t.String())
 	case t == nil || t.IsShapeOnly() || t.Len() == 0:
 		_, _ = io.WriteString(state, t.String())
 	default:

@@ -85,7 +85,7 @@ func (t *Tensor) RequireGrad() {
 // become makes t stand for another tensor, until a failure takes that one's value away. If the recording
 // has created t, it is left with no value: it was never meant as a view, and must not pass for one.
 func (t *Tensor) become(other *Tensor) {
-	if r, old, now := current().recorder, *t, *other; r != nil && !r.created(t.storage) && t.view.creator != r.ownOrigin() {
+	if r, old, now := current().recorder, *t, *other; r != nil && !r.created(t.storage) && t.creator != r.ownOrigin() {
 		r.journal.onUndo(func() {
 			if t.storage == now.storage { // a sharded weight has been put back already
 				*t = old

@@ -176,7 +176,7 @@ func (t *Tensor) unpad() {
 		start = 0
 	}
 	p.padded = false
-	t.view = &view{t.View(l.Narrow(p.dim, start, size)).layout, t.detached, &p, t.view.creator}
+	t.view = &view{t.View(l.Narrow(p.dim, start, size)).layout, t.detached, &p, t.creator}
 }
 
 // padded returns the gradient of an output that was stored with more elements than it has now.

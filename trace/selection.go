@@ -68,10 +68,10 @@ func (r *Recorder) hostInteger(n *graph.Node) (int, bool) {
 	}
 	s, size := r.input(source.Index).storage, source.DType.Size()
 	var word [8]byte
-	switch {
-	case s.state == filled:
+	switch s.state {
+	case filled:
 		binary.LittleEndian.PutUint64(word[:], uint64(s.fill))
-	case s.state == stored:
+	case stored:
 		check(runtime.Window{Buffer: must(s.memory()), Offset: position * size}.Read(size, func(bytes []byte) { copy(word[:], bytes) }))
 	default:
 		return 0, false

@@ -79,6 +79,7 @@ func newStepFlags(f *pflag.FlagSet) *stepFlags {
 	f.Float64Var(&o.Warmup, "warmup", 0, "`N` steps of linear warm-up, or below 1 that share of all the steps")
 	f.Float64Var(&o.WeightDecay, "weight-decay", 0.1, "AdamW's weight decay")
 	f.Float64Var(&o.Clip, "clip", 1, "the largest gradient norm; 0 for no clipping")
+	f.StringVar(&o.RouterBalance, "router-balance", "", "the `WEIGHT` of the routers' load-balancing loss (default: as config.json says)")
 
 	f.IntVar(&o.LoRA.Rank, "lora", 0, "train only LoRA adapters of this `RANK`")
 	f.Float64Var(&o.LoRA.Alpha, "lora-alpha", 8, "adapters are scaled by alpha/RANK")
@@ -106,7 +107,7 @@ func newStepFlags(f *pflag.FlagSet) *stepFlags {
 }
 
 func addDeviceFlag(f *pflag.FlagSet, device *string) {
-	f.StringVar(device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an H100; or sim, which runs its kernels in a simulator")
+	f.StringVar(device, "device", cmp.Or(os.Getenv("GOCOMPILE_DEVICE"), "cpu"), "cpu; cuda or cuda:N for an NVIDIA GPU; or sim, which runs its kernels in a simulator")
 }
 
 func addTemplateFlag(f *pflag.FlagSet, file *string) {

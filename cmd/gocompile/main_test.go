@@ -128,7 +128,7 @@ func TestBadInput(t *testing.T) {
 		"words.txt: text cannot be tokenized":      {"--model", untokenized, "--data", text},
 		"tokenizer.json: model.vocab":              {"--model", tokenized, "--data", text},
 		"nothing.txt: no such file":                {"--data", "nothing.txt"},
-		"is a directory":                           {"--data", dir},
+		"is a directory with no file":              {"--data", t.TempDir()},
 		"ids.jsonl:2: input_ids[1] is 999":         {"--data", unknownID},
 		`the LoRA target "qkv" matches no`:         {"--lora", "2", "--lora-targets", "qkv"},
 		"cannot save to " + text + ": not a direc": {"--save", text},

@@ -95,8 +95,8 @@ func TestSavedDTypes(t *testing.T) {
 	for flags, want := range map[string]struct{ adapted, others, config string }{
 		"--dtype bf16-true":          {"F32", "F32", "float32"},
 		"--save-dtype bf16":          {"BF16", "BF16", "bfloat16"},
-		"--lora 2":                   {"F32", "BF16", "float32"},
-		"--lora 2 --dtype bf16-true": {"F32", "BF16", "float32"},
+		"--lora 2":                   {"F32", "BF16", "bfloat16"},
+		"--lora 2 --dtype bf16-true": {"F32", "BF16", "bfloat16"},
 		"--lora 2 --save-dtype f16":  {"F16", "F16", "float16"},
 	} {
 		saved := t.TempDir()

@@ -53,7 +53,7 @@ func checkRanks(o train.Options, f *pflag.FlagSet) error {
 			return fmt.Errorf("--%s needs --fsdp", name)
 		}
 	}
-	return o.Layout.Check(max(o.Ranks, ranks.Current().Size))
+	return o.Check(max(o.Ranks, ranks.Current().Size))
 }
 
 // A checkpoint records --accum as one process would have been given it: for all ranks together.

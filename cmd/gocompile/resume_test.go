@@ -152,7 +152,7 @@ func TestResumeWithSomethingChanged(t *testing.T) {
 		{[]string{"--resume", changed("model.safetensors", flipped)}, exitFailed, "are damaged"},
 		{[]string{"--resume", changed("training_state/optimizer.safetensors", flipped)}, exitFailed, "optimizer.safetensors is damaged"},
 		{[]string{"--resume", changed(state, func(s string) string { return s[:50] })}, exitFailed, "state.json: the file is damaged"},
-		{[]string{"--resume", changed(state, strings.NewReplacer(`"version":1`, `"version":2`).Replace)}, exitFailed, "upgrade gocompile"},
+		{[]string{"--resume", changed(state, strings.NewReplacer(`"version":`, `"version":9`).Replace)}, exitFailed, "upgrade gocompile"},
 		{[]string{"--steps", "5"}, 0, "--steps is now 5, and was 4 up to step 2"},
 		{[]string{"--model", llama4Tiny}, 0, "is not read"},
 		{[]string{"--data", moved, "--threads", "1"}, 0, ""},
@@ -167,7 +167,7 @@ func TestResumeWithSomethingChanged(t *testing.T) {
 	}
 	wantSameFiles(t, contents(t, saved), before)
 
-	later := changed(state, strings.NewReplacer(`"version":1`, `"version":2`).Replace)
+	later := changed(state, strings.NewReplacer(`"version":`, `"version":9`).Replace)
 	if r := command(append([]string{"train", "--save", later}, shortRun(llamaTiny)...)...); !strings.Contains(r.stderr, "may hold an unfinished run") {
 		t.Errorf("a new run into a later release's folder gave %+v", r)
 	}

@@ -112,7 +112,8 @@ func TestPresetsLearnTheBuiltInText(t *testing.T) {
 func TestPlainOutputIsALinePerStep(t *testing.T) {
 	r := succeed(t, "train", "--steps", "2", "--batch", "2", "--seq", "48")
 	lines := strings.Split(strings.TrimSpace(r.stdout), "\n")
-	if len(lines) != 3 || !strings.HasPrefix(lines[1], "step 2/2  loss ") || !strings.HasPrefix(lines[2], "1 graph and ") {
+	if len(lines) != 4 || !strings.HasPrefix(lines[1], "step 2/2  loss ") || !strings.HasPrefix(lines[2], "1 graph and ") ||
+		!strings.HasPrefix(lines[3], "took ") {
 		t.Errorf("got %q", r.stdout)
 	}
 }
@@ -180,5 +181,24 @@ func TestLoRASavesTheMergedModel(t *testing.T) {
 		if changed := !slices.Equal(before[name], after[name]); changed != targeted {
 			t.Errorf("%s: changed is %v", name, changed)
 		}
+	}
+}
+
+func TestRouterBalance(t *testing.T) {
+	first := func(model string, flags ...string) train.Step {
+		steps, _ := trainJSON(t, append([]string{"--model", model, "--data", filepath.Join(llama4Tiny, "tokens.jsonl"), "--steps", "1", "--seq", "32"}, flags...)...)
+		return steps[0]
+	}
+	configured := copyModel(t, llama4Tiny, `"output_router_logits": false`, `"output_router_logits": true`, `"router_aux_loss_coef": 0.001`, `"router_aux_loss_coef": 0.5`)
+	plain, balanced := first(configured, "--router-balance", "0"), first(llama4Tiny, "--router-balance", "0.5")
+	// With one expert for each token, the loss is 1 for even loads, and the number of experts at most.
+	if added := (balanced.Loss - plain.Loss) / 0.5; added < 0.9 || added > 4 || balanced.GradNorm == plain.GradNorm {
+		t.Errorf("got %+v with the balancing loss, and %+v without", balanced, plain)
+	}
+	if got := first(configured); got.Loss != balanced.Loss {
+		t.Errorf("the config's weight gives %v, and the flag's %v", got.Loss, balanced.Loss)
+	}
+	if r := command("train", "--model", llamaTiny, "--router-balance", "1"); !strings.Contains(r.stderr, "needs a mixture of experts") {
+		t.Errorf("got %+v", r)
 	}
 }

@@ -22,10 +22,11 @@ func (g *gemm) fewRowsWidth() int { return divUp(sumsInFlight, g.tileRows) * g.L
 const fewRowsPiece = 48
 
 // chooseMethod reads B by rows if A has few, and they are long enough to repay folding or transposing
-// the sums, yet short enough to stay in cache whole.
+// the sums, yet short enough to stay in cache whole, and to be added up in one running sum.
 func (g *gemmBinder) chooseMethod() int {
+	const longestSum = 4096
 	switch {
-	case !g.mayUseDots() || g.k < 2*g.Lanes || g.k*g.Lanes > g.cache()/4:
+	case !g.mayUseDots() || g.k < 2*g.Lanes || g.k > min(g.cache()/4/g.Lanes, longestSum):
 		return byTiles
 	case g.m <= g.Lanes*3/8:
 		return byDots

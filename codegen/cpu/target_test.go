@@ -11,6 +11,7 @@ import (
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
 	"github.com/gocompile/gocompile/graph/kernel/kerneltest"
+	"github.com/gocompile/gocompile/passes"
 )
 
 func TestCorpus(t *testing.T) {
@@ -82,6 +83,11 @@ func everyKind(t *testing.T) []kernel.Call {
 	sort := kerneltest.New(t, kernel.Sort, 3, 3)
 	sort.Operand(graph.F64, sort.Layout(0, 1), false)
 	sort.Operand(graph.I64, sort.Layout(0, 1), false)
+	var conv graph.Builder
+	image, filter := conv.Input(0, graph.Type{DType: graph.F32, Shape: []int{2, 1, 3, 5}}), conv.Input(1, graph.Type{DType: graph.F32, Shape: []int{1, 3, 3, 3}})
+	conv.Graph.Outputs = []*graph.Node{conv.Emit(graph.Node{Op: graph.Conv, Args: []*graph.Node{image, filter},
+		Type: graph.Type{Shape: []int{2, 1, 3, 3}}, Attr: graph.Window(graph.Sweep{Taps: 3, Stride: 1, Dilation: 1})})}
+	calls = append(calls, passes.Compile(&conv.Graph, passes.Options{}).Launches[0].Calls[0])
 	return append(calls, sort.Call())
 }
 

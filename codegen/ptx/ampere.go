@@ -46,8 +46,6 @@ type slab struct {
 	transposed   bool
 }
 
-func (s slab) bytes() int { return s.lines * s.pitch }
-
 // chunk returns the address of one, which is later by a number of lines that is a multiple of eight. Chunks
 // change places within their line, so that those which ldmatrix takes from eight lines are in different banks.
 func (s slab) chunk(line, chunk codegen.Value, later int) codegen.Value {

@@ -116,5 +116,5 @@ func load(imageFile, labelFile string) (images, labels *tensor.Tensor, err error
 	}
 	order := tensor.Rand(labels.Len()).ArgSort(0)
 	images = images.IndexSelect(0, order).To(tensor.F32)
-	return images.Sub(images.Mean()).Div(images.Std(0).Clamp(1e-6, math.Inf(1))), labels.Take(order), nil
+	return images.Sub(images.Mean()).Div(images.Std(0.0).Clamp(1e-6, math.Inf(1))), labels.Take(order), nil
 }

@@ -20,6 +20,10 @@ func (m *Model) ForwardBalanced(ids, positions, counted *tensor.Tensor) (logits,
 	return m.forward(ids, positions, b), b.loss()
 }
 
+// RouterLoss is the weight that transformers would give the loss of [Model.ForwardBalanced]: router_aux_loss_coef
+// if output_router_logits is set, and else 0.
+func (m *Model) RouterLoss() float64 { return m.config.routerLoss }
+
 // HasRouters reports whether any layer is a mixture of experts.
 func (m *Model) HasRouters() bool {
 	for name := range m.roles {

@@ -146,7 +146,3 @@ func (c *Config) amended(vocab int, tied bool) *Config {
 
 // VocabSize is the number of token ids, and of logits for each position.
 func (c *Config) VocabSize() int { return c.vocab }
-
-// RouterLoss is the weight that transformers would give the loss of [Model.ForwardBalanced]: router_aux_loss_coef
-// if output_router_logits is set, and else 0.
-func (c *Config) RouterLoss() float64 { return c.routerLoss }

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/ardanlabs/jinja"
 
@@ -24,7 +23,13 @@ type function = func(args []jinja.Value, named map[string]jinja.Value) (jinja.Va
 const ownPrefix = "__"
 
 func filters() map[string]function {
-	return map[string]function{"tojson": toJSON, "string": toString, "trim": trim, "dictsort": dictSort, "map": mapItems}
+	return map[string]function{"tojson": toJSON, "string": total(toString), "trim": trim, "dictsort": dictSort, "map": mapItems,
+		"list": total(toList), "sort": sortItems, "remainder": dividing(true), "quotient": dividing(false)}
+}
+
+// total makes a filter of a conversion that cannot fail.
+func total(convert func(jinja.Value) jinja.Value) function {
+	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return convert(args[0]), nil }
 }
 
 // argument returns one that may be given by position or by name.
@@ -35,20 +40,83 @@ func argument(args []jinja.Value, i int, named map[string]jinja.Value, name stri
 	return named[name]
 }
 
-func toString(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	switch v := args[0]; {
+func toString(v jinja.Value) jinja.Value {
+	switch {
 	case v.IsString():
-		return v, nil
+		return v
 	case v.IsUndefined():
-		return jinja.NewString(""), nil
-	default:
-		return jinja.NewString(repr(v)), nil
+		return jinja.NewString("")
 	}
+	return jinja.NewString(repr(v))
+}
+
+// toList returns what a loop over v would go through.
+func toList(v jinja.Value) jinja.Value {
+	var texts []string
+	switch {
+	case v.IsList():
+		return jinja.NewList(slices.Clone(v.AsList().Items))
+	case v.IsDict():
+		texts = v.AsDict().Keys
+	case v.IsString():
+		texts = strings.Split(v.AsString(), "")
+	}
+	items := make([]jinja.Value, len(texts))
+	for i, text := range texts {
+		items[i] = jinja.NewString(text)
+	}
+	return jinja.NewList(items)
 }
 
 func trim(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
-	text, err := toString(args, nil)
-	return methods["strip"](text.AsString(), args[1:], named), err
+	return methods["strip"](toString(args[0]).AsString(), args[1:], named), nil
+}
+
+// dividing returns % or //, which round down.
+func dividing(remainder bool) function {
+	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+		if !args[0].IsInt() || !args[1].IsInt() || args[1].AsInt() == 0 {
+			return jinja.Undefined(), errors.New("% and // are supported for an integer and another that is not 0")
+		}
+		a, b := args[0].AsInt(), args[1].AsInt()
+		left := (a%b + b) % b
+		if remainder {
+			return jinja.NewInt(left), nil
+		}
+		return jinja.NewInt((a - left) / b), nil
+	}
+}
+
+func sortItems(args []jinja.Value, named map[string]jinja.Value) (_ jinja.Value, err error) {
+	key := func(v jinja.Value) jinja.Value {
+		if attribute := argument(args, 3, named, "attribute"); attribute.IsString() {
+			for name := range strings.SplitSeq(attribute.AsString(), ".") {
+				if !v.IsDict() {
+					return jinja.Undefined()
+				}
+				v = v.AsDict().Data[name]
+			}
+		}
+		if v.IsString() && !argument(args, 2, named, "case_sensitive").IsTruthy() {
+			return jinja.NewString(strings.ToLower(v.AsString()))
+		}
+		return v
+	}
+	sorted := toList(args[0])
+	slices.SortStableFunc(sorted.AsList().Items, func(a, b jinja.Value) int {
+		if a, b = key(a), key(b); argument(args, 1, named, "reverse").IsTruthy() {
+			a, b = b, a
+		}
+		switch {
+		case a.IsString() && b.IsString():
+			return cmp.Compare(a.AsString(), b.AsString())
+		case a.IsInt() && b.IsInt():
+			return cmp.Compare(a.AsInt(), b.AsInt())
+		}
+		err = errors.New("sort is supported for strings, or for integers")
+		return 0
+	})
+	return sorted, err
 }
 
 func repr(v jinja.Value) string {
@@ -143,7 +211,7 @@ func mapItems(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, er
 		return jinja.Undefined(), err
 	}
 	variables := ownFunctions()
-	variables["items"], variables["fallback"], variables["results"] = args[0], named["default"], jinja.NewList(nil)
+	variables["items"], variables["fallback"], variables["results"] = toList(args[0]), named["default"], jinja.NewList(nil)
 	_, err = loop.RenderValues(variables)
 	return variables["results"], err
 }
@@ -158,84 +226,4 @@ func ownFunctions() map[string]jinja.Value {
 		variables[methodPrefix+name] = jinja.NewCallable(name, m.bind(name))
 	}
 	return variables
-}
-
-// toJSON is json.dumps, with the defaults that transformers gives it.
-func toJSON(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
-	w := jsonWriter{comma: ", ", colon: ": ", ascii: argument(args, 1, named, "ensure_ascii").IsTruthy(), sorted: argument(args, 4, named, "sort_keys").IsTruthy()}
-	newline := ""
-	if indent := argument(args, 2, named, "indent"); indent.IsInt() {
-		newline, w.comma, w.indent = "\n", ",", strings.Repeat(" ", max(0, int(indent.AsInt())))
-	}
-	if separators := argument(args, 3, named, "separators"); separators.IsList() {
-		w.comma, w.colon = separators.AsList().Get(0).AsString(), separators.AsList().Get(1).AsString()
-	}
-	err := w.value(args[0], newline)
-	return jinja.NewString(w.String()), err
-}
-
-type jsonWriter struct {
-	strings.Builder
-	comma, colon, indent string
-	ascii, sorted        bool
-}
-
-// value writes v. If there is to be any indentation, newline starts a line at v's depth.
-func (w *jsonWriter) value(v jinja.Value, newline string) (err error) {
-	items := func(brackets string, n int, item func(i int) jinja.Value) {
-		w.WriteString(brackets[:1])
-		for i := 0; i < n && err == nil; i++ {
-			if i > 0 {
-				w.WriteString(w.comma)
-			}
-			w.WriteString(newline + w.indent)
-			err = w.value(item(i), newline+w.indent)
-		}
-		if n > 0 {
-			w.WriteString(newline)
-		}
-		w.WriteString(brackets[1:])
-	}
-	switch {
-	case v.IsList():
-		items("[]", v.AsList().Len(), v.AsList().Get)
-	case v.IsDict():
-		keys := v.AsDict().OrderedKeys()
-		if w.sorted {
-			slices.Sort(keys)
-		}
-		items("{}", len(keys), func(i int) jinja.Value {
-			w.quote(keys[i])
-			w.WriteString(w.colon)
-			return v.AsDict().Data[keys[i]]
-		})
-	case v.IsString():
-		w.quote(v.AsString())
-	case v.IsFloat():
-		w.WriteString(formatFloat(v.AsFloat()))
-	case v.IsNone():
-		w.WriteString("null")
-	case v.IsInt(), v.IsBool():
-		w.WriteString(strings.ToLower(v.String()))
-	default:
-		return errors.New("tojson is given something that is undefined")
-	}
-	return err
-}
-
-func (w *jsonWriter) quote(text string) {
-	w.WriteByte('"')
-	for _, char := range text {
-		switch i := strings.IndexRune("\"\\\b\f\n\r\t", char); {
-		case i >= 0:
-			w.WriteString(`\` + `"\bfnrt`[i:i+1])
-		case char < ' ', w.ascii && char >= unicode.MaxASCII && !tokenizer.IsGuard(char):
-			for _, unit := range utf16.AppendRune(nil, char) {
-				fmt.Fprintf(w, `\u%04x`, unit)
-			}
-		default:
-			w.WriteRune(char)
-		}
-	}
-	w.WriteByte('"')
 }

@@ -1,11 +1,9 @@
 package chat
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -38,9 +36,10 @@ func rewrite(source string) (rewritten string, texts []jinja.Value, err error) {
 		if err != nil {
 			return "", nil, fmt.Errorf("line %d: %w", p.line, err)
 		}
-		if p.kind == '{' {
+		switch p.kind {
+		case '{':
 			tags[i] = "{{ (" + code + ") | " + ownPrefix + "string }}"
-		} else if p.kind == '%' {
+		case '%':
 			tags[i] = "{% " + code + " %}"
 		}
 		switch in := slices.Index(p.words, "in"); {
@@ -93,56 +92,4 @@ func (l *loop) enclose(tag string) string {
 		tag = fmt.Sprintf("{%% set __%d_%s = %[2]s %%}%s{%% set %[2]s = __%[1]d_%[2]s %%}", l.number, name, tag)
 	}
 	return fmt.Sprintf("%s{{ __enter(%d, %s) }}", tag, l.number, l.variable)
-}
-
-var keywords = []string{"and", "or", "not", "in", "is", "if", "elif", "else", "for", "set"}
-
-func isName(word string) bool {
-	return (word[0] == '_' || unicode.IsLetter([]rune(word)[0])) && !slices.Contains(keywords, word)
-}
-
-func isLiteral(word string) bool { return len(word) > 1 && (word[0] == '\'' || word[0] == '"') }
-
-// pythonic joins a tag's tokens. It rewrites, or refuses, what the library computes in a way of its own:
-//
-//	a.b.split(',', 1) | trim   becomes   __split(a.b)(',', 1) | __trim
-func pythonic(words []string) (string, error) {
-	out := slices.Clone(words)
-	start, outer := 0, []int(nil) // of the operand so far, and of those whose brackets are open
-	at := func(i int) string {
-		if i < 0 || i >= len(words) {
-			return "?"
-		}
-		return words[i]
-	}
-	for i, word := range words {
-		before := at(i - 1)
-		switch {
-		case word == "(" || word == "[" || word == "{":
-			if !isName(before) && !isLiteral(before) && before != ")" && before != "]" {
-				start = i
-			}
-			outer = append(outer, start)
-		case (word == ")" || word == "]" || word == "}") && len(outer) > 0:
-			start, outer = outer[len(outer)-1], outer[:len(outer)-1]
-		case before == "." && at(i+1) == "(" && methods[word] != nil:
-			out[start], out[i-1], out[i] = methodPrefix+word+"("+out[start], ")", ""
-		case before == "|" && filters()[word] != nil:
-			out[i] = ownPrefix + word
-		case word == "sequence" && (before == "is" || before == "not" && at(i-2) == "is"):
-			out[i] = "iterable"
-		case word == "%" && isLiteral(before):
-			return "", errors.New("formatting with % is not supported")
-		case word != "." && before != ".":
-			start = i
-		}
-	}
-	var code strings.Builder
-	for i, word := range out {
-		if word != "." && at(i-1) != "." {
-			code.WriteByte(' ')
-		}
-		code.WriteString(word)
-	}
-	return code.String(), nil
 }

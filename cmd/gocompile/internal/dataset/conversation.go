@@ -55,6 +55,7 @@ func (b *builder) addAnswer(r record) error {
 	for i := range prompt {
 		prompt[i].Trained = false
 	}
+	delete(r, "completion")
 	return b.addChat(r, append(prompt, completion...))
 }
 
@@ -64,7 +65,7 @@ func (b *builder) addAlpaca(r record) error {
 	instruction, badInstruction := r["instruction"].text("instruction")
 	input, badInput := inputField.optionalText(inputKey)
 	output, badOutput := outputField.text(outputKey)
-	if err := cmp.Or(badInstruction, badInput, badOutput); err != nil {
+	if err := cmp.Or(badInstruction, badInput, badOutput, r.refuseBeside(inputKey, "context"), r.refuseBeside(outputKey, "response")); err != nil {
 		return err
 	}
 	if _, err := b.Chat(); errors.Is(err, chat.ErrNoTemplate) {
@@ -111,6 +112,11 @@ func (b *builder) addChat(r record, messages []chat.Message) error {
 	if err := cmp.Or(badSystem, badVariables, r.refuse("has no place beside a list of messages", "history")); err != nil {
 		return err
 	}
+	if messages[len(messages)-1].Role != chat.Assistant { // else the row's answer is among them, and this is a copy
+		if err := r.refuse("would be left out, since the answer is read from the messages", "completion", "response", "output"); err != nil {
+			return err
+		}
+	}
 	switch {
 	case system == "":
 	case messages[0].Role != "system":
@@ -122,12 +128,12 @@ func (b *builder) addChat(r record, messages []chat.Message) error {
 	if err != nil || b.full() {
 		return err
 	}
-	if len(template.Ends) == 0 {
-		b.warnOnce("the chat template puts no special token after the assistant's answer, so the model will not learn to stop")
-	}
 	ids, said, err := template.Encode(chat.Conversation{Messages: messages, Variables: variables}, b.reach())
 	if err != nil {
 		return err
+	}
+	if len(template.Ends) == 0 {
+		b.warnOnce("the chat template puts no special token after the assistant's answer, so the model will not learn to stop")
 	}
 	return b.addExample(ids, said)
 }

@@ -81,6 +81,7 @@ type Batch struct {
 	Targets     []int64 // the label that follows each position, or Ignore
 	Tokens      int     // how many targets are not Ignore
 	Positions   []int64 // of each token within its document; nil unless the rows are packed
+	Lengths     []int   // of the rows, without their padding
 }
 
 // Open reads the [Files] that some paths stand for, one after another.
@@ -168,6 +169,7 @@ func (d *Dataset) batch(first, rows int) (_ Batch, err error) {
 	}
 	b.IDs, b.Targets = make([]int64, rows*b.Width), slices.Repeat([]int64{Ignore}, rows*b.Width)
 	for i, row := range picked {
+		b.Lengths = append(b.Lengths, len(row.IDs))
 		for j, id := range row.IDs {
 			at := i*b.Width + j
 			if b.IDs[at] = int64(id); row.Labels[j] != Ignore {

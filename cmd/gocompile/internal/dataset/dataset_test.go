@@ -95,8 +95,8 @@ func TestRowsAreCutPaddedAndRepeated(t *testing.T) {
 {"input_ids":[]}
 `)
 	const x = Ignore
-	wantBatch(t, batch(t, d, 0, 2), Batch{2, 4, []int64{1, 2, 3, 4, 7, 8, 9, 0}, []int64{2, 3, 4, x, x, 9, x, x}, 4, nil})
-	wantBatch(t, batch(t, d, 2, 1), Batch{1, 1, []int64{0}, []int64{x}, 0, nil})
+	wantBatch(t, batch(t, d, 0, 2), Batch{2, 4, []int64{1, 2, 3, 4, 7, 8, 9, 0}, []int64{2, 3, 4, x, x, 9, x, x}, 4, nil, []int{4, 3}})
+	wantBatch(t, batch(t, d, 2, 1), Batch{1, 1, []int64{0}, []int64{x}, 0, nil, []int{0}})
 	if b := batch(t, d, 0, 7); b.Tokens != 3*3+2*1 {
 		t.Errorf("a batch longer than the file has %d targets", b.Tokens)
 	}
@@ -119,7 +119,7 @@ func TestJSONLinesAsPeopleSaveThem(t *testing.T) {
 		"spaces, floats":    ` { "input_ids" : [ 1.0 , 2e0 ] } ` + "\n" + second,
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantBatch(t, batch(t, mustRead(t, "data.txt", contents), 0, 2), Batch{2, 2, []int64{1, 2, 3, 4}, []int64{2, Ignore, 4, Ignore}, 2, nil})
+			wantBatch(t, batch(t, mustRead(t, "data.txt", contents), 0, 2), Batch{2, 2, []int64{1, 2, 3, 4}, []int64{2, Ignore, 4, Ignore}, 2, nil, []int{2, 2}})
 		})
 	}
 }
@@ -134,7 +134,7 @@ func TestVeryLongLine(t *testing.T) {
 func TestTextIsBytes(t *testing.T) {
 	for _, text := range []string{"ab\né!", "\ufeffab\r\né!\r\n\r\n", inUTF16(unicode.LittleEndian, unicode.UseBOM, "ab\né!\n")} {
 		wantBatch(t, batch(t, mustRead(t, "d.txt", text), 0, 2),
-			Batch{2, 4, []int64{'a', 'b', '\n', 0xc3, 0xa9, '!', 0, 0}, []int64{'b', '\n', 0xc3, Ignore, '!', Ignore, Ignore, Ignore}, 4, nil})
+			Batch{2, 4, []int64{'a', 'b', '\n', 0xc3, 0xa9, '!', 0, 0}, []int64{'b', '\n', 0xc3, Ignore, '!', Ignore, Ignore, Ignore}, 4, nil, []int{4, 2}})
 	}
 }
 
@@ -230,7 +230,7 @@ func TestPacking(t *testing.T) {
 	d := readWith(t, opts, "d", `{"input_ids":[1,2]} {"input_ids":[3,4,5],"labels":[3,-100,9]} {"input_ids":[6,7]} {"input_ids":[1,2,3,4,5,6]}`)
 	const x = Ignore
 	wantBatch(t, batch(t, d, 0, 2), Batch{2, 5,
-		[]int64{1, 2, 3, 4, 5, 6, 7, 0, 0, 0}, []int64{2, x, x, 9, x, 7, x, x, x, x}, 3, []int64{0, 1, 0, 1, 2, 0, 1, 0, 0, 0}})
+		[]int64{1, 2, 3, 4, 5, 6, 7, 0, 0, 0}, []int64{2, x, x, 9, x, 7, x, x, x, x}, 3, []int64{0, 1, 0, 1, 2, 0, 1, 0, 0, 0}, []int{5, 2}})
 	var rows []int
 	for b, err := range d.Epoch {
 		check(t, err)
@@ -336,6 +336,8 @@ func TestBadData(t *testing.T) {
 		{"d.csv", "text,text\na,b", `d.csv:1: both "text" and "text"`},
 		{"d", good + `{"Text":"a","TEXT":"b"}`, `d:3: both "TEXT" and "Text" could be text`},
 		{"d", good + `{"text":"a","system":"b"}`, `d:3: system is "b", which has no place beside text`},
+		{"d", good + `{"instruction":"a","input":"b","context":"c","output":"d"}`, `d:3: context is "c", which has no place beside input`},
+		{"d", good + `{"messages":[{"role":"user","content":"a"}],"response":"b"}`, `d:3: response is "b", which would be left out`},
 		{"d", good + `{"text":"a","label":false}`, "d:3: label is false, which may be a class"},
 		{"d", good + `{"text":"a","weight":0.5}`, "d:3: weight is 0.5, which must be 0 or 1"},
 		{"d", good + `{"text":"a","images":["b"]}`, `d:3: images is ["b"], which cannot`},

@@ -86,7 +86,7 @@ func (b *builder) readStream(name string, data io.Reader) (err error) {
 	stored := bufio.NewReaderSize(io.TeeReader(data, io.MultiWriter(sum, meter{b})), bufferBytes)
 	start, err := stored.Peek(len(zstdMagic))
 	switch data = stored; {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case bytes.HasPrefix(start, []byte(gzipMagic)):
 		if data, err = gzip.NewReader(stored); err != nil {

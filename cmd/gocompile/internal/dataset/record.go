@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -125,6 +126,14 @@ func (r record) refuse(why string, keys ...string) error {
 	return nil
 }
 
+// refuseBeside names a key that says something other than the one that is read in its place.
+func (r record) refuseBeside(read, key string) error {
+	if bytes.Equal(r[read], r[key]) {
+		return nil
+	}
+	return r.refuse("has no place beside "+read, key)
+}
+
 // first returns the first of some keys that is not blank, or else keys[0].
 func (r record) first(keys ...string) (key string, value field) {
 	key = keys[max(0, slices.IndexFunc(keys, func(key string) bool { return !r[key].blank() }))]
@@ -140,6 +149,9 @@ func (b *builder) addText(r record) error {
 	}
 	if err != nil {
 		return err
+	}
+	if !r["labels"].blank() {
+		b.warnOnce("rows have labels, which go only with input_ids, so all of text is trained")
 	}
 	t, end, err := b.tokenizerWithEnd()
 	// Sets that were made from the lines of a file have many that are blank.

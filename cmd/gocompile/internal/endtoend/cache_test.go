@@ -3,6 +3,7 @@ package endtoend
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -17,15 +18,21 @@ func TestKernelCache(t *testing.T) {
 	if cold.summary.Generated < 3 || len(entries) != cold.summary.Generated {
 		t.Fatalf("%d kernels were generated, and the cache has %d files", cold.summary.Generated, len(entries))
 	}
-	rerun := func(t *testing.T, generated int, env ...string) {
+	rerun := func(t *testing.T, generated int, warning string, env ...string) {
 		t.Helper()
 		run := trainTiny(t, append(cacheAt(folder), env...))
+		if warning != "" {
+			if !strings.Contains(run.stderr, warning) || strings.Count(run.stderr, "\n") != 1 {
+				t.Errorf("got %q, want one warning with %q", run.stderr, warning)
+			}
+			run.stderr = ""
+		}
 		if run.sameAs(t, cold); run.summary.Generated != generated {
 			t.Errorf("%d kernels were generated, want %d", run.summary.Generated, generated)
 		}
 	}
 
-	t.Run("a second run generates nothing", func(t *testing.T) { rerun(t, 0) })
+	t.Run("a second run generates nothing", func(t *testing.T) { rerun(t, 0, "") })
 
 	t.Run("damaged entries are rebuilt", func(t *testing.T) {
 		entry, err := os.ReadFile(entries[0])
@@ -34,19 +41,19 @@ func TestKernelCache(t *testing.T) {
 		entry[len(entry)/2] ^= 1
 		check(t, os.WriteFile(entries[0], entry, 0o600))
 		check(t, os.Truncate(entries[2], 100))
-		rerun(t, 3)
-		rerun(t, 0)
+		rerun(t, 3, "damaged")
+		rerun(t, 0, "")
 	})
 
 	t.Run("entries that cannot be replaced", func(t *testing.T) {
 		check(t, os.Remove(entries[0]))
 		check(t, os.MkdirAll(filepath.Join(entries[0], "in the way"), 0o700))
-		rerun(t, 1)
+		rerun(t, 1, "kernel cache")
 		check(t, os.RemoveAll(entries[0]))
 	})
 
 	t.Run("a folder that cannot be written", func(t *testing.T) {
-		rerun(t, cold.summary.Generated, cacheAt(filepath.Join(entries[1], "below a file"))...)
+		rerun(t, cold.summary.Generated, "kernel cache", cacheAt(filepath.Join(entries[1], "below a file"))...)
 	})
 
 	t.Run("code for other vectors is not shared", func(t *testing.T) {
@@ -68,6 +75,6 @@ func TestKernelCache(t *testing.T) {
 			all.Go(func() { trainTiny(t, cacheAt(folder)).sameAs(t, cold) })
 		}
 		all.Wait()
-		rerun(t, 0)
+		rerun(t, 0, "")
 	})
 }

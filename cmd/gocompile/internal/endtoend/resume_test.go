@@ -106,8 +106,8 @@ func TestSignalSavesAndExits(t *testing.T) {
 	folder, err := os.Open(dir)
 	check(t, err)
 	defer func() { _ = folder.Close() }()
-	check(t, syscall.Flock(int(folder.Fd()), syscall.LOCK_EX))
 	process, wait := startTraining(t, restartable(dir))
+	check(t, syscall.Flock(int(folder.Fd()), syscall.LOCK_EX))
 	go func() {
 		for process.Signal(syscall.SIGINT) == nil {
 			time.Sleep(100 * time.Millisecond)

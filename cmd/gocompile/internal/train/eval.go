@@ -53,7 +53,7 @@ func Evaluate(o Options, warn func(string)) (e Evaluation, err error) {
 	}
 	model.SetDType(precisions[o.DType].weights)
 	nn.SetTraining(model, false)
-	sum := gocompile.Compile(o.batchLoss(model, nil))
+	sum := gocompile.Compile(o.batchLoss(model, 0, nil))
 	if e.Loss, err = o.meanLoss("evaluating", data, sum); err != nil {
 		return e, fmt.Errorf("%s: %w", o.dataName(), err)
 	}

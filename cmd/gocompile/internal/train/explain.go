@@ -51,7 +51,7 @@ func planStep(model *decoder.Model, o Options, with ...gocompile.Option) (_ *rep
 	defer catchTensorError(&err)
 	if o.sharded() {
 		defer ranks.Pretend(max(o.Ranks, 1))()
-		if err := o.Layout.apply(); err != nil {
+		if err := o.apply(); err != nil {
 			return nil, err
 		}
 		model.Shard()
@@ -64,10 +64,14 @@ func planStep(model *decoder.Model, o Options, with ...gocompile.Option) (_ *rep
 	}
 	batches := func(int) microBatch {
 		rows := func() *tensor.Tensor { return tensor.ShapeOnly(tensor.I64, o.Batch, o.Seq) }
+		b := microBatch{ids: rows(), targets: rows()}
 		if o.Pack {
-			return microBatch{rows(), rows(), rows()}
+			b.positions = rows()
 		}
-		return microBatch{ids: rows(), targets: rows()}
+		if step.balanced {
+			b.filled = tensor.ShapeOnly(tensor.Bool, o.Batch, o.Seq)
+		}
+		return b
 	}
 	journal.Mark()
 	step.train(batches, o.Accum*o.Batch*(o.Seq-1), o.LR)

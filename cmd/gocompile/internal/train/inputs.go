@@ -124,7 +124,7 @@ func loadInputs(o Options, warn func(string)) (in inputs, err error) {
 		return in, err
 	}
 	defer release()
-	if err := o.Layout.apply(); err != nil {
+	if err := o.apply(); err != nil {
 		return in, err
 	}
 	o.Gather, err = o.settleGather(func() *decoder.Model { return shapeOnly(config, stored) }, in.width(), ranks.Current().Size)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/gocompile/gocompile"
@@ -46,6 +47,8 @@ type Options struct {
 	Warmup      float64 // steps, or below 1 a share of them all
 	WeightDecay float64
 	Clip        float64 // 0 for no clipping
+	// RouterBalance is the weight of the routers' load-balancing loss, or "" for the one in the model's config.
+	RouterBalance string
 
 	DType, Device         string
 	TF32                  bool
@@ -111,6 +114,7 @@ func (o Options) Validate() error {
 	}
 	_, isScaling := scalings[o.Float8]
 	share, isShare := Share(o.Validation)
+	balance, badBalance := strconv.ParseFloat(o.RouterBalance, 64)
 	switch {
 	case float64(o.Batch)*float64(o.Seq)*float64(o.Accum) > maxPositions:
 		return fmt.Errorf("--batch × --seq × --accum must be at most %d", maxPositions)
@@ -120,6 +124,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("--schedule is %q, but must be cosine, linear or constant", o.Schedule)
 	case isShare && !(share > 0 && share < 1):
 		return fmt.Errorf("--validation is %s, but must be a file, or a share between 0 and 1", o.Validation)
+	case o.RouterBalance != "" && (badBalance != nil || !(balance >= 0 && balance <= math.MaxFloat32)):
+		return fmt.Errorf("--router-balance is %q, but must be a number that is not negative", o.RouterBalance)
 	case o.LoRA.Dropout >= 1:
 		return fmt.Errorf("--lora-dropout is %v, but must be below 1", o.LoRA.Dropout)
 	case precisions[o.DType] == precision{}:

@@ -173,7 +173,7 @@ func (r *run) takeStep() (Step, error) {
 	if s.Skipped {
 		r.warn(fmt.Sprintf("step %d is skipped: its rows have no targets within --seq %d", number, r.Seq))
 	} else if err := r.compute(&s, batches); err != nil {
-		if strings.HasSuffix(err.Error(), notFinite) {
+		if cause, ok := errors.AsType[*tensor.Error](err); ok && strings.HasSuffix(cause.Message, notFinite) {
 			err = fmt.Errorf("step %d: %s, so training stops before the update and nothing is saved%s: try a lower --lr",
 				number, notFinite, r.lastSave())
 		}
@@ -214,7 +214,11 @@ func (r *run) nextBatches() (batches batchSource, tokens int, err error) {
 		if err != nil {
 			panic(&tensor.Error{Message: err.Error()})
 		}
-		return newMicroBatch(b)
+		m := newMicroBatch(b)
+		if r.balanced {
+			m.filled = tensor.Arange(b.Width).Lt(tensor.FromSlice(b.Lengths, b.Rows, 1))
+		}
+		return m
 	}
 	r.position += r.microBatches()
 	tokens, err = ranks.Sum("the step's tokens", tokens)

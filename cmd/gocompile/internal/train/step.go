@@ -6,14 +6,14 @@ import (
 
 	"github.com/gocompile/gocompile"
 	"github.com/gocompile/gocompile/cmd/gocompile/internal/dataset"
-	"github.com/gocompile/gocompile/nn"
 	"github.com/gocompile/gocompile/nn/decoder"
 	"github.com/gocompile/gocompile/nn/optim"
 	"github.com/gocompile/gocompile/tensor"
 )
 
 // A microBatch is token ids and the target that follows each, all [rows, width]. Only packed rows have positions.
-type microBatch struct{ ids, targets, positions *tensor.Tensor }
+// Which tokens are no padding is given only for the routers' balancing loss.
+type microBatch struct{ ids, targets, positions, filled *tensor.Tensor }
 
 func newMicroBatch(b dataset.Batch) microBatch {
 	m := microBatch{ids: tensor.FromSlice(b.IDs, b.Rows, b.Width), targets: tensor.FromSlice(b.Targets, b.Rows, b.Width)}
@@ -24,7 +24,7 @@ func newMicroBatch(b dataset.Batch) microBatch {
 }
 
 func (m microBatch) free() {
-	for _, t := range []*tensor.Tensor{m.ids, m.targets, m.positions} {
+	for _, t := range []*tensor.Tensor{m.ids, m.targets, m.positions, m.filled} {
 		if t != nil {
 			t.Free()
 		}
@@ -46,6 +46,7 @@ type stepper struct {
 	// evaluate returns the summed loss of every rank's micro-batch, and changes nothing.
 	evaluate  func(microBatch) *tensor.Tensor
 	optimizer *optim.AdamW
+	balanced  bool // train adds the routers' balancing loss
 }
 
 // notFinite is the message of the check that a step makes before it changes any weight.
@@ -83,7 +84,11 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		clip = math.Inf(1)
 	}
 
-	batchLoss := o.batchLoss(model, with)
+	balance, err := o.routerBalance(model)
+	if err != nil {
+		return stepper{}, err
+	}
+	batchLoss := o.batchLoss(model, balance, with)
 	evaluate := compileIf(o.Compile != Parts{}, func(b microBatch) (loss *tensor.Tensor) {
 		tensor.NoGrad(func() { loss = o.overRanks(batchLoss(b)) })
 		return loss
@@ -138,24 +143,7 @@ func newStep(model *decoder.Model, o Options, warn func(string), with ...gocompi
 		}
 		return finish(last, total, tokens, lr)
 	}
-	return stepper{train, evaluate, opt}.retrying(withRoom), nil
-}
-
-// batchLoss returns the function that gives a micro-batch's summed loss.
-func (o Options) batchLoss(model *decoder.Model, with []gocompile.Option) func(microBatch) *tensor.Tensor {
-	forward := compileIf(o.Compile.Model, func(ids, positions *tensor.Tensor) *tensor.Tensor {
-		if positions == nil {
-			return model.Forward(ids)
-		}
-		return model.ForwardPacked(ids, positions)
-	}, with)
-	lossOf := compileIf(o.Compile.Loss, func(logits, targets *tensor.Tensor) *tensor.Tensor {
-		return nn.CrossEntropy(logits, targets, nn.Sum)
-	}, with)
-	return func(b microBatch) (loss *tensor.Tensor) {
-		tensor.Autocast(precisions[o.DType].products, func() { loss = lossOf(forward(b.ids, b.positions), b.targets) })
-		return loss
-	}
+	return stepper{train, evaluate, opt, balance > 0}.retrying(withRoom), nil
 }
 
 func compileIf[F any](wanted bool, fn F, with []gocompile.Option) F {
