@@ -6,7 +6,7 @@ import "github.com/gocompile/gocompile/codegen"
 // f32 sums the product of a tile of A, [row][step], and one of B, [step][column], whose words are pairs of bf16.
 // It takes denormal factors as zero and flushes denormal sums.
 //
-// Only the five instructions that have a model (amx_model.go) are used.
+// Only the instructions that have a model (amx_model.go) are used.
 
 const (
 	amxSide    = 16
@@ -15,6 +15,10 @@ const (
 	// The tiles before these hold sums, two by two.
 	firstTileOfA, firstTileOfB, amxTiles = 4, 6, 8
 )
+
+// The loads of a tile give the same result. The second hints that L1 need not keep it, which makes a microkernel
+// whose factors lie in L2 about a fifth faster.
+const loadTile, streamTile = "tileloadd64", "tileloaddt164"
 
 // tiledPairs are pairs in whole tiles: A is always copied into rows, and K is padded with zeros.
 var tiledPairs = func() *packing {
@@ -97,7 +101,7 @@ func (t tileRegisters) clearSums(shape tileShape) {
 }
 
 func (t tileRegisters) loadSums(shape tileShape, from gemmMatrix) {
-	forSumTiles(shape, func(tile, i, j int) { t.move("tileloadd64", tile, from, i*amxSide, j*amxSide) })
+	forSumTiles(shape, func(tile, i, j int) { t.move(loadTile, tile, from, i*amxSide, j*amxSide) })
 }
 
 func (t tileRegisters) storeSums(shape tileShape, to gemmMatrix) {
@@ -106,14 +110,14 @@ func (t tileRegisters) storeSums(shape tileShape, to gemmMatrix) {
 
 // multiply adds to the sums the 16 steps that begin at a step of a and b. A tile is loaded just before its first
 // use, since tiles are not renamed, and a load waits for the last product that read its register.
-func (t tileRegisters) multiply(shape tileShape, a, b gemmMatrix, step value) {
+func (t tileRegisters) multiply(shape tileShape, a, b gemmMatrix, step value, load string) {
 	a.start, b.start = a.start.At(step), b.row(step)
 	forSumTiles(shape, func(tile, i, j int) {
 		if j == 0 {
-			t.move("tileloadd64", firstTileOfA+i, a, i*amxSide, 0)
+			t.move(load, firstTileOfA+i, a, i*amxSide, 0)
 		}
 		if i == 0 {
-			t.move("tileloadd64", firstTileOfB+j, b, 0, j*amxSide)
+			t.move(load, firstTileOfB+j, b, 0, j*amxSide)
 		}
 		t.multiplyLoaded(tile, i, j)
 	})

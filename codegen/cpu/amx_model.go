@@ -28,7 +28,7 @@ func issueToModel(state value, instruction string, args ...value) {
 			switch row := tile(0).row(i); instruction {
 			case "tilezero":
 				row.Store(f.Const(codegen.F32.Vector(amxSide), 0))
-			case "tileloadd64":
+			case loadTile, streamTile:
 				row.Store(inMemory().LoadVector(amxSide, value{}))
 			case "tilestored64":
 				inMemory().Store(row.LoadVector(amxSide, value{}))

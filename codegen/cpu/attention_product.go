@@ -101,7 +101,7 @@ func (a attender) multiplyOnAMX(p blockProduct) {
 			} else {
 				a.registers.clearSums(a.matrixUnit.tile)
 			}
-			a.Loop(a.Int(0), p.steps, amxSide, func(step value) { a.registers.multiply(a.matrixUnit.tile, left, right, step) })
+			a.Loop(a.Int(0), p.steps, amxSide, func(step value) { a.registers.multiply(a.matrixUnit.tile, left, right, step, loadTile) })
 			a.registers.storeSums(a.matrixUnit.tile, sums)
 		})
 	})

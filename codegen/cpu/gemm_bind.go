@@ -22,9 +22,11 @@ const (
 	// may change them.
 	minSplitDepth, maxSplits = 256, 64
 
-	// In sizes of L2: the largest factor that is packed whole, and the smallest output that bypasses the caches.
+	// In sizes of L2: the largest factor that is packed whole, the smallest output that bypasses the caches, and
+	// the smallest B that AMX waits for.
 	maxSharedCaches   = 16
 	minStreamedCaches = 8
+	distantCaches     = 4
 
 	manyColumnBlocks = 16
 
@@ -122,7 +124,8 @@ func (g *gemmBinder) chooseSplits() {
 //
 // A deep slice spares the traffic of unfinished sums, and a wide one spares passes over A. Depth
 // matters more when A's rows are read where they lie, and width when A is packed. AMX's tiles
-// are so fast that they would wait for the sums.
+// are so fast that they would wait for the sums, and for a B that is too large to be near, unless
+// its next slice fits beside the present one.
 func (g *gemmBinder) chooseSlices() {
 	deep := g.L1 / f32Size / 16 // a tile's rows of A take at most half of L1
 	depth, area := deep/2, g.cache()/2
@@ -132,6 +135,10 @@ func (g *gemmBinder) chooseSlices() {
 			area /= 2 // leaves room for the next slice, and shortens the wait for the first
 			if !g.b.alongDepth {
 				depth = deep / 4 // B then comes from memory in long runs
+			}
+		} else if g.tiles != nil && g.n*g.depth >= distantCaches*g.cache() {
+			if area /= 2; g.b.alongDepth {
+				depth /= 2
 			}
 		}
 	}
@@ -145,10 +152,8 @@ func (g *gemmBinder) chooseStaging() {
 		return g.splits == 1 && g.sameForAllBatches(x) && !g.groupsCutWords() && indices*g.k <= maxSharedCaches*g.cache()
 	}
 	switch {
-	case g.a.hasRows && g.tiles == nil:
+	case g.a.hasRows && g.tiles == nil: // for those, a copy pads it, and puts its rows in different sets of the cache
 		g.a.mode = stageInPlace
-	case g.a.hasRows: // the copy pads it to whole tiles, whose rows are lines in different sets of the cache
-		g.a.mode = stagePrivate
 	case (g.n > 2*g.blockColumns || g.m/g.rowUnit() < g.neededTasks()) && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
 		g.a.mode = stageShared
 	default:
@@ -234,7 +239,8 @@ func (g *gemmBinder) choosePrefetches() {
 	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
 	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && !longRows
 	g.b.prefetches = g.isLarge(g.wordsOfB)
-	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater()
+	// An epilogue of its own lasts longer than AMX's products, and hides more of its own misses.
+	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater() && (g.tiles == nil || g.simple != nil)
 	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
 		others := slices.Delete(slices.Clone(g.call.Args[e.out].Strides), g.b.dim, g.b.dim+1)
 		g.mayStream = g.outputs >= minStreamedCaches*g.cache() && g.n%lineOfF32 == 0 &&

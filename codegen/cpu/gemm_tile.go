@@ -184,7 +184,7 @@ func (m microkernel) rowOfAMXTiles(shape tileShape, begin, end value) {
 		tiles.clearSums(shape)
 		m.For(m.Int(0), job.steps, m.stepsPerBurst(), func(done value) {
 			m.prefetchBurst()
-			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), amxSide, func(step value) { tiles.multiply(shape, a, b, step) })
+			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), amxSide, func(step value) { tiles.multiply(shape, a, b, step, streamTile) })
 		})
 		m.IfElse(plain, func() {
 			tiles.storeSums(shape, gemmMatrix{job.out.PointerTo(codegen.F32).At(m.row.Mul(job.outStride).Add(column)), job.outStride})

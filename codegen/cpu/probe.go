@@ -53,7 +53,7 @@ func tilesProbe(unit *matrixUnit) Probe {
 	return newProbe("probe_multiplier", side*side, 2*side*side*unit.stepDepth*amxSide*products, func(f *codegen.Func, data value) {
 		tiles, zeros := unit.tiles.open(f), gemmMatrix{data, f.Int(side)}
 		tiles.clearSums(unit.tile)
-		tiles.multiply(unit.tile, zeros, zeros, f.Int(0))
+		tiles.multiply(unit.tile, zeros, zeros, f.Int(0), loadTile)
 		f.Loop(f.Int(1), f.Int(products), 1, func(value) { forSumTiles(unit.tile, tiles.multiplyLoaded) })
 		tiles.storeSums(unit.tile, zeros)
 	})
