@@ -35,7 +35,7 @@ type generation struct {
 func generateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "generate",
-		Short: "Sample text from a Llama or Llama 4 model",
+		Short: "Sample text from a language model",
 		Long: `Print a prompt and the text that a model goes on with, until an end token or --tokens.
 With --chat, print the answer to --prompt, or without one to each line of stdin in turn, until /exit.`,
 		Example: `  gocompile generate --model stories260K --temperature 0

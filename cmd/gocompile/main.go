@@ -1,4 +1,4 @@
-// Gocompile trains Llama and Llama 4 models through the compiler, samples text
+// Gocompile trains language models through the compiler, samples text
 // from them, and explains what the compiler makes of a training step.
 //
 //	gocompile train [flags]

@@ -14,8 +14,8 @@ import (
 func trainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "train",
-		Short: "Train or fine-tune a Llama or Llama 4 model",
-		Long: `Train or fine-tune a Llama or Llama 4 model with AdamW.
+		Short: "Train or fine-tune a language model",
+		Long: `Train or fine-tune a language model with AdamW.
 With no flags, train a small built-in Llama 4 on a built-in text.`,
 		Example: `  gocompile train
   gocompile train --data notes.txt --steps 1000

@@ -55,7 +55,10 @@ type training struct {
 // trainTiny trains the tiny Llama in a process of its own, with further environment variables and flags.
 func trainTiny(t *testing.T, env []string, flags ...string) training {
 	t.Helper()
-	args := []string{"train", "--json", "--model", llamaTiny, "--data", filepath.Join(llamaTiny, "tokens.jsonl"), "--steps", "2", "--seq", "32"}
+	args := []string{"train", "--json", "--model", llamaTiny, "--steps", "2", "--seq", "32"}
+	if !slices.Contains(flags, "--data") { // a second would be read after the first
+		args = append(args, "--data", filepath.Join(llamaTiny, "tokens.jsonl"))
+	}
 	cmd := exec.Command(binary, append(args, flags...)...)
 	var stderr bytes.Buffer
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &stderr

@@ -39,7 +39,7 @@ func (o Options) resumeCommand() string {
 		command += " --device " + o.Device
 	}
 	if o.FSDP {
-		command += " --fsdp" + o.Layout.flags()
+		command += " --fsdp" + o.flags()
 	}
 	if o.Offload {
 		command += " --offload"
