@@ -238,9 +238,9 @@ func (g *gemmBinder) isLarge(words int) bool { return words > g.cache()/4 }
 func (g *gemmBinder) choosePrefetches() {
 	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
 	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && !longRows
-	g.b.prefetches = g.isLarge(g.wordsOfB)
-	// An epilogue of its own lasts longer than AMX's products, and hides more of its own misses.
-	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater() && (g.tiles == nil || g.simple != nil)
+	// AMX's own loads fill the core's queue of misses, so only what would be packed from memory repays a place in it.
+	g.b.prefetches = g.isLarge(g.wordsOfB) && (g.tiles == nil || g.b.mode != stageShared)
+	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater() && g.tiles == nil
 	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
 		others := slices.Delete(slices.Clone(g.call.Args[e.out].Strides), g.b.dim, g.b.dim+1)
 		g.mayStream = g.outputs >= minStreamedCaches*g.cache() && g.n%lineOfF32 == 0 &&

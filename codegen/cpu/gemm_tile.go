@@ -170,37 +170,42 @@ func (m microkernel) multiply(shape tileShape, aRows []value) {
 	}
 }
 
-// rowOfAMXTiles is rowOfTiles for sums in tile registers, whose state is the function's last parameter. Sums that
-// are stored as they are go straight to the output, and others by way of the stack and the vector registers.
+// rowOfAMXTiles is rowOfTiles for sums in tile registers, whose state is the function's last parameter. A tile's sums
+// wait on the stack, and are stored a few rows at a time while the next is multiplied.
 func (m microkernel) rowOfAMXTiles(shape tileShape, begin, end value) {
-	const rowsAtOnce = 8
+	const rowsAtOnce = 4
 	tiles, job := tileRegisters{m.tiles, m.Params[len(m.Params)-1]}, m.job()
 	a := gemmMatrix{job.a.PointerTo(codegen.F32).At(m.row.Mul(job.aStride)), job.aStride}
 	spilled := gemmMatrix{m.Stack(codegen.F32, shape.rows*m.tileColumns), m.Int(m.tileColumns)}
 	rows := job.rows.Sub(m.row).Min(m.Int(shape.rows))
-	plain := job.earlier.Or(job.addend).Or(job.rounding).Or(job.streams).Eq(m.Int(0)).And(rows.Eq(m.Int(shape.rows)))
+	stored, waiting := m.Var(rows), m.Var(begin) // the rows that are done, and the column, of the spilled sums
+	storeSpilled := func(most int) {
+		until := stored.Get().Plus(most).Min(rows)
+		m.For(stored.Get(), until, rowsAtOnce, func(first value) {
+			part := microkernel{m.Func, m.gemm, m.address, m.row.Add(first), waiting.Get(), make([][]*codegen.Var, rowsAtOnce)}
+			for i := range part.sums {
+				for j := range shape.vectors {
+					part.sums[i] = append(part.sums[i], m.Var(spilled.row(first).Skip(i*m.tileColumns+j*m.Lanes).LoadVector(m.Lanes, value{})))
+				}
+			}
+			part.store()
+		})
+		stored.Set(until)
+	}
 	m.Loop(begin, end, m.tileColumns, func(column value) {
 		b := gemmMatrix{job.b.PointerTo(codegen.F32).At(column.Mul(job.bStride)), m.Int(m.tileColumns)}
 		tiles.clearSums(shape)
 		m.For(m.Int(0), job.steps, m.stepsPerBurst(), func(done value) {
 			m.prefetchBurst()
 			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), amxSide, func(step value) { tiles.multiply(shape, a, b, step, streamTile) })
+			storeSpilled(rowsAtOnce)
 		})
-		m.IfElse(plain, func() {
-			tiles.storeSums(shape, gemmMatrix{job.out.PointerTo(codegen.F32).At(m.row.Mul(job.outStride).Add(column)), job.outStride})
-		}, func() {
-			tiles.storeSums(shape, spilled)
-			m.Loop(m.Int(0), rows, rowsAtOnce, func(first value) {
-				part := microkernel{m.Func, m.gemm, m.address, m.row.Add(first), column, make([][]*codegen.Var, rowsAtOnce)}
-				for i := range part.sums {
-					for j := range shape.vectors {
-						part.sums[i] = append(part.sums[i], m.Var(spilled.row(first).Skip(i*m.tileColumns+j*m.Lanes).LoadVector(m.Lanes, value{})))
-					}
-				}
-				part.store()
-			})
-		})
+		storeSpilled(shape.rows)
+		tiles.storeSums(shape, spilled)
+		stored.Set(m.Int(0))
+		waiting.Set(column)
 	})
+	storeSpilled(shape.rows)
 }
 
 // store ends the microkernel.

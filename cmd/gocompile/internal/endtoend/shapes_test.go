@@ -41,7 +41,7 @@ func TestVaryingLengthsSeldomRecompile(t *testing.T) {
 func TestMoreMicroBatchesNeedNoMoreKernels(t *testing.T) {
 	flags := []string{"--data", raggedData(t), "--batch", "1", "--seq", "512", "--steps", "12", "--accum"}
 	// A few micro-batches are one graph, and more take a second.
-	for _, counts := range [][2]string{{"2", "4"}, {"6", "12"}} {
+	for _, counts := range [][2]string{{"3", "4"}, {"6", "12"}} {
 		few, many := trainTiny(t, cacheAt("off"), append(flags, counts[0])...), trainTiny(t, cacheAt("off"), append(flags, counts[1])...)
 		if many.summary.Generated > few.summary.Generated || few.summary.Generated == 0 {
 			t.Errorf("%v micro-batches took %d and %d kernels", counts, few.summary.Generated, many.summary.Generated)
