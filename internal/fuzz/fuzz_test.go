@@ -34,6 +34,7 @@ type mode struct {
 	name      string
 	plain     bool
 	rehearse  bool // each function first runs in a call that fails
+	watch     bool
 	jitter    float64
 	unrounded bool                    // F32 stands in for the halves
 	functions map[int]*trace.Function // by stage
@@ -100,7 +101,7 @@ func (p *program) run(mode mode, c call) (m *machine, err error) {
 			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
 		}
 	}()
-	m = &machine{plain: mode.plain, jitter: mode.jitter, precision: p.precision}
+	m = &machine{plain: mode.plain, watch: mode.watch, jitter: mode.jitter, precision: p.precision}
 	if mode.unrounded {
 		m.precision = p.unrounded()
 	}
@@ -147,7 +148,11 @@ func (p *program) isWellConditioned(c call, seen []observation) bool {
 		return false
 	}
 	// NaN is left to fail: short of overflow no program makes one, but memory never written holds it.
-	if p.numbers == exact || slices.ContainsFunc(seen, func(o observation) bool { return slices.ContainsFunc(o.elements, math.IsNaN) }) {
+	if slices.ContainsFunc(seen, func(o observation) bool { return slices.ContainsFunc(o.elements, math.IsNaN) }) {
+		watched, err := p.run(mode{plain: true, watch: true}, c)
+		return err != nil || !watched.overflowed
+	}
+	if p.numbers == exact {
 		return true
 	}
 	nearby, err := p.run(mode{plain: true, jitter: 0x1p-20}, c)

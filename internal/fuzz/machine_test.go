@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type machine struct {
 	plain  bool
 	state  rand.PCG
 	random *rand.Rand // draws from state
+	// watch has it note whether any value has overflowed, though it may not be kept.
+	watch, overflowed bool
 	// jitter is a relative change to the floats that come from the host.
 	jitter float64
 	// taped leaves out whatever hides a dependence from the tape. Leaves are then multiplied by 1 + stretch.
@@ -75,6 +78,9 @@ func (m *machine) run(statements []statement) {
 		m.note("\n%s%s", strings.Repeat("  ", m.depth), s.op)
 		if op := operationNamed(s.op); !op.acts || m.maps == 0 {
 			m.attempt(op)
+		}
+		if m.watch && !m.overflowed {
+			m.overflowed = slices.ContainsFunc(m.values, func(x value) bool { return math.IsInf(magnitude(tensor.ToSlice[float64](x)), 0) })
 		}
 	}
 	m.depth--
