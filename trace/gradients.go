@@ -56,6 +56,7 @@ func (w *walk) record(loss *Tensor, inputs []*Tensor) []target {
 	r := Begin("Gradients", append([]*Tensor{loss}, inputs...)...)
 	loss.warnOfGradient()
 	y := r.Read(loss)
+	history := r.historyOf(y)
 	args, targets := []*graph.Node{y, r.Const(y.Type, 1)}, make([]target, len(inputs))
 	for i, x := range inputs {
 		switch s := r.operand(x); {
@@ -64,13 +65,17 @@ func (w *walk) record(loss *Tensor, inputs []*Tensor) []target {
 		case x.layout.Strides != nil && x.layout.Broadcasts() != 0:
 			r.Failf("input %d is expanded, so several of its elements are the same memory; Clone it before it is used", i)
 		case r.carries(s.value):
-			args = append(args, s.value.Unattached())
+			n := s.value.Unattached()
+			if n.ID >= len(history) || !history[n.ID] { // its zeros must not lead a later pass to what it is made of
+				n = r.Apply(graph.Detach, n)
+			}
+			args = append(args, n)
 		default:
 			targets[i].sink = x.storage.sink()
 			w.aim(targets[i].sink)
 		}
 	}
-	history, computed := r.historyOf(y), len(args)-2
+	computed := len(args) - 2
 	for _, v := range r.variablesIn(history) {
 		if w.wants(r.sinks[v.Index]) {
 			args = append(args, v)

@@ -221,3 +221,14 @@ func TestGradInALossWarnsOnce(t *testing.T) {
 		t.Errorf("want one warning with a line of this file, got %q", text)
 	}
 }
+
+func TestAnInputThatTheLossIgnoresGivesItsWeightNoGradient(t *testing.T) {
+	used, unused := tensor.Randn(3).RequireGrad(), tensor.Randn(3).RequireGrad()
+	gocompile.Compile(func() {
+		loss := used.Square().Sum()
+		loss.Add(tensor.Gradients(loss, unused.Exp())[0].Sum()).Backward()
+	})()
+	if used.Grad() == nil || unused.Grad() != nil {
+		t.Errorf("the gradients are %v and %v, and only the first should exist", used.Grad(), unused.Grad())
+	}
+}
