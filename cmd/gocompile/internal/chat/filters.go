@@ -23,9 +23,6 @@ type function = func(args []jinja.Value, named map[string]jinja.Value) (jinja.Va
 const ownPrefix = "__"
 
 func filters() map[string]function {
-	trim := func(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
-		return methods["strip"](toString(args[0]).AsString(), args[1:], named), nil
-	}
 	return map[string]function{"tojson": toJSON, "string": total(toString), "trim": trim, "dictsort": dictSort, "map": mapItems,
 		"list": total(toList), "sort": sortItems, "remainder": dividing(true), "quotient": dividing(false)}
 }
@@ -69,6 +66,13 @@ func toList(v jinja.Value) jinja.Value {
 		items[i] = jinja.NewString(text)
 	}
 	return jinja.NewList(items)
+}
+
+func trim(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
+	if len(args) > 2 {
+		return jinja.Undefined(), errors.New("trim takes at most one argument")
+	}
+	return methods["strip"](toString(args[0]).AsString(), args[1:], named), nil
 }
 
 // dividing returns % or //, which round down.
