@@ -110,10 +110,16 @@ func (t Target) defineFilterTiles(rows int) Routine {
 				}
 				for j, tap := range taps {
 					seen := tap.At(position).LoadVector(t.Lanes, value{})
-					seen = exist.Select(seen, seen.Const(0))
+					if !t.MaskRegisters { // with which a masked sum is free, and a masked load is not
+						seen = exist.Select(seen, seen.Const(0))
+					}
 					for i, y := range vectors {
 						sum := sums[i*len(taps)+j]
-						sum.Set(y.MulAdd(seen, sum.Get()))
+						more := y.MulAdd(seen, sum.Get())
+						if t.MaskRegisters {
+							more = exist.Select(more, sum.Get())
+						}
+						sum.Set(more)
 					}
 				}
 			})

@@ -1,6 +1,11 @@
 package cpu
 
-import "github.com/gocompile/gocompile/codegen"
+import (
+	"slices"
+
+	"github.com/gocompile/gocompile/codegen"
+	"github.com/gocompile/gocompile/graph/kernel"
+)
 
 // taskElements is about how many points a task of a simple kernel covers: enough to hide the
 // divisions that find its start.
@@ -109,9 +114,47 @@ type walker struct {
 
 // walk visits every vector of r, or every point if r has no lanes.
 func (w walker) walk(b *codegen.Body, r region, visit func(b *codegen.Body, row, column value)) {
+	distances := w.lookAhead(r)
 	w.rows(b, r, func(b *codegen.Body, row value) {
-		w.columns(b, r, func(b *codegen.Body, column value) { visit(b, row, column) })
+		w.columns(b, r, func(b *codegen.Body, column value) {
+			for i, distance := range distances {
+				if distance.Valid() {
+					b.Operands[i].Start.At(distance).Prefetch(codegen.L1)
+				}
+			}
+			visit(b, row, column)
+		})
 	})
+}
+
+// lookAhead returns how many elements ahead to prefetch each operand that r streams through. The processor's own
+// prefetching starts anew with each row and each page.
+func (w walker) lookAhead(r region) []value {
+	const ahead, longRow = 512, 2048
+	if r.lane == noLanes {
+		return nil
+	}
+	streams := make([]bool, len(w.k.Operands))
+	for v, needed := range w.k.Behind(w.wanted...) {
+		if in := w.k.Body[v]; needed && isPlainLoad(in) {
+			streams[in.Operand] = true
+		}
+	}
+	for _, s := range w.k.Stores {
+		streams[s.Operand] = streams[s.Operand] || len(s.Args) == 0 && slices.Contains(w.wanted, s.Value)
+	}
+	distances, columns := make([]value, len(streams)), r.endColumn.Sub(r.firstColumn)
+	for i, o := range w.operands {
+		switch last := len(r.outer) - 1; {
+		case !streams[i] || o.Steps[r.lane] != kernel.Unit:
+		case last < 0:
+			distances[i] = w.Int(ahead)
+		case o.Steps[r.outer[last]] != kernel.Zero:
+			rows := columns.Plus(ahead - 1).Div(columns)
+			distances[i] = columns.Gt(w.Int(longRow)).Select(w.Int(ahead), rows.Mul(o.Strides[r.outer[last]])).Opaque()
+		}
+	}
+	return distances
 }
 
 // rows visits each row of r. Only the first row's indices take divisions: the innermost dimension is
