@@ -12,7 +12,9 @@ import (
 )
 
 // NeedsCheck reports whether k's code has instructions that may run only on a target from [Target.Checked].
-func (t Target) NeedsCheck(k *kernel.Kernel) bool { return t.bf16 == amx && t.Multiplier(k) == BF16Dot }
+func (t Target) NeedsCheck(k *kernel.Kernel) bool {
+	return t.bf16 == amx && (k.IsProduct() || t.Multiplier(k) == BF16Dot)
+}
 
 // Checked asks the system for AMX's tiles, and holds one product on them to the model. If either fails, it
 // returns why, and a target that widens bf16 instead. build compiles a routine for t.

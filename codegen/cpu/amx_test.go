@@ -53,11 +53,12 @@ func TestCheckFindsTilesThatDifferFromTheModel(t *testing.T) {
 func TestTilesThatCannotBeUsedFallBack(t *testing.T) {
 	target := emulated.withTiles("amx", amx)
 	k := kerneltest.NewGEMM(t, 9, 9, 9).Mixed("mk", "nk", "mn").Call().Kernel
-	if !target.NeedsCheck(k) || target.NeedsCheck(kerneltest.NewGEMM(t, 9, 9, 9).Plain("mk", "nk", "mn").Call().Kernel) {
-		t.Error("only a product of bf16 needs the check")
+	single := kerneltest.NewGEMM(t, 256, 256, 256).Plain("mk", "nk", "mn").Call()
+	if !target.NeedsCheck(k) || !target.NeedsCheck(single.Kernel) || target.NeedsCheck(kerneltest.AdamW(t, 9).Call().Kernel) {
+		t.Error("products need the check, and loops do not")
 	}
 	got, err := target.Checked(func(Routine) (llvm.Function, error) { return 0, errors.ErrUnsupported })
-	if err == nil || got.Multiplier(k) != FMA {
+	if err == nil || got.Multiplier(k) != FMA || got.MultiplierOf(single) != FMA || target.MultiplierOf(single) != BF16Triples {
 		t.Errorf("got %s, and the error %v", got.Name, err)
 	}
 }

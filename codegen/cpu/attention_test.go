@@ -61,7 +61,7 @@ func TestAttentionOnHalvesRoundsOnlyItsResults(t *testing.T) {
 
 // onEachUnitOfBF16 runs a test on the targets that multiply bf16 as it is.
 func onEachUnitOfBF16(t *testing.T, test func(t *testing.T, target Target)) {
-	onEachBF16Target(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		if target.MultipliesBF16() {
 			test(t, target)
 		}
@@ -126,7 +126,7 @@ func TestAttentionWithHugeScores(t *testing.T) {
 }
 
 func TestMaskedPositionsContributeNothing(t *testing.T) {
-	onEachBF16Target(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		if target.bf16 != amxModel {
 			for _, size := range []int{2, 8, 20} {
 				checkMaskedPositions(t, target, graph.F32, size, attentionTolerance)

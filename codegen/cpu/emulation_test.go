@@ -13,17 +13,12 @@ import (
 // emulateAVX512 defines the instructions that it calls for by name.
 var emulated = Target{Name: "avx512-emulated", Lanes: 16, Registers: 32, MaskRegisters: true, L1: 32 << 10, L2: 1 << 20, extensions: avx512Extensions, bf16: dotProducts}
 
-// onEachGEMMTarget is onEachTarget, with emulated if the processor has no dot products of its own.
+// onEachGEMMTarget is onEachTarget, with the model of AMX, and with emulated if the processor has no dot products of its own.
 func onEachGEMMTarget(t *testing.T, test func(t *testing.T, target Target)) {
 	onEachTarget(t, test)
 	if !slices.ContainsFunc(Targets(library(t).HostFeatures), func(t Target) bool { return t.bf16 == dotProducts }) {
 		runOn(t, emulated, test)
 	}
-}
-
-// onEachBF16Target is onEachGEMMTarget, and the model of AMX.
-func onEachBF16Target(t *testing.T, test func(t *testing.T, target Target)) {
-	onEachGEMMTarget(t, test)
 	runOn(t, modelTarget(t), test)
 }
 

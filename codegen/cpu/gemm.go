@@ -13,7 +13,7 @@ import (
 // (gemm_tile.go) while what comes next is fetched (gemm_prefetch.go), and apply the epilogue to complete
 // sums (gemm_epilogue.go). A product with few rows may go another way (gemm_rows.go), and a grouped
 // one cuts its tasks when it runs (gemm_groups.go) and may scatter its rows (gemm_scatter.go). What
-// differs between instruction sets is a matrixUnit.
+// differs between instruction sets is a matrixUnit. On AMX, a large product of f32 is made of bf16 (gemm_triples.go).
 //
 // Only the epilogue's routine is the kernel's own. So LLVM builds the microkernels once for all products,
 // and never sees the outer loops, on which it would spend most of a model's compile time.
@@ -26,7 +26,7 @@ const (
 	gemmPhases
 )
 
-// The routines of a GEMM. The last two exist only if its layout may need them.
+// The routines of a GEMM on one unit. The last two exist only if its layout may need them.
 const (
 	finishRoutine = iota
 	tilesRoutine
@@ -35,10 +35,30 @@ const (
 	addRoutine
 	transposeRoutine
 	dotsRoutine
+
+	triplesOfARoutine, triplesOfBRoutine = dotsRoutine, dotsRoutine + 1 // in its place
+	routinesOfTriples                    = triplesOfBRoutine + 1
 )
+
+// gemmRoutines returns the code of a product. Its sizes decide whether it is in triples, so it has the routines of both units.
+func (t Target) gemmRoutines(k *kernel.Kernel) []Routine {
+	g := t.newGEMM(k)
+	if !g.mayUseTriples() {
+		return g.routines(k)
+	}
+	other := t.newGEMMOn(k, t.bf16.inTriples())
+	return append(other.routines(k), g.routines(k)...)
+}
+
+func (g *gemm) mayUseTriples() bool {
+	return g.packing == singles && g.bf16 != nil && g.bf16.tiles != nil
+}
 
 func (g *gemm) routines(k *kernel.Kernel) []Routine {
 	all := []Routine{g.defineFinish(k), g.defineTiles(), g.definePack(k, g.a), g.definePack(k, g.b), g.defineAdd()}
+	if g.packing == triples {
+		return append(all, g.defineTranspose(), g.defineTriples(true), g.defineTriples(false))
+	}
 	if g.b.alongDepth {
 		all = append(all, g.defineTranspose())
 	}
@@ -79,8 +99,11 @@ func (t Target) gemmOn(unit *matrixUnit) *gemm {
 }
 
 func (t Target) newGEMM(k *kernel.Kernel) *gemm {
-	p := k.Product()
-	g := t.gemmOn(t.unitFor(k.Body[p.Factors[0].Value].DType))
+	return t.newGEMMOn(k, t.unitFor(k.Body[k.Product().Factors[0].Value].DType))
+}
+
+func (t Target) newGEMMOn(k *kernel.Kernel, unit *matrixUnit) *gemm {
+	p, g := k.Product(), t.gemmOn(unit)
 	g.depthDim = p.K
 	if k.Kind == kernel.GroupedGEMM {
 		g.ragged = k.Ragged
@@ -94,6 +117,9 @@ func (t Target) newGEMM(k *kernel.Kernel) *gemm {
 	g.a.panel = max(g.tileRows, t.Lanes-t.Lanes%g.tileRows)
 	if g.a.alongDepth || g.tiles != nil {
 		g.a.panel = 1
+	}
+	if g.packing == triples {
+		g.a.panel = g.tileRows
 	}
 	g.b.panel = g.tileColumns
 	g.epilogue = newPart(k, g.a.dim, g.b.dim, codegen.Stored(k.Stores), k.Stores)
@@ -127,6 +153,15 @@ func (g *gemm) newFactor(k *kernel.Kernel, factor kernel.Factor) gemmFactor {
 		x.plain = in.DType == g.dtype && (g.stepDepth == 1 || x.alongDepth && contiguous(depth))
 	}
 	return x
+}
+
+// inRuns returns x's part with its contiguous dimension along the columns.
+func (x *gemmFactor) inRuns() gemmPart {
+	part := x.gemmPart
+	if !x.alongDepth {
+		slices.Reverse(part.dims[:])
+	}
+	return part
 }
 
 func isPlainLoad(in kernel.Instr) bool { return in.Op == graph.Input && len(in.Args) == 0 }

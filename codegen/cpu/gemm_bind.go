@@ -51,7 +51,7 @@ type gemmBinder struct {
 }
 
 func (t Target) bindGEMM(c kernel.Call) Binding {
-	g := t.newGEMMBinder(c)
+	g := t.fastestGEMMBinder(c)
 	if g.method = g.chooseMethod(); g.method == byTiles {
 		g.chooseSplits()
 		g.chooseSlices()
@@ -71,8 +71,16 @@ func (t Target) bindGEMM(c kernel.Call) Binding {
 	return Binding{Driver: g.gemmPlan, Block: block, Phases: g.phases(), Workspace: g.workspace * f32Size, Scratch: g.scratch * f32Size}
 }
 
-func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
-	g := &gemmBinder{gemmPlan: &gemmPlan{gemm: t.newGEMM(c.Kernel), call: c, batches: 1}}
+// fastestGEMMBinder returns a binder on the unit that suits c's sizes.
+func (t Target) fastestGEMMBinder(c kernel.Call) *gemmBinder {
+	if g := t.newGEMMBinder(c, t.newGEMM(c.Kernel)); !g.repaysTriples() {
+		return g
+	}
+	return t.newGEMMBinder(c, t.newGEMMOn(c.Kernel, t.bf16.inTriples()))
+}
+
+func (t Target) newGEMMBinder(c kernel.Call, product *gemm) *gemmBinder {
+	g := &gemmBinder{gemmPlan: &gemmPlan{gemm: product, call: c, batches: 1}}
 	g.a, g.b = g.staged(&g.gemm.a, packARoutine), g.staged(&g.gemm.b, packBRoutine)
 	g.m, g.n, g.k = c.Dims[g.a.dim], c.Dims[g.b.dim], divUp(c.Dims[g.depthDim], g.stepDepth)
 	g.rows, g.depth = g.m, g.k
@@ -94,6 +102,11 @@ func (t Target) newGEMMBinder(c kernel.Call) *gemmBinder {
 	return g
 }
 
+// repaysTriples reports whether each element of the factors is used often enough, and each sum has enough terms.
+func (g *gemmBinder) repaysTriples() bool {
+	return g.mayUseTriples() && g.rows*g.n >= g.leastTriples*(g.rows+g.n) && g.depth >= g.leastTriples
+}
+
 func (g *gemmBinder) staged(x *gemmFactor, routine int) stagedFactor {
 	s := stagedFactor{gemmFactor: x, routine: routine}
 	if x.plain && x.alongDepth && !g.groupsCutWords() {
@@ -104,8 +117,10 @@ func (g *gemmBinder) staged(x *gemmFactor, routine int) stagedFactor {
 	return s
 }
 
-// groupsCutWords reports whether a group may begin or end in the middle of a pair.
-func (g *gemmBinder) groupsCutWords() bool { return g.stepDepth > 1 && g.raggedDepth() }
+// groupsCutWords reports whether a group may begin or end in the middle of a word's pair of steps.
+func (g *gemmBinder) groupsCutWords() bool {
+	return (g.stepDepth > 1 || g.packing == triples) && g.raggedDepth()
+}
 
 // cache returns the words that L2 holds.
 func (g *gemmBinder) cache() int { return g.L2 / f32Size }
@@ -114,8 +129,12 @@ func (g *gemmBinder) cache() int { return g.L2 / f32Size }
 // thread then reads only its own part of both factors.
 func (g *gemmBinder) chooseSplits() {
 	g.splitDepth = g.k
-	if g.ragged == notRagged && g.outputs <= g.cache()/8 && g.k >= 2*max(g.m, g.n) {
-		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/maxSplits), lineOfF32)
+	switch side := max(g.m, g.n); {
+	case g.ragged != notRagged:
+	case g.outputs <= g.cache()/8 && g.k >= 2*side:
+		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/maxSplits), g.depthUnit())
+	case g.outputs <= g.cache() && g.k >= 8*side: // the sums then leave the cache, but are an eighth of the factors
+		g.splitDepth = evenPiece(g.k, max(4*side, g.k/maxSplits), g.depthUnit())
 	}
 	g.splits = divUp(g.k, g.splitDepth)
 }
@@ -129,7 +148,7 @@ func (g *gemmBinder) chooseSplits() {
 func (g *gemmBinder) chooseSlices() {
 	deep := g.L1 / f32Size / 16 // a tile's rows of A take at most half of L1
 	depth, area := deep/2, g.cache()/2
-	if g.a.hasRows || g.tiles != nil {
+	if g.packing != triples && (g.a.hasRows || g.tiles != nil) {
 		depth = deep
 		if g.rows <= fewRows {
 			area /= 2 // leaves room for the next slice, and shortens the wait for the first
@@ -142,25 +161,25 @@ func (g *gemmBinder) chooseSlices() {
 			}
 		}
 	}
-	g.sliceDepth = evenPiece(g.splitDepth, depth, lineOfF32)
-	g.blockColumns = evenPiece(g.n, area/max(min(g.sliceDepth, 2*g.depth), deep/8), g.tileColumns)
+	g.sliceDepth = evenPiece(g.splitDepth, depth, g.depthUnit())
+	g.blockColumns = evenPiece(g.n, area/g.words(max(min(g.sliceDepth, 2*g.depth), deep/8)), g.tileColumns)
 }
 
 // chooseStaging packs a factor where that pays, and once for all tasks if many would pack the same region.
 func (g *gemmBinder) chooseStaging() {
 	mayShare := func(x stagedFactor, indices int) bool {
-		return g.splits == 1 && g.sameForAllBatches(x) && !g.groupsCutWords() && indices*g.k <= maxSharedCaches*g.cache()
+		return g.splits == 1 && g.sameForAllBatches(x) && !g.groupsCutWords() && indices*g.words(g.k) <= maxSharedCaches*g.cache()
 	}
 	switch {
 	case g.a.hasRows && g.tiles == nil: // for those, a copy pads it, and puts its rows in different sets of the cache
 		g.a.mode = stageInPlace
-	case (g.n > 2*g.blockColumns || g.m/g.rowUnit() < g.neededTasks()) && mayShare(g.a, g.m) && (g.a.alongDepth || !g.raggedRows()):
+	case (g.n > g.privatePackings*g.blockColumns || g.m/g.rowUnit() < g.neededTasks()) && mayShare(g.a, g.m) && (g.a.alongDepth && g.a.panel == 1 || !g.raggedRows()):
 		g.a.mode = stageShared
 	default:
 		g.a.mode = stagePrivate
 	}
 
-	contiguous := g.b.plain && g.stepDepth == 1 && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
+	contiguous := g.b.plain && g.packing == singles && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
 	littleReuse := g.rows <= fewRows/4
 	switch {
 	case contiguous && g.reach(1) <= 2*g.tileColumns: // nearly as dense as a panel
@@ -170,6 +189,8 @@ func (g *gemmBinder) chooseStaging() {
 	case g.raggedDepth() && g.call.Dims[0] >= g.neededTasks(): // tasks hardly share groups
 		g.b.mode = stagePrivate
 	case g.n >= manyColumnBlocks*g.blockColumns: // tasks hardly share columns, and a private slice can be prefetched
+		g.b.mode = stagePrivate
+	case g.packing == triples && g.n > (g.threads()-1)*g.blockColumns: // each thread has columns of its own
 		g.b.mode = stagePrivate
 	case g.rows > fewRows && mayShare(g.b, g.n):
 		g.b.mode = stageShared
@@ -238,7 +259,7 @@ func (g *gemmBinder) isLarge(words int) bool { return words > g.cache()/4 }
 func (g *gemmBinder) choosePrefetches() {
 	longRows := g.a.mode == stageInPlace && g.sliceDepth >= longRun
 	g.a.prefetches = g.isLarge(g.batches*g.m*g.k) && !longRows
-	// AMX's own loads fill the core's queue of misses, so only what would be packed from memory repays a place in it.
+	// Beside AMX's own loads, only what would be packed from memory was measured to repay it.
 	g.b.prefetches = g.isLarge(g.wordsOfB) && (g.tiles == nil || g.b.mode != stageShared)
 	g.prefetchesOutput = g.isLarge(g.outputs) && !g.finishesLater() && g.tiles == nil
 	if e := g.simple; e != nil && e.addend == noAddend && e.outType == graph.F32 && g.canStream() {
@@ -256,7 +277,7 @@ func reserve(used *int, size int) (offset int) {
 
 // layOut places the packed factors and the sums in the scratch and the workspace.
 func (g *gemmBinder) layOut() {
-	g.spareOffset = reserve(&g.scratch, g.Lanes*transposedSteps)
+	g.spareOffset = reserve(&g.scratch, max(g.Lanes*transposedSteps, tripledSpare))
 	g.place(&g.a, g.stripRows)
 	g.place(&g.b, g.blockColumns)
 	if g.finishesLater() {
@@ -281,13 +302,13 @@ func (g *gemmBinder) place(x *stagedFactor, indices int) {
 		indices = x.panel // a last one that ends within a vector
 	case stageShared:
 		used, indices, depth = &g.workspace, g.call.Dims[x.dim], g.k
-		taskIndices, taskSteps := x.sharedPackSize()
+		taskIndices, taskSteps := g.sharedPackSize(x)
 		x.packTasks = divUp(indices, taskIndices) * divUp(depth, taskSteps)
 	}
 	if g.tiles != nil && x.mode == stageShared {
 		indices += g.tileRows // a group's last tile may begin at the last row
 	}
-	x.paddedDepth = oddLines(depth)
+	x.paddedDepth = oddLines(g.words(roundUpTo(depth, g.stepUnit)))
 	x.offset = reserve(used, roundUpTo(indices, x.panel)*x.paddedDepth)
 }
 

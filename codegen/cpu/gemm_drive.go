@@ -67,7 +67,7 @@ func (r *gemmRun) addBlock(b gemmBlock) {
 	}
 	height, depth := b.rows.size(), r.sliceDepth*r.stepDepth
 	if b.depth.size() > depth {
-		height, depth = evenPiece(height, r.blockRows, r.rowUnit()), evenPiece(b.depth.size(), depth, lineOfF32*r.stepDepth)
+		height, depth = evenPiece(height, r.blockRows, r.rowUnit()), evenPiece(b.depth.size(), depth, r.depthUnit()*r.stepDepth)
 	}
 	for rows := range b.rows.pieces(height) {
 		s := gemmSlice{gemmBlock: b, first: true}

@@ -14,8 +14,11 @@ import (
 // panels or vectors across it, so a packed factor is padded to those. What the padding holds reaches no output.
 
 // definePack returns the routine that evaluates a region of x. If x lies along K or has no panels, that makes a
-// row of words for each index, and otherwise the panels of a gemmView.
+// row of words for each index, and otherwise the panels of a gemmView. For triples it makes rows of singles, whichever way x lies.
 func (g *gemm) definePack(k *kernel.Kernel, x gemmFactor) Routine {
+	if g.packing == triples {
+		x.gemmPart, x.alongDepth = x.inRuns(), true
+	}
 	part := x.extract(k)
 	hash := strings.TrimPrefix(part.Name(), part.Kind.String())
 	if x.alongDepth {

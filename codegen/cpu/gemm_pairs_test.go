@@ -99,7 +99,7 @@ func TestBF16GEMMKeepsInfinitiesInPlace(t *testing.T) {
 // A weight is rounded to nearest even while it is packed, and overflows or stays a NaN as a cast does.
 func TestBF16GEMMRoundsItsWeights(t *testing.T) {
 	weights := []uint32{0x3f808000, 0x3f818000, 0x3f808001, 0xbf817fff, 0x7f7fffff, 0x7f800001, 0xffffffff, 0x00800000}
-	onEachBF16Target(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, layout := range []string{"NK", "KN"} {
 			s := kerneltest.NewGEMM(t, 9, len(weights), 1).Mixed("mk", layout, "mn")
 			load := s.Kernel.Body[s.B].Args[0]
@@ -117,7 +117,7 @@ func TestBF16GroupedGEMM(t *testing.T) {
 	} {
 		t.Run(layouts, func(t *testing.T) {
 			l := strings.Fields(layouts)
-			onEachBF16Target(t, func(t *testing.T, target Target) {
+			onEachGEMMTarget(t, func(t *testing.T, target Target) {
 				rng := kerneltest.Seeded()
 				for i, shape := range gemmShapes(target, 16) {
 					all := kerneltest.Groupings(rng, shape[ragged-1])
@@ -131,7 +131,7 @@ func TestBF16GroupedGEMM(t *testing.T) {
 
 // Each odd group has a NaN for a neighbour, in the other half of what would be its last pair.
 func TestBF16GroupsShareNoPair(t *testing.T) {
-	onEachBF16Target(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for _, layouts := range [][]string{{"km", "kn", "BMN"}, {"mk", "nk", "bmn"}} {
 			s := kerneltest.NewGrouped(t, kernel.RaggedK, []int{3, 1, 33, 1, 1}, 140, 50, 40).Mixed(layouts[0], layouts[1], layouts[2])
 			for _, v := range []valueID{s.A, s.B} {

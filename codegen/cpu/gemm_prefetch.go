@@ -44,7 +44,7 @@ func (r *gemmRun) wantFactor(x *stagedFactor, g gemmRegion) {
 		r.wantPart(&x.gemmPart, g.batch, g.indices, g.depth)
 	case g.indices.size() > 0 && g.depth.size() > 0:
 		panelSize := x.panel * f32Size
-		r.want(r.shared(x, g).start, r.steps(g.depth)*panelSize, x.paddedDepth*panelSize, divUp(g.indices.size(), x.panel))
+		r.want(r.shared(x, g).start, r.words(r.steps(g.depth))*panelSize, x.paddedDepth*panelSize, divUp(g.indices.size(), x.panel))
 	}
 }
 

@@ -12,7 +12,9 @@ const (
 )
 
 // mayUseDots reports whether the kernel has code for those two.
-func (g *gemm) mayUseDots() bool { return g.a.alongDepth && g.b.alongDepth && g.ragged == notRagged }
+func (g *gemm) mayUseDots() bool {
+	return g.a.alongDepth && g.b.alongDepth && g.ragged == notRagged && g.packing != triples
+}
 
 // fewRowsWidth returns the most rows that a product by transposes can have: those of the narrowest
 // microkernel that keeps the multipliers busy.

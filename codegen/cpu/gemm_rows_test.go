@@ -45,7 +45,7 @@ func TestGEMMChoosesItsMethod(t *testing.T) {
 		{16, 64, "nk", byTiles}, {33, 64, "nk", byTiles}, {32, 8, "nk", byTiles}, {1, 64, "kn", byTiles},
 	} {
 		call := kerneltest.NewGEMM(t, c.m, 100, c.k).Plain("mk", c.b, "mn").Call()
-		if got := target.newGEMMBinder(call).chooseMethod(); got != c.method {
+		if got := target.fastestGEMMBinder(call).chooseMethod(); got != c.method {
 			t.Errorf("%+v: got method %d", c, got)
 		}
 	}

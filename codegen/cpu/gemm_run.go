@@ -29,6 +29,9 @@ func (p *gemmPlan) perform(w *Worker, t Tasks) {
 	}
 	r := w.product
 	r.gemmPlan, r.code, r.block, r.workspace, r.scratch = p, t.Code, t.Block, int(t.Workspace), int(t.Scratch)
+	if p.mayUseTriples() {
+		r.code = r.code[routinesOfTriples:]
+	}
 	if t.Phase == gemmMultiply && r.method == byTiles {
 		r.multiplyTasks(t.Begin, t.End)
 		return

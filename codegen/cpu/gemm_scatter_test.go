@@ -10,7 +10,7 @@ import (
 
 // A third is no whole number, so the sums in the table show the order of their terms.
 func TestGroupedGEMMGathersAndScatters(t *testing.T) {
-	onEachBF16Target(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		const size, n, depth = 75, 211, 37
 		target.Threads = 2
 		for i, counts := range kerneltest.Groupings(kerneltest.Seeded(), size) {

@@ -13,6 +13,13 @@ func packed(memory, offset, paddedDepth, panel int) gemmView {
 	return gemmView{memory + offset*f32Size, paddedDepth, panel, panel}
 }
 
+// packedFactor returns the view of x's packed form in a memory.
+func (p *packing) packedFactor(memory int, x *stagedFactor) gemmView {
+	v := packed(memory, x.offset, x.paddedDepth, x.panel)
+	v.step = p.words(v.step)
+	return v
+}
+
 func rowMajor(memory, offset, stride int) gemmView { return packed(memory, offset, stride, 1) }
 
 // at returns v from an index and a step on. Unless i begins a panel, the result holds for the rest of that.
@@ -49,11 +56,11 @@ func (r *gemmRun) inPlace(x *stagedFactor, g gemmRegion) gemmView {
 }
 
 func (r *gemmRun) shared(x *stagedFactor, g gemmRegion) gemmView {
-	return packed(r.workspace, x.offset, x.paddedDepth, x.panel).at(g.indices.begin, g.depth.begin/r.stepDepth)
+	return r.packedFactor(r.workspace, x).at(g.indices.begin, g.depth.begin/r.stepDepth)
 }
 
 func (r *gemmRun) packPrivately(x *stagedFactor, g gemmRegion) gemmView {
-	to := packed(r.scratch, x.offset, x.paddedDepth, x.panel)
+	to := r.packedFactor(r.scratch, x)
 	r.pack(x, g, to)
 	return to
 }
@@ -64,18 +71,18 @@ func (r *gemmRun) packShared(task int) {
 	if task >= x.packTasks {
 		x, task = &r.b, task-x.packTasks
 	}
-	indices, steps := x.sharedPackSize()
+	indices, steps := r.sharedPackSize(x)
 	pieces := divUp(r.k, steps)
 	g := gemmRegion{0, r.whole(x.dim).piece(task/pieces, indices), r.whole(r.depthDim).piece(task%pieces, steps*r.stepDepth)}
 	r.pack(x, g, r.shared(x, g))
 }
 
 // sharedPackSize returns the region of one task of the first phase: long in x's contiguous dimension.
-func (x *gemmFactor) sharedPackSize() (indices, steps int) {
+func (g *gemm) sharedPackSize(x *stagedFactor) (indices, steps int) {
 	if x.alongDepth {
 		return roundUpTo(lineOfF32, x.panel), 32 * lineOfF32
 	}
-	return roundUpTo(32*lineOfF32, x.panel), lineOfF32
+	return roundUpTo(32*lineOfF32, x.panel), g.depthUnit()
 }
 
 // transposedSteps is how much of each row is evaluated at a time for transposing, so that the rows stay in L1.
@@ -85,6 +92,8 @@ const transposedSteps = 17 * lineOfF32
 func (r *gemmRun) pack(x *stagedFactor, g gemmRegion, to gemmView) {
 	switch {
 	case g.depth.size() == 0:
+	case r.packing == triples:
+		r.packTriples(x, g, to)
 	case !x.alongDepth || x.panel == 1:
 		r.evaluate(x.routine, &x.gemmPart, g.batch, g.indices, g.depth, to)
 	case x.hasRows:
@@ -97,6 +106,51 @@ func (r *gemmRun) pack(x *stagedFactor, g gemmRegion, to gemmView) {
 				corner := to.at(indices.begin-g.indices.begin, (depth.begin-g.depth.begin)/r.stepDepth)
 				r.transposeTo(corner, spare, indices.size(), r.steps(depth))
 			}
+		}
+	}
+}
+
+// The most rows and columns of a factor that become triples at a time, if they must first be evaluated or transposed.
+const tripledRows, tripledColumns = triplesBlock, 8 * lineOfF32
+
+// tripledSpare is the room for those, both ways round.
+const tripledSpare = 2 * tripledRows * tripledColumns
+
+// packTriples takes a region of x in the order in which it lies. A needs its steps side by side, and B its indices.
+func (r *gemmRun) packTriples(x *stagedFactor, g gemmRegion, to gemmView) {
+	ofA, routine, part := x == &r.a, triplesOfBRoutine, x.inRuns()
+	if ofA {
+		routine = triplesOfARoutine
+	}
+	piece := g
+	all, rows, columns := [2]interval{g.indices, g.depth}, &piece.indices, &piece.depth
+	if !x.alongDepth {
+		all, rows, columns = [2]interval{g.depth, g.indices}, columns, rows
+	}
+	strides := []int(nil)
+	if x.plain {
+		strides = r.call.Args[x.operands[0]].Strides
+	}
+	lies, turns := x.plain && strides[part.dims[partColumns]] == 1, ofA != x.alongDepth
+	width := tripledColumns
+	if lies && !turns {
+		width = columns.size()
+	}
+	for *rows = range all[partRows].pieces(tripledRows) {
+		for *columns = range all[partColumns].pieces(width) {
+			from := rowMajor(r.scratch, r.spareOffset, tripledColumns)
+			if lies {
+				from.start, from.stride = r.address(x.operands[0], &part, g.batch, rows.begin, columns.begin), strides[part.dims[partRows]]
+			} else {
+				r.evaluate(x.routine, &part, g.batch, *rows, *columns, from)
+			}
+			if turns {
+				turned := packed(r.scratch, r.spareOffset+tripledSpare/2, 0, tripledRows)
+				r.transposeTo(turned, from, rows.size(), columns.size())
+				from.start, from.stride = turned.start, turned.step
+			}
+			corner := to.at(piece.indices.begin-g.indices.begin, piece.depth.begin-g.depth.begin)
+			r.invoke(routine, from.start, from.stride, piece.indices.size(), piece.depth.size(), corner.start, corner.stride)
 		}
 	}
 }

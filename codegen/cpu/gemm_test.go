@@ -13,7 +13,7 @@ import (
 
 // withTinyCaches returns a target whose binder cuts small matrices as it would large ones.
 func withTinyCaches(target Target) Target {
-	target.L1, target.L2 = 2<<10, 32<<10
+	target.L1, target.L2, target.leastTriples = 2<<10, 32<<10, 0
 	return target
 }
 
@@ -35,11 +35,7 @@ func gemmShapes(target Target, random int) [][3]int {
 
 // onGEMMShapes verifies the exact kernel that build makes, at many shapes and with both sizes of cache.
 func onGEMMShapes(t *testing.T, random int, build func(t *testing.T, m, n, k int) *kerneltest.Sketch) {
-	onEach := onEachGEMMTarget
-	if emulated.Multiplier(build(t, 1, 1, 1).Call().Kernel) == BF16Dot {
-		onEach = onEachBF16Target
-	}
-	onEach(t, func(t *testing.T, target Target) {
+	onEachGEMMTarget(t, func(t *testing.T, target Target) {
 		for i, shape := range gemmShapes(target, random) {
 			build(t, shape[0], shape[1], shape[2]).Check(on(withTinyCaches(target)), 0)
 			if i%2 == 1 {

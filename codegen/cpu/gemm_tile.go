@@ -49,6 +49,9 @@ const (
 	// unrolledSteps lie between the branches of the largest microkernel. Counting takes a tenth of its
 	// instructions otherwise, and of its speed where two threads share a core.
 	unrolledSteps = 4
+
+	// amxRowsAtOnce of a tile's sums are stored between bursts of the next tile's steps.
+	amxRowsAtOnce = 4
 )
 
 // defineTiles returns the routine that performs a tilesJob. It depends only on how A is staged.
@@ -173,32 +176,42 @@ func (m microkernel) multiply(shape tileShape, aRows []value) {
 // rowOfAMXTiles is rowOfTiles for sums in tile registers, whose state is the function's last parameter. A tile's sums
 // wait on the stack, and are stored a few rows at a time while the next is multiplied.
 func (m microkernel) rowOfAMXTiles(shape tileShape, begin, end value) {
-	const rowsAtOnce = 4
 	tiles, job := tileRegisters{m.tiles, m.Params[len(m.Params)-1]}, m.job()
 	a := gemmMatrix{job.a.PointerTo(codegen.F32).At(m.row.Mul(job.aStride)), job.aStride}
 	spilled := gemmMatrix{m.Stack(codegen.F32, shape.rows*m.tileColumns), m.Int(m.tileColumns)}
+	panelOfB := func(column value) value { return job.b.PointerTo(codegen.F32).At(column.Mul(job.bStride)) }
 	rows := job.rows.Sub(m.row).Min(m.Int(shape.rows))
 	stored, waiting := m.Var(rows), m.Var(begin) // the rows that are done, and the column, of the spilled sums
 	storeSpilled := func(most int) {
 		until := stored.Get().Plus(most).Min(rows)
-		m.For(stored.Get(), until, rowsAtOnce, func(first value) {
-			part := microkernel{m.Func, m.gemm, m.address, m.row.Add(first), waiting.Get(), make([][]*codegen.Var, rowsAtOnce)}
+		m.For(stored.Get(), until, amxRowsAtOnce, func(first value) {
+			part := microkernel{m.Func, m.gemm, m.address, m.row.Add(first), waiting.Get(), make([][]*codegen.Var, amxRowsAtOnce)}
 			for i := range part.sums {
 				for j := range shape.vectors {
 					part.sums[i] = append(part.sums[i], m.Var(spilled.row(first).Skip(i*m.tileColumns+j*m.Lanes).LoadVector(m.Lanes, value{})))
 				}
+			}
+			if m.packing == triples {
+				part.unscale(spilled.row(first), a.start, panelOfB(part.column))
 			}
 			part.store()
 		})
 		stored.Set(until)
 	}
 	m.Loop(begin, end, m.tileColumns, func(column value) {
-		b := gemmMatrix{job.b.PointerTo(codegen.F32).At(column.Mul(job.bStride)), m.Int(m.tileColumns)}
+		b := gemmMatrix{panelOfB(column), m.Int(m.tileColumns)}
 		tiles.clearSums(shape)
 		m.For(m.Int(0), job.steps, m.stepsPerBurst(), func(done value) {
 			m.prefetchBurst()
-			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), amxSide, func(step value) { tiles.multiply(shape, a, b, step, streamTile) })
-			storeSpilled(rowsAtOnce)
+			m.Loop(done, done.Plus(m.stepsPerBurst()).Min(job.steps), m.stepUnit, func(step value) {
+				if m.packing == triples {
+					block := step.Times(m.words(triplesBlock))
+					tiles.multiplyTriples(shape, a.start.At(block), b.start.At(block))
+				} else {
+					tiles.multiply(shape, a, b, step, streamTile)
+				}
+			})
+			storeSpilled(amxRowsAtOnce)
 		})
 		storeSpilled(shape.rows)
 		tiles.storeSums(shape, spilled)

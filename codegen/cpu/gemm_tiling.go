@@ -38,6 +38,9 @@ type gemmPlan struct {
 // rowUnit returns the rows that make whole tiles and panels.
 func (g *gemm) rowUnit() int { return max(g.tileRows, g.a.panel) }
 
+// depthUnit returns the steps at multiples of which K is cut.
+func (g *gemm) depthUnit() int { return max(lineOfF32, g.stepUnit) }
+
 func (p *gemmPlan) finishesLater() bool { return p.splits > 1 || p.scattersLater }
 
 func (p *gemmPlan) tasks() int { return p.splits * p.columnBlocks * p.batches * p.rowTasks }

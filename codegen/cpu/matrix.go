@@ -23,7 +23,9 @@ type packing struct {
 	dtype     graph.DType // of what a word holds
 	stepDepth int         // how many of those, at consecutive indices of K: 1 or 2
 	stepUnit  int         // a packed factor is padded with zeros to a multiple of so many steps
-	suffix    string      // of the symbols of routines that deal in words
+	// privatePackings is how often tasks can each pack a factor in cache, in the time that packing it once in memory takes.
+	privatePackings int
+	suffix          string // of the symbols of routines that deal in words
 
 	// wordsAcross returns a factor's words for a span of its indices, at the step that begins at k.
 	wordsAcross func(f partFrame, k, first value, span codegen.Span) value
@@ -36,7 +38,7 @@ type packing struct {
 
 // singles has an f32 in each word, to which a narrower factor is widened.
 var singles = &packing{
-	dtype: graph.F32, stepDepth: 1, stepUnit: 1,
+	dtype: graph.F32, stepDepth: 1, stepUnit: 1, privatePackings: 2,
 	wordsAcross: func(f partFrame, k, first value, span codegen.Span) value {
 		return f.corner.At(partColumns, k).Across(first, span).Vector(f.factor()).Convert(codegen.F32)
 	},

@@ -10,7 +10,7 @@ import (
 // an odd region ends in a zero in both factors. AVX-512's instructions that round factors and complete sums
 // flush denormals; otherwise they agree with graph.Cast.
 var pairs = &packing{
-	dtype: graph.BF16, stepDepth: 2, stepUnit: 1, suffix: "_of_pairs",
+	dtype: graph.BF16, stepDepth: 2, stepUnit: 1, privatePackings: 2, suffix: "_of_pairs",
 	wordsAcross: partFrame.pairsAcross, wordsAlong: partFrame.pairsAlong,
 	roundSum: func(sum value) value {
 		if sum.Func().Module.ModelsBF16 {

@@ -20,7 +20,7 @@ type Routine struct {
 func (t Target) Routines(k *kernel.Kernel) (all []Routine) {
 	switch {
 	case k.IsProduct():
-		all = t.newGEMM(k).routines(k)
+		all = t.gemmRoutines(k)
 	case k.Kind == kernel.Convolution:
 		all = t.newConvolution(k).routines(k)
 	default:

@@ -26,6 +26,8 @@ type Target struct {
 
 	*extensions
 	bf16 *matrixUnit // or nil, if products widen bf16
+	// leastTriples is the fewest uses of each element, and terms of each sum, that repay multiplying f32 on tiles.
+	leastTriples int
 }
 
 // MultipliesBF16 reports whether the target has instructions for products of bf16.
@@ -52,7 +54,7 @@ func NewTarget(features string) Target {
 
 // withTiles returns t with AMX's products, and the cache that every processor with those has.
 func (t Target) withTiles(name string, unit *matrixUnit) Target {
-	t.Name, t.bf16, t.L2 = name, unit, 2<<20
+	t.Name, t.bf16, t.L2, t.leastTriples = name, unit, 2<<20, 112
 	return t
 }
 

@@ -15,6 +15,7 @@ const (
 	NoProducts Multiplier = iota
 	FMA
 	BF16Dot
+	BF16Triples // f32 on the instructions of bf16, with TripleProducts of theirs for each
 )
 
 // Work is what a call had to do, whatever its tiling: padding, packing and passes over a row are left out.
@@ -73,6 +74,14 @@ func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
 		return BF16Dot
 	}
 	return FMA
+}
+
+// MultiplierOf is Multiplier for a call, whose sizes may favour another.
+func (t Target) MultiplierOf(c kernel.Call) Multiplier {
+	if c.Kernel.IsProduct() && t.fastestGEMMBinder(c).packing == triples {
+		return BF16Triples
+	}
+	return t.Multiplier(c.Kernel)
 }
 
 // Work counts the work of a call that has just run.

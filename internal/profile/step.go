@@ -27,7 +27,7 @@ func (s Step) outside() time.Duration {
 
 // UsesBF16Dot reports whether a table of s needs that peak.
 func (s Step) UsesBF16Dot() bool {
-	return slices.ContainsFunc(s.Samples, func(s runtime.Sample) bool { return s.Multiplier == cpu.BF16Dot })
+	return slices.ContainsFunc(s.Samples, func(s runtime.Sample) bool { return s.Multiplier == cpu.BF16Dot || s.Multiplier == cpu.BF16Triples })
 }
 
 // Typical returns the median of some steps, with each launch replaced by its median over those steps

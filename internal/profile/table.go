@@ -63,7 +63,7 @@ type Row struct {
 
 const memoryPeak, giga = "memory", 1e9
 
-var peakNames = map[cpu.Multiplier]string{cpu.NoProducts: memoryPeak, cpu.FMA: "fma", cpu.BF16Dot: "bf16_dot"}
+var peakNames = map[cpu.Multiplier]string{cpu.NoProducts: memoryPeak, cpu.FMA: "fma", cpu.BF16Dot: "bf16_dot", cpu.BF16Triples: "bf16x6"}
 
 // NewTable sums the launches of a step.
 func NewTable(step Step, p runtime.Peaks) Table {
@@ -72,14 +72,13 @@ func NewTable(step Step, p runtime.Peaks) Table {
 		Seconds: step.Took.Seconds(), OutsideSeconds: step.outside().Seconds(),
 	}
 	var kinds, kernels tally
+	rates := [...]float64{cpu.FMA: p.FMA, cpu.BF16Dot: p.BF16Dot, cpu.BF16Triples: p.BF16Dot / cpu.TripleProducts}
 	for _, s := range step.Samples {
 		floor := float64(s.Bytes) / p.Memory
 		if s.Multiplier == cpu.NoProducts {
 			t.Floor.OtherBytes, t.Floor.OtherSeconds = t.Floor.OtherBytes+s.Bytes, t.Floor.OtherSeconds+floor
 		} else {
-			if floor = float64(s.FLOPs) / p.FMA; s.Multiplier == cpu.BF16Dot {
-				floor = float64(s.FLOPs) / p.BF16Dot
-			}
+			floor = float64(s.FLOPs) / rates[s.Multiplier]
 			t.Floor.ProductFLOPs, t.Floor.ProductSeconds = t.Floor.ProductFLOPs+s.FLOPs, t.Floor.ProductSeconds+floor
 		}
 		peak := peakNames[s.Multiplier]

@@ -83,7 +83,7 @@ var hostJIT = sync.OnceValues(func() (*jit, error) {
 	j.checked = sync.OnceValue(func() cpu.Target {
 		target, err := j.target.Checked(func(r cpu.Routine) (llvm.Function, error) { return j.source(r.Symbol, r.IR).Build() })
 		if err != nil {
-			slog.Warn("gocompile: multiplying bf16 without AMX, which is several times slower", "cause", err)
+			slog.Warn("gocompile: multiplying without AMX, which is slower, and for bf16 several times so", "cause", err)
 		}
 		return target
 	})
