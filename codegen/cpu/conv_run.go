@@ -12,10 +12,10 @@ import (
 type convRun struct {
 	*convPlan
 	Tasks
+	caller *llvm.Caller
 	zeroed convFrame // the frame of the last tile, whose padding the scratch still has
 
 	// What the routines read.
-	args    llvm.Args
 	job     convJob[int]
 	block   []int
 	vectors []int // the terms of filters
@@ -36,7 +36,7 @@ func (b *convBox) set(d int, indices interval, pace, scratchStride int) {
 
 func (p *convPlan) perform(w *Worker, t Tasks) {
 	if w.convolution == nil {
-		w.convolution = &convRun{}
+		w.convolution = &convRun{caller: &w.caller}
 	}
 	r := w.convolution
 	r.convPlan, r.Tasks, r.zeroed = p, t, convFrame{}
@@ -52,12 +52,7 @@ func (p *convPlan) perform(w *Worker, t Tasks) {
 	}
 }
 
-func (r *convRun) invoke(routine int, args ...int) {
-	for i, arg := range args {
-		r.args[i] = uintptr(arg)
-	}
-	r.Code[routine].Call(&r.args)
-}
+func (r *convRun) invoke(routine int, args ...int) { r.caller.Call(r.Code[routine], args...) }
 
 // address returns where an operand is, some elements from its first.
 func (r *convRun) address(operand, offset int) int {

@@ -8,6 +8,7 @@ import (
 // gemmRun is a thread's state while it performs tasks of a GEMM. Addresses are plain integers.
 type gemmRun struct {
 	*gemmPlan
+	caller             *llvm.Caller
 	code               []llvm.Function
 	block              []int64
 	workspace, scratch int
@@ -16,7 +17,6 @@ type gemmRun struct {
 	slices []gemmSlice // of the present tasks
 
 	// What the routines read.
-	args      llvm.Args
 	tiles     tilesJob[int]
 	transpose transposeJob[int]
 	operands  []int
@@ -25,7 +25,7 @@ type gemmRun struct {
 
 func (p *gemmPlan) perform(w *Worker, t Tasks) {
 	if w.product == nil {
-		w.product = &gemmRun{}
+		w.product = &gemmRun{caller: &w.caller}
 	}
 	r := w.product
 	r.gemmPlan, r.code, r.block, r.workspace, r.scratch = p, t.Code, t.Block, int(t.Workspace), int(t.Scratch)
@@ -52,12 +52,7 @@ func (p *gemmPlan) perform(w *Worker, t Tasks) {
 	}
 }
 
-func (r *gemmRun) invoke(routine int, args ...int) {
-	for i, arg := range args {
-		r.args[i] = uintptr(arg)
-	}
-	r.code[routine].Call(&r.args)
-}
+func (r *gemmRun) invoke(routine int, args ...int) { r.caller.Call(r.code[routine], args...) }
 
 // evaluate calls the routine of a part, for a rectangle that is not empty.
 func (r *gemmRun) evaluate(routine int, p *gemmPart, batch int, rows, columns interval, m gemmView) {

@@ -19,7 +19,7 @@ type Tasks struct {
 
 // Worker performs tasks for one thread at a time. Generated code reads it, so it must be on the heap.
 type Worker struct {
-	args        llvm.Args
+	caller      llvm.Caller
 	product     *gemmRun
 	convolution *convRun
 }
@@ -27,12 +27,11 @@ type Worker struct {
 // Perform performs the tasks.
 func (w *Worker) Perform(t Tasks) {
 	if t.Driver == nil {
-		block := uintptr(unsafe.Pointer(unsafe.SliceData(t.Block)))
-		w.args = llvm.Args{block, uintptr(t.Phase), uintptr(t.Begin), uintptr(t.End), t.Workspace, t.Scratch}
-		t.Code[0].Call(&w.args)
-		return
+		w.caller.Call(t.Code[0], addressOf(unsafe.SliceData(t.Block)), t.Phase, t.Begin, t.End, int(t.Workspace), int(t.Scratch))
+	} else {
+		t.Driver.perform(w, t)
 	}
-	t.Driver.perform(w, t)
+	w.caller.Release()
 }
 
 // addressOf returns the address of something on the heap, which does not move.

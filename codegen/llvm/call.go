@@ -13,7 +13,33 @@ type Args [6]uintptr
 // meanwhile, so a long call holds up the collector. The arguments escape to the heap; a caller that
 // reuses them allocates nothing.
 func (f Function) Call(args *Args) {
-	if !callDirectly(f, args) {
-		purego.SyscallN(uintptr(f), args[:]...)
-	}
+	s := takeStack(args)
+	s.call(f, args)
+	s.release()
 }
+
+// Caller makes a series of calls on one stack. Taking a stack and releasing it each wait for the core's pending
+// stores, which would otherwise overlap with the next call.
+type Caller struct {
+	args  Args
+	stack *stack
+}
+
+// Call is [Function.Call]. The last of a series must be followed by [Caller.Release].
+func (c *Caller) Call(f Function, args ...int) {
+	for i, arg := range args {
+		c.args[i] = uintptr(arg)
+	}
+	if c.stack == nil {
+		c.stack = takeStack(&c.args)
+	}
+	c.stack.call(f, &c.args)
+}
+
+// Release ends a series of calls.
+func (c *Caller) Release() {
+	c.stack.release()
+	c.stack = nil
+}
+
+func callForeign(f Function, args *Args) { purego.SyscallN(uintptr(f), args[:]...) }

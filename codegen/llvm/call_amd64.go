@@ -26,27 +26,34 @@ type stack struct {
 
 var stacks [1 << stackBits]stack
 
-// callDirectly calls f and reports true, unless no stack is to be had. Each caller has its own args,
+// takeStack returns a free stack, or nil if none is to be had. Each caller has its own args,
 // so starting the search from their address finds it the same stack each time, without contention.
-func callDirectly(f Function, args *Args) bool {
+func takeStack(args *Args) *stack {
 	const goldenRatio = 0x9e3779b97f4a7c15
 	first := int(uintptr(unsafe.Pointer(args)) * goldenRatio >> (64 - stackBits))
 	for i := range len(stacks) {
-		s := &stacks[(first+i)%len(stacks)]
-		if !s.busy.CompareAndSwap(false, true) {
-			continue
+		if s := &stacks[(first+i)%len(stacks)]; s.busy.CompareAndSwap(false, true) {
+			if s.top == 0 {
+				s.top = mapStack()
+			}
+			return s
 		}
-		if s.top == 0 {
-			s.top = mapStack()
-		}
-		top := s.top
-		if top != 0 {
-			callOnStack(f, args, top)
-		}
-		s.busy.Store(false)
-		return top != 0
 	}
-	return false
+	return nil
+}
+
+func (s *stack) call(f Function, args *Args) {
+	if s == nil || s.top == 0 {
+		callForeign(f, args)
+	} else {
+		callOnStack(f, args, s.top)
+	}
+}
+
+func (s *stack) release() {
+	if s != nil {
+		s.busy.Store(false)
+	}
 }
 
 // mapStack returns the top of a new stack, or 0.

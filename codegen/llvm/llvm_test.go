@@ -107,11 +107,14 @@ func TestCallsSurviveSignals(t *testing.T) {
 	for caller := range 8 {
 		wg.Go(func() {
 			var count int64
-			args := &Args{pinned(t, &count)}
+			series, out := &Caller{}, int(pinned(t, &count))
 			for i := range 40 {
-				args[1] = uintptr(200_000 + 100*caller + i)
-				if f.Call(args); count != int64(args[1]) {
-					t.Errorf("counted to %d, want %d", count, args[1])
+				want := 200_000 + 100*caller + i
+				if series.Call(f, out, want); count != int64(want) {
+					t.Errorf("counted to %d, want %d", count, want)
+				}
+				if i%4 == 3 {
+					series.Release()
 				}
 			}
 		})
