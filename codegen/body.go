@@ -27,6 +27,7 @@ type Body struct {
 	fixed  kernel.Dims
 	span   Span
 	values []Value
+	widens bool // see ThroughF64
 }
 
 // NewBody returns k's body with no index fixed.
@@ -39,6 +40,14 @@ func (b *Body) Fork() *Body {
 	inner := *b
 	inner.values = slices.Clone(b.values)
 	return &inner
+}
+
+// ThroughF64 returns a copy of b that takes products, quotients and roots of f32 in f64, and rounds them. That gives the
+// same bits, and no denormal is multiplied.
+func (b *Body) ThroughF64() *Body {
+	inner := b.Fork()
+	inner.widens = true
+	return inner
 }
 
 // Move returns b with its operands moved by count steps along dim, whose index stays open.
@@ -112,6 +121,12 @@ func (b *Body) emit(in kernel.Instr) Value {
 	args := make([]Value, len(in.Args))
 	for i, arg := range in.Args {
 		args[i] = b.Value(arg)
+	}
+	if b.widens && in.DType == graph.F32 && (in.Op == graph.Mul || in.Op == graph.Div || in.Op == graph.Sqrt) {
+		for i, arg := range args {
+			args[i] = arg.Convert(F64)
+		}
+		return Apply(in.Op, F64, args...).Convert(F32)
 	}
 	return Apply(in.Op, ElemOf(in.DType), args...)
 }

@@ -44,7 +44,11 @@ func (t Target) runRows(f *frame) {
 	body.Hoist(w.wanted...)
 	f.forTasks(func(task value) {
 		w.walk(body, f.tile(pointwiseSpace(f.k), 0, task), func(b *codegen.Body, _, _ value) {
-			b.Store(f.k.Stores...)
+			if decays(f.k) {
+				f.storeDecaying(b)
+			} else {
+				b.Store(f.k.Stores...)
+			}
 		})
 	})
 }

@@ -3,6 +3,8 @@ package cpu
 import (
 	"fmt"
 	"math"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/gocompile/gocompile/graph"
@@ -202,4 +204,22 @@ func BenchmarkCompile(b *testing.B) {
 			}
 		})
 	}
+}
+
+// Every lane has a tiny gradient and tiny moments, of any size down to the least denormal.
+func TestDecayedMomentsKeepTheirBits(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		s, rng := kerneltest.AdamW(t, 4000), kerneltest.Seeded()
+		if !decays(s.Call().Kernel) {
+			t.Fatal("AdamW does not decay")
+		}
+		for load := range kernel.Value(4) {
+			s.Fill(load, func([]int) float64 { return math.Ldexp(rng.NormFloat64(), -60-rng.IntN(90)) })
+		}
+		s.Check(on(target), 0)
+		lib := library(t)
+		if code, err := lib.Assembly(lib.Host(target.Features), target.Generate(s.Call().Kernel)); runtime.GOARCH == "amd64" && !strings.Contains(code, "sqrtpd") {
+			t.Errorf("no root is taken in f64; error %v", err)
+		}
+	})
 }
