@@ -22,7 +22,7 @@ const (
 	// may change them.
 	minSplitDepth, maxSplits = 256, 64
 
-	// In sizes of L2: the largest factor that is packed whole, the smallest output that bypasses the caches, and
+	// In sizes of L2: the largest factor that is packed whole, the smallest matrix that only passes through the caches, and
 	// the smallest B that AMX waits for.
 	maxSharedCaches   = 16
 	minStreamedCaches = 8
@@ -180,6 +180,7 @@ func (g *gemmBinder) chooseStaging() {
 	}
 
 	contiguous := g.b.plain && g.packing == singles && g.call.Args[g.b.operands[0]].Strides[g.b.dim] == 1
+	costlyToShare := g.packing == triples || g.tiles != nil && g.n*g.k >= minStreamedCaches*g.cache()
 	littleReuse := g.rows <= fewRows/4
 	switch {
 	case contiguous && g.reach(1) <= 2*g.tileColumns: // nearly as dense as a panel
@@ -190,7 +191,7 @@ func (g *gemmBinder) chooseStaging() {
 		g.b.mode = stagePrivate
 	case g.n >= manyColumnBlocks*g.blockColumns: // tasks hardly share columns, and a private slice can be prefetched
 		g.b.mode = stagePrivate
-	case g.packing == triples && g.n > (g.threads()-1)*g.blockColumns: // each thread has columns of its own
+	case costlyToShare && g.n > (g.threads()-1)*g.blockColumns: // each thread has columns of its own
 		g.b.mode = stagePrivate
 	case g.rows > fewRows && mayShare(g.b, g.n):
 		g.b.mode = stageShared
