@@ -83,7 +83,7 @@ func load(path string, m Module, whole bool) (missing, unused []string, err erro
 	tensor.NoGrad(func() {
 		for i, weight := range weights {
 			weight.CopyFrom(values[i])
-			values[i].Free()
+			tensorfile.Discard(values[i])
 		}
 	})
 	return missing, file.Left(), nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gocompile/gocompile/internal/safetensors"
+	"github.com/gocompile/gocompile/runtime/backend"
 	"github.com/gocompile/gocompile/tensor"
 	"github.com/gocompile/gocompile/trace"
 )
@@ -143,4 +144,12 @@ func readAll(found [][]safetensors.Tensor) (tensors []*tensor.Tensor, err error)
 		}
 	}
 	return tensors, nil
+}
+
+// Discard frees tensors that were read only to be copied, and gives their memory back to the system.
+func Discard(tensors ...*tensor.Tensor) {
+	for _, t := range tensors {
+		t.Free()
+	}
+	backend.Pool.Trim()
 }

@@ -20,6 +20,14 @@ func advise(bytes []byte) {
 	}
 }
 
+// spare keeps huge pages off the unused end of a mapping, which they would otherwise make resident. Each such end
+// counts towards the system's limit on mappings, so a short one is left as it is.
+func spare(end []byte) {
+	if len(end) >= 512<<10 {
+		_ = unix.Madvise(end, unix.MADV_NOHUGEPAGE)
+	}
+}
+
 // hasDefaultPolicy reports whether nobody has said where the process's memory goes, as numactl does.
 var hasDefaultPolicy = sync.OnceValue(func() bool {
 	var policy int32

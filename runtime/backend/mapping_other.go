@@ -3,3 +3,5 @@
 package backend
 
 func advise([]byte) {}
+
+func spare([]byte) {}

@@ -38,9 +38,10 @@ type block struct {
 
 // sizeClass rounds a size up by at most an eighth.
 func sizeClass(size int) int {
-	step := max(pageSize, 1<<max(0, bits.Len(uint(size))-4))
-	return (size + step - 1) / step * step
+	return roundUp(size, max(pageSize, 1<<max(0, bits.Len(uint(size))-4)))
 }
+
+func roundUp(size, step int) int { return (size + step - 1) / step * step }
 
 func (p *memoryPool) attach(b *Buffer) error {
 	p.mu.Lock()
@@ -60,6 +61,7 @@ func (p *memoryPool) attach(b *Buffer) error {
 		if err != nil {
 			return err
 		}
+		spare(m[roundUp(b.size, pageSize):])
 		blk = &block{Mapping: m}
 		p.mapped += class
 		p.notePeak()
@@ -77,7 +79,7 @@ func (p *memoryPool) detach(blk *block) {
 	p.reclaim(blk)
 }
 
-// keptBytes is the size up to which a block that has gone to a GPU is kept, for the next step's batch.
+// keptBytes is the size up to which a block is kept whatever it held, since it may serve the next step's batch.
 const keptBytes = 1 << 20
 
 // discard is detach for a block whose like may never be needed again, such as a weight's.
@@ -88,6 +90,20 @@ func (p *memoryPool) discard(blk *block) {
 	if size := len(blk.Mapping); size > keptBytes {
 		p.free[size], p.mapped = p.free[size][:len(p.free[size])-1], p.mapped-size
 		blk.Unmap()
+	}
+}
+
+// Trim gives the large free blocks back to the system, after work whose like may never come again.
+func (p *memoryPool) Trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for size, free := range p.free {
+		if size > keptBytes {
+			for _, blk := range free {
+				blk.Unmap()
+			}
+			p.free[size], p.mapped = nil, p.mapped-size*len(free)
+		}
 	}
 }
 

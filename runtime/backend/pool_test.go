@@ -42,3 +42,19 @@ func TestPoolCollectsLessOftenBesideALargeGoHeap(t *testing.T) {
 	}
 	runtime.KeepAlive(pointers)
 }
+
+func TestTrimGivesBackOnlyLargeFreeBlocks(t *testing.T) {
+	p := memoryPool{free: map[int][]*block{}, bound: minBound}
+	small, large, used := &Buffer{size: keptBytes}, &Buffer{size: 9*keptBytes - 1}, &Buffer{size: 2 * keptBytes}
+	for _, b := range []*Buffer{small, large, used} {
+		if err := p.attach(b); err != nil {
+			t.Fatal(err)
+		}
+	}
+	p.detach(small.block)
+	p.detach(large.block)
+	if p.Trim(); p.mapped != small.size+used.size {
+		t.Errorf("%d bytes are mapped, want %d", p.mapped, small.size+used.size)
+	}
+	runtime.KeepAlive(used)
+}
