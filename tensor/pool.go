@@ -40,23 +40,26 @@ func maxima(r *trace.Recorder, x node, all []sweep) node {
 		wins := r.Apply(graph.Eq, claim, spread(r, fold(r, graph.ReduceMin, claim, overTaps), claim))
 		return fold(r, graph.Sum, r.Apply(graph.Where, wins, seen, r.Const(seen.Type, 0)), overTaps)
 	}
-	// The winner's tap is all that the backward pass keeps. One that sees padding gives way to any other.
+	// The winner's tap is all that the backward pass keeps. If nothing is above -Inf, it is the first that sees no padding.
 	seen := taps(r, x, all, math.Inf(-1))
-	inside := taps(r, r.Const(graph.Type{DType: Bool, Shape: graph.Resized(x.Shape, 0, 1)}, 1), all, 0)
-	number := func(tap int) node { return r.Const(graph.Type{DType: F32, Shape: seen[0].Shape}, float64(tap)) }
-	best, winner := r.Const(seen[0].Type, math.Inf(-1)), number(-1)
+	number := func(tap int, like node) node { return r.Const(graph.Type{DType: F32, Shape: like.Shape}, float64(tap)) }
+	inside := taps(r, r.Const(graph.Type{DType: F32, Shape: graph.Resized(x.Shape, 0, 1)}, 1), all, 0)
+	winner := number(-1, inside[0])
+	for tap, v := range slices.Backward(inside) {
+		winner = r.Apply(graph.Where, r.Apply(graph.Eq, v, number(1, v)), number(tap, v), winner)
+	}
+	best, winner := r.Const(seen[0].Type, math.Inf(-1)), spread(r, winner, seen[0])
 	for tap, v := range seen {
-		first := r.Apply(graph.And, r.Apply(graph.Eq, winner, number(-1)), spread(r, inside[tap], v))
-		isNaN := r.Apply(graph.Xor, r.Apply(graph.Eq, v, v), r.Const(first.Type, 1))
-		wins := r.Apply(graph.Or, r.Apply(graph.Or, r.Apply(graph.Lt, best, v), isNaN), first)
-		best, winner = r.Apply(graph.Where, wins, v, best), r.Apply(graph.Where, wins, number(tap), winner)
+		isNaN := r.Apply(graph.Xor, r.Apply(graph.Eq, v, v), r.Const(graph.Type{DType: Bool, Shape: v.Shape}, 1))
+		wins := r.Apply(graph.Or, r.Apply(graph.Lt, best, v), isNaN)
+		best, winner = r.Apply(graph.Where, wins, v, best), r.Apply(graph.Where, wins, number(tap, v), winner)
 	}
 	if !x.DType.IsFloat() {
 		return best
 	}
 	picked := r.Const(best.Type, 0)
 	for tap, v := range seen {
-		picked = r.Apply(graph.Add, picked, r.Apply(graph.Where, r.Apply(graph.Eq, winner, number(tap)), v, r.Const(v.Type, 0)))
+		picked = r.Apply(graph.Add, picked, r.Apply(graph.Where, r.Apply(graph.Eq, winner, number(tap, v)), v, r.Const(v.Type, 0)))
 	}
 	return r.Apply(graph.Attach, best, picked)
 }
