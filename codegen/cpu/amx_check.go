@@ -13,7 +13,7 @@ import (
 
 // NeedsCheck reports whether k's code has instructions that may run only on a target from [Target.Checked].
 func (t Target) NeedsCheck(k *kernel.Kernel) bool {
-	return t.bf16 == amx && (k.IsProduct() || t.Multiplier(k) == BF16Dot)
+	return t.bf16 == amx && (k.IsProduct() || k.Kind == kernel.Convolution || t.Multiplier(k) == BF16Dot)
 }
 
 // Checked asks the system for AMX's tiles, and holds one product on them to the model. If either fails, it

@@ -57,8 +57,9 @@ func TestTilesThatCannotBeUsedFallBack(t *testing.T) {
 	if !target.NeedsCheck(k) || !target.NeedsCheck(single.Kernel) || target.NeedsCheck(kerneltest.AdamW(t, 9).Call().Kernel) {
 		t.Error("products need the check, and loops do not")
 	}
+	multiplier := func(t Target) Multiplier { return t.MultiplierOf(single.Kernel, t.Bind(single).Driver) }
 	got, err := target.Checked(func(Routine) (llvm.Function, error) { return 0, errors.ErrUnsupported })
-	if err == nil || got.Multiplier(k) != FMA || got.MultiplierOf(single) != FMA || target.MultiplierOf(single) != BF16Triples {
+	if err == nil || got.Multiplier(k) != FMA || multiplier(got) != FMA || multiplier(target) != BF16Triples {
 		t.Errorf("got %s, and the error %v", got.Name, err)
 	}
 }

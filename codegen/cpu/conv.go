@@ -15,7 +15,8 @@ import (
 // microkernels find those runs in a table of offsets, with vectors along them (conv_tile.go). So no window is
 // ever unfolded in memory, and tensors keep the layouts that they have.
 //
-// As for a GEMM, a binder picks the tiling (conv_bind.go) and the outer loops are Go (conv_run.go).
+// As for a GEMM, a binder picks the tiling (conv_bind.go) and the outer loops are Go (conv_run.go). Many channels go
+// through the GEMM itself (conv_product.go).
 
 // The routines of a convolution. The first is the kernel's own.
 const (
@@ -88,7 +89,20 @@ func newConvPart(k *kernel.Kernel, factor int, pace kernel.Step, roots []kernel.
 	return p
 }
 
+// routines returns the convolution's own, and then those of its product.
 func (c *convolution) routines(k *kernel.Kernel) []Routine {
+	return append(c.directRoutines(k), c.gemmRoutines(c.product())...)
+}
+
+// ownRoutines counts the directRoutines.
+func (c *convolution) ownRoutines() int {
+	if c.made == graph.ConvW {
+		return convAddSums + 1
+	}
+	return convWide + c.imageTile().vectors
+}
+
+func (c *convolution) directRoutines(k *kernel.Kernel) []Routine {
 	part := func(p convPart) Routine {
 		r := c.defineLoop(p.Kernel, c.runRows)
 		r.Symbol = "conv_stage" + strings.TrimPrefix(r.Symbol, p.Kind.String())

@@ -57,6 +57,15 @@ func newConvAxis(s graph.Sweep, size int, transposed, unfolded bool) convAxis {
 // convAxes counts the images and the sweeps.
 const convAxes = 1 + graph.MaxSweeps
 
+// copiesOf returns how many times a channel is staged, or 1 if no tap sees any of it.
+func copiesOf(axes [convAxes]convAxis) int {
+	copies := 1
+	for _, a := range axes {
+		copies *= max(1, len(a.origins))
+	}
+	return copies
+}
+
 // convIndex has a number for each axis.
 type convIndex [convAxes]int
 
@@ -85,8 +94,12 @@ func (x convIndex) pitches() (pitches convIndex) {
 	return pitches
 }
 
+// asStaged puts the axes in the order in which they are staged, and asIndexed puts them back.
+func (x convIndex) asStaged() convIndex  { return convIndex{x[1], x[2], x[0], x[3]} }
+func (x convIndex) asIndexed() convIndex { return convIndex{x[2], x[0], x[1], x[3]} }
+
 // convTiling is how a convolution's positions are cut into tiles, and how one channel of a tile is staged: as
-// [copies...][tile+halo...].
+// [copies...][tile+halo...]. The images lie just outside the last axis, so that they share the halos of the others.
 type convTiling struct {
 	axes               [convAxes]convAxis
 	tile, tiles        convIndex
@@ -101,7 +114,7 @@ func newConvTiling(axes [convAxes]convAxis, tile convIndex) convTiling {
 	for d, a := range axes {
 		t.tiles[d], t.copies[d], t.phases[d], staged[d] = divUp(a.positions, tile[d]), len(a.origins), len(a.phases), tile[d]+a.halo
 	}
-	t.pitches, t.copyPitch = staged.pitches(), roundUpTo(staged.product(), lineOfF32)
+	t.pitches, t.copyPitch = staged.asStaged().pitches().asIndexed(), roundUpTo(staged.product(), lineOfF32)
 	t.channel = oddLines(t.copies.product() * t.copyPitch)
 	return t
 }

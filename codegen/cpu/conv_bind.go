@@ -49,13 +49,21 @@ func (b blocks) take(task int) (block interval, rest int) {
 	return interval{0, b.total}.piece(task%b.count(), b.size), task / b.count()
 }
 
-func (t Target) bindConvolution(c kernel.Call) Binding {
+func (t Target) newConvPlan(c kernel.Call) *convPlan {
 	p := &convPlan{convolution: t.newConvolution(c.Kernel), call: c, window: convIndex{1}, splits: 1}
 	for d, s := range c.Sweeps {
 		p.window[1+d] = s.Taps
 	}
 	whole := func(dim int) blocks { return blocks{c.Dims[dim], c.Dims[dim]} }
 	p.groups, p.rows, p.channels = whole(kernel.ConvGroupDim), whole(p.rowsDim), whole(p.channelDim)
+	return p
+}
+
+func (t Target) bindConvolution(c kernel.Call) Binding {
+	p := t.newConvPlan(c)
+	if p.repaysProduct() {
+		return p.bindProduct()
+	}
 	p.chooseMicrokernel()
 	cycles := p.chooseTiling()
 
@@ -90,15 +98,8 @@ func (p *convPlan) chooseMicrokernel() {
 // cycles that the best is thought to take.
 func (p *convPlan) chooseTiling() (least float64) {
 	least = math.Inf(1)
-	result := kernel.ConvDims[graph.ConvY]
-	if p.made == graph.ConvX {
-		result = kernel.ConvDims[graph.ConvX]
-	}
 	for unfolded := range convAxes {
-		axes := [convAxes]convAxis{newConvAxis(graph.Sweep{Taps: 1, Stride: 1, Dilation: 1}, p.call.Dims[kernel.ImageDim], false, false)}
-		for d, s := range p.call.Sweeps {
-			axes[1+d] = newConvAxis(s, p.call.Dims[result[3+d]], p.made == graph.ConvX, convAxes-(1+d) <= unfolded)
-		}
+		axes := p.axesUnfolding(unfolded)
 		tile := p.largestFit(axes)
 		for _, tile[0] = range []int{tile[0], 1} {
 			t := newConvTiling(axes, tile)
@@ -110,37 +111,51 @@ func (p *convPlan) chooseTiling() (least float64) {
 	return least
 }
 
+// axesUnfolding returns the axes, of which so many last ones are unfolded.
+func (p *convPlan) axesUnfolding(unfolded int) [convAxes]convAxis {
+	result := kernel.ConvDims[graph.ConvY]
+	if p.made == graph.ConvX {
+		result = kernel.ConvDims[graph.ConvX]
+	}
+	axes := [convAxes]convAxis{newConvAxis(graph.Sweep{Taps: 1, Stride: 1, Dilation: 1}, p.call.Dims[kernel.ImageDim], false, false)}
+	for d, s := range p.call.Sweeps {
+		axes[1+d] = newConvAxis(s, p.call.Dims[result[3+d]], p.made == graph.ConvX, convAxes-(1+d) <= unfolded)
+	}
+	return axes
+}
+
 // stagingRoom returns the words of L2 that a task may fill.
 func (p *convPlan) stagingRoom() int { return p.L2 / f32Size / 2 }
 
-// largestFit returns a tile that stays in the cache. It is cut along the outermost axes.
-func (p *convPlan) largestFit(axes [convAxes]convAxis) (tile convIndex) {
-	words := p.channels.size
-	for _, a := range axes {
-		words *= max(1, len(a.origins))
-	}
+// largestFit returns a tile that stays in the cache.
+func (p *convPlan) largestFit(axes [convAxes]convAxis) convIndex {
+	words := p.channels.size * copiesOf(axes)
 	if p.made == graph.ConvW {
 		words += p.rows.size
 	}
-	room := min(max(p.stagingRoom()/words, leastPositions), mostPositions)
+	tile := fitTile(axes, min(max(p.stagingRoom()/words, leastPositions), mostPositions))
+	others := p.groups.total * p.rows.count() * p.channels.count()
+	tile[0] = evenPiece(axes[0].positions, min(tile[0], axes[0].positions*others/wantedConvTasks), 1)
+	return tile
+}
+
+// fitTile returns a tile of about so many positions, with its halo. It is cut along the outermost axes.
+func fitTile(axes [convAxes]convAxis, room int) (tile convIndex) {
 	for d := convAxes - 1; d >= 0; d-- {
 		tile[d] = evenPiece(axes[d].positions, max(room-axes[d].halo, room/2), 1)
 		room /= tile[d] + axes[d].halo
 	}
-	others := p.groups.total * p.rows.count() * p.channels.count()
-	tile[0] = evenPiece(axes[0].positions, min(tile[0], axes[0].positions*others/wantedConvTasks), 1)
 	return tile
 }
 
 // cycles estimates the time of the whole call with a tiling.
 func (p *convPlan) cycles(t *convTiling) float64 {
 	const perCall, perRow, perVector, perFold = 100, 4, 2, 3
-	last, image := convAxes-1, t.tile
-	image[0] = 1
+	last := convAxes - 1
 	weights := float64(p.rows.size * p.channels.size * p.window.product())
 	vectors := divUp(t.run(t.tile), p.Lanes)
 	if p.made == graph.ConvW {
-		vectors = min(vectors, t.tile[0]*divUp(t.run(image), p.Lanes)) + perFold
+		vectors += perFold
 	}
 	products := weights * float64(vectors) / 2 // two multipliers
 	if p.thin {
@@ -149,7 +164,7 @@ func (p *convPlan) cycles(t *convTiling) float64 {
 	if int(weights) > p.stagingRoom() {
 		products += weights
 	}
-	rows := t.tile[0] * t.pitches[0] / t.pitches[last-1]
+	rows := t.copyPitch / t.pitches[0]
 	staging := t.copies.product() * (perCall + p.channels.size*rows*(perRow+perVector*divUp(t.tile[last], p.Lanes)))
 	return (products + float64(staging+perCall)) * float64(t.tiles.product()*p.groups.total*p.rows.count()*p.channels.count())
 }
@@ -177,18 +192,23 @@ func (p *convPlan) layOutImages() {
 	p.layOutStaging()
 	p.sumsStride = oddLines(roundUpTo(p.run(p.tile), p.shape.vectors*p.Lanes))
 	p.terms = make([][]int, p.phases.product())
-	strides := p.call.Args[p.weights].Strides
 	for phase := range p.terms {
-		var first []int
-		for tap, offset := range p.sightings(phase, p.window) {
-			first = append(first, offset, tap*strides[kernel.TapDim])
-		}
-		terms, pitches := make([]int, len(first)*p.channels.total), [2]int{p.channel, strides[p.channelDim]}
-		for i := range terms {
-			terms[i] = first[i%len(first)] + i/len(first)*pitches[i%2]
-		}
-		p.terms[phase] = terms
+		p.terms[phase] = p.termsOf(phase)
 	}
+}
+
+// termsOf returns two offsets for each channel and each tap of a phase: that of what it sees, and that of its weight.
+func (p *convPlan) termsOf(phase int) []int {
+	var first []int
+	strides := p.call.Args[p.weights].Strides
+	for tap, offset := range p.sightings(phase, p.window) {
+		first = append(first, offset, tap*strides[kernel.TapDim])
+	}
+	terms, pitches := make([]int, len(first)*p.channels.total), [2]int{p.channel, strides[p.channelDim]}
+	for i := range terms {
+		terms[i] = first[i%len(first)] + i/len(first)*pitches[i%2]
+	}
+	return terms
 }
 
 func (p *convPlan) layOutFilters() {

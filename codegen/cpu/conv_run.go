@@ -19,6 +19,8 @@ type convRun struct {
 	job     convJob[int]
 	block   []int
 	vectors []int // the terms of filters
+
+	productBlock [productOperands]int64
 }
 
 // convFrame settles which of the staged words are padding.
@@ -34,12 +36,18 @@ func (b *convBox) set(d int, indices interval, pace, scratchStride int) {
 	b[d].first, b[d].count, b[d].pace, b[d].scratchStride = indices.begin, indices.size(), pace, scratchStride
 }
 
-func (p *convPlan) perform(w *Worker, t Tasks) {
+// convolving returns w's state, ready for some tasks.
+func (w *Worker) convolving(p *convPlan, t Tasks) *convRun {
 	if w.convolution == nil {
 		w.convolution = &convRun{caller: &w.caller}
 	}
 	r := w.convolution
 	r.convPlan, r.Tasks, r.zeroed = p, t, convFrame{}
+	return r
+}
+
+func (p *convPlan) perform(w *Worker, t Tasks) {
+	r := w.convolving(p, t)
 	for task := t.Begin; task < t.End; task++ {
 		switch {
 		case p.made != graph.ConvW:
@@ -106,6 +114,12 @@ func (r *convRun) stage(first, extent convIndex, groups, channels interval) (cha
 		zero(int(r.Scratch), r.stagedWords+r.yWords)
 		r.zeroed = frame
 	}
+	r.stageAt(int(r.Scratch), first, extent, groups, channels)
+	return changed
+}
+
+// stageAt writes what the taps see of a tile, and leaves its padding as it is.
+func (r *convRun) stageAt(to int, first, extent convIndex, groups, channels interval) {
 	var box convBox
 	box.set(1, groups, 1, r.channels.size*r.channel)
 	box.set(2, channels, 1, r.channel)
@@ -118,9 +132,19 @@ func (r *convRun) stage(first, extent convIndex, groups, channels interval) (cha
 			box.set(at, interval{begin, end}, a.pace, r.pitches[d])
 			box[at].first, offset = origin+begin*a.pace, offset+begin*r.pitches[d]
 		}
-		r.evaluate(convStage, &r.seen, &box, int(r.Scratch)+offset*f32Size)
+		r.evaluate(convStage, &r.seen, &box, to+offset*f32Size)
 	}
-	return changed
+}
+
+// stageY writes the y of filters over a tile.
+func (r *convRun) stageY(to int, first, extent convIndex, groups, rows interval) {
+	var box convBox
+	box.set(1, groups, 1, r.rows.size*r.yStride)
+	box.set(2, rows, 1, r.yStride)
+	for d, at := range boxDims {
+		box.set(at, interval{first[d], first[d] + extent[d]}, 1, r.pitches[d])
+	}
+	r.evaluate(convStageY, &r.y, &box, to)
 }
 
 // stagedGroup returns where the i-th of a task's groups is staged.
@@ -133,12 +157,9 @@ func (r *convRun) makeImages(task int) {
 	first, extent := r.place(tile)
 	r.stage(first, extent, groups, interval{0, r.channels.total})
 
-	var box convBox
 	sums, vectors := int(r.Scratch)+r.stagedWords*f32Size, divUp(r.run(extent), r.Lanes)
 	strides, groupSums := r.call.Args[r.weights].Strides, r.shape.rows*r.sumsStride
-	box.set(1, groups, 1, groupSums)
 	for strip := range rows.pieces(r.shape.rows) {
-		box.set(2, strip, 1, r.sumsStride)
 		for phase, terms := range r.terms {
 			for g := range groups.size() {
 				r.job = convJob[int]{
@@ -149,15 +170,23 @@ func (r *convRun) makeImages(task int) {
 				r.setTerms(terms)
 				r.multiplyImages(vectors)
 			}
-			for d, remainder := range r.phases.unravel(phase) {
-				at, pace := boxDims[d], r.phases[d]
-				start := first[d]*pace + remainder
-				box.set(at, interval{0, min(extent[d], divUp(r.call.Dims[r.epilogue.dims[at]]-start, pace))}, pace, r.pitches[d])
-				box[at].first = start
-			}
-			r.evaluate(convFinish, &r.epilogue, &box, sums)
+			r.finishImages(sums, first, extent, phase, groups, strip)
 		}
 	}
+}
+
+// finishImages applies the epilogue to the sums of one phase of a tile.
+func (r *convRun) finishImages(sums int, first, extent convIndex, phase int, groups, rows interval) {
+	var box convBox
+	box.set(1, groups, 1, r.shape.rows*r.sumsStride)
+	box.set(2, rows, 1, r.sumsStride)
+	for d, remainder := range r.phases.unravel(phase) {
+		at, pace := boxDims[d], r.phases[d]
+		start := first[d]*pace + remainder
+		box.set(at, interval{0, min(extent[d], divUp(r.call.Dims[r.epilogue.dims[at]]-start, pace))}, pace, r.pitches[d])
+		box[at].first = start
+	}
+	r.evaluate(convFinish, &r.epilogue, &box, sums)
 }
 
 func (r *convRun) setTerms(terms []int) {
@@ -201,19 +230,13 @@ func (r *convRun) sumFilters(task int) {
 	if r.thin {
 		routine = convThin
 	}
-	var box convBox
-	box.set(1, groups, 1, r.rows.size*r.yStride)
-	box.set(2, rows, 1, r.yStride)
 	tiles := interval{0, r.tiles.product()}.piece(task%r.splits, divUp(r.tiles.product(), r.splits))
 	for tile := tiles.begin; tile < tiles.end; tile++ {
 		first, extent := r.place(tile)
 		if r.stage(first, extent, groups, channels) {
 			r.listVectors(extent)
 		}
-		for d, at := range boxDims {
-			box.set(at, interval{first[d], first[d] + extent[d]}, 1, r.pitches[d])
-		}
-		r.evaluate(convStageY, &r.y, &box, y)
+		r.stageY(y, first, extent, groups, rows)
 
 		r.job = convJob[int]{
 			otherStride: r.yStride, taps: addressOf(&r.taps[0]), sumsStride: r.sumsStride,
@@ -236,7 +259,7 @@ func (r *convRun) listVectors(extent convIndex) {
 	r.vectors = r.vectors[:0]
 	width := extent[convAxes-1]
 	for row := 0; row < extent.product(); row += width {
-		begin := extent.unravel(row).dot(r.pitches)
+		begin := extent.asStaged().unravel(row).dot(r.pitches.asStaged())
 		for vector := begin - begin%r.Lanes; vector < begin+width; vector += r.Lanes {
 			if n := len(r.vectors); n == 0 || r.vectors[n-2] != vector {
 				r.vectors = append(r.vectors, vector, 0)
@@ -252,6 +275,10 @@ func (r *convRun) finishFilters(block int) {
 	if r.splits > 1 {
 		r.invoke(convAddSums, sums, r.splitWords, r.splits, r.splitWords)
 	}
+	r.finishFilterSums(sums, groups, rows, channels)
+}
+
+func (r *convRun) finishFilterSums(sums int, groups, rows, channels interval) {
 	var box convBox
 	box.set(0, groups, 1, r.sumsRows*r.sumsStride)
 	box.set(1, rows, 1, r.sumsStride)

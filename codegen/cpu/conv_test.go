@@ -68,11 +68,14 @@ func (c convCase) check(t *testing.T, target cpu.Target, rng *rand.Rand) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		cpu.RunScrambled(t, target, program.Launches[0].Calls[0], buffers)
-		for i := range len(want[0]) / f32Size {
-			got, w := out.Get(i).Float(graph.F32), graph.Bits(binary.LittleEndian.Uint32(want[0][i*f32Size:])).Float(graph.F32)
-			if got != w && (!math.IsNaN(got) || !math.IsNaN(w)) {
-				t.Fatalf("element %d is %v, want %v, in\n%s", i, got, w, g)
+		for way, run := range map[string]func(*testing.T, cpu.Target, kernel.Call, []kerneltest.Buffer){"as bound": cpu.RunScrambled, "as a product": cpu.RunAsProduct} {
+			out.Poison()
+			run(t, target, program.Launches[0].Calls[0], buffers)
+			for i := range len(want[0]) / f32Size {
+				got, w := out.Get(i).Float(graph.F32), graph.Bits(binary.LittleEndian.Uint32(want[0][i*f32Size:])).Float(graph.F32)
+				if got != w && (!math.IsNaN(got) || !math.IsNaN(w)) {
+					t.Fatalf("%s, element %d is %v, want %v, in\n%s", way, i, got, w, g)
+				}
 			}
 		}
 	}
@@ -86,6 +89,8 @@ func TestConvolutionsMatchTheInterpreter(t *testing.T) {
 			newConvCase(2, 1, 5, 3, []int{45, 41}, same, same),                                          // several bands
 			newConvCase(35, 1, 9, 2, []int{8, 8}, same, same),                                           // several images in a tile
 			newConvCase(2, 1, 70, 67, []int{4, 3}, halving, halving),                                    // several blocks
+			newConvCase(5, 1, 30, 40, []int{37, 29}, same, halving),                                     // several tiles of a product, in both axes
+			newConvCase(7, 2, 30, 40, []int{9, 8}, same, same),                                          // and a last one with fewer images
 			newConvCase(3, 37, 1, 1, []int{7, 7}, same, same),                                           // several groups in a task
 			newConvCase(2, 1, 3, 2, []int{3001}, halving),                                               // a row in several tiles
 			newConvCase(2, 1, 3, 2, []int{1}, graph.Sweep{Taps: 1, Stride: 3, Dilation: 1, Padding: 1}), // only padding is seen

@@ -15,3 +15,9 @@ func RunScrambled(t *testing.T, target Target, c kernel.Call, buffers []kernelte
 	t.Helper()
 	newLaunch(t, target, c, buffers).scrambled()
 }
+
+// RunAsProduct is RunScrambled for a convolution that goes through the GEMM whatever its size, in small tiles.
+func RunAsProduct(t *testing.T, target Target, c kernel.Call, buffers []kerneltest.Buffer) {
+	t.Helper()
+	launchOf(t, target, withTinyCaches(target).newConvPlan(c).bindProduct(), c, buffers).scrambled()
+}

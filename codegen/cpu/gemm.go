@@ -51,7 +51,7 @@ func (t Target) gemmRoutines(k *kernel.Kernel) []Routine {
 }
 
 func (g *gemm) mayUseTriples() bool {
-	return g.packing == singles && g.bf16 != nil && g.bf16.tiles != nil
+	return g.packing == singles && g.hasTiles()
 }
 
 func (g *gemm) routines(k *kernel.Kernel) []Routine {

@@ -94,7 +94,12 @@ type launch struct {
 // newLaunch compiles and binds c, whose BufferIDs are positions in buffers.
 func newLaunch(t testing.TB, target Target, c kernel.Call, buffers []kerneltest.Buffer) *launch {
 	t.Helper()
-	l := &launch{Binding: target.Bind(c), code: compile(t, target, c.Kernel)}
+	return launchOf(t, target, target.Bind(c), c, buffers)
+}
+
+func launchOf(t testing.TB, target Target, binding Binding, c kernel.Call, buffers []kerneltest.Buffer) *launch {
+	t.Helper()
+	l := &launch{Binding: binding, code: compile(t, target, c.Kernel)}
 	for i, arg := range c.Args {
 		if arg.Buffer != kernel.NoBuffer {
 			b := buffers[arg.Buffer]

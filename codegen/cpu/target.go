@@ -33,6 +33,8 @@ type Target struct {
 // MultipliesBF16 reports whether the target has instructions for products of bf16.
 func (t Target) MultipliesBF16() bool { return t.bf16 != nil }
 
+func (t Target) hasTiles() bool { return t.bf16 != nil && t.bf16.tiles != nil }
+
 func (t Target) threads() int { return max(1, t.Threads) }
 
 // wantedTasks is how many tasks even out the threads' work, where cutting costs next to nothing.

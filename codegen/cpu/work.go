@@ -76,12 +76,19 @@ func (t Target) Multiplier(k *kernel.Kernel) Multiplier {
 	return FMA
 }
 
-// MultiplierOf is Multiplier for a call, whose sizes may favour another.
-func (t Target) MultiplierOf(c kernel.Call) Multiplier {
-	if c.Kernel.IsProduct() && t.fastestGEMMBinder(c).packing == triples {
-		return BF16Triples
+// MultiplierOf is Multiplier for one binding of k, whose sizes may have favoured another.
+func (t Target) MultiplierOf(k *kernel.Kernel, d Driver) Multiplier {
+	switch p := d.(type) {
+	case *gemmPlan:
+		if p.packing == triples {
+			return BF16Triples
+		}
+	case *convProductPlan:
+		if slices.ContainsFunc(p.steps, convStep.isInTriples) {
+			return BF16Triples
+		}
 	}
-	return t.Multiplier(c.Kernel)
+	return t.Multiplier(k)
 }
 
 // Work counts the work of a call that has just run.

@@ -206,7 +206,7 @@ func (f *frame) sample() backend.Sample {
 		s.FLOPs, s.Bytes, s.Points = s.FLOPs+work.FLOPs, s.Bytes+work.Bytes, s.Points+graph.Len(calls[i].Dims)
 	}
 	s.Kind, _ = kernel.Launch{Calls: calls}.Describe()
-	s.Dims, s.Multiplier = calls[0].Dims, l.code.target.MultiplierOf(calls[0])
+	s.Dims, s.Multiplier = calls[0].Dims, l.code.target.MultiplierOf(l.code.kernel, l.calls[0].driver)
 	return s
 }
 
