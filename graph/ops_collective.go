@@ -9,7 +9,7 @@ import "slices"
 // run the same collectives in the same order, so none is merged with another, or dropped for want of
 // a use. The exception is one that a backward pass would only repeat: see [Flags].
 
-// Flags are the options of a collective, an unshard, a gradient or a call.
+// Flags are the options of a collective, an unshard, a gradient, a call or a matmul.
 type Flags uint8
 
 // The flags. The first three say whether a backward pass repeats a collective that has a recompute tag.
@@ -21,10 +21,11 @@ const (
 	OnRoot         // this rank is the one whose parts are broadcast
 	Routing        // it takes rows to their experts or back, so the ranks' graphs break alike around it
 	Differentiable // gradients flow through the results of a gradient or a call
+	Unrounded      // a matmul of halves gives its sums in f32; only a pass that follows differentiation makes such
 )
 
 // flagNames spells each flag, from the lowest bit on.
-var flagNames = []string{"regather", "never_regather", "to_host", "on_root", "routing", "differentiable"}
+var flagNames = []string{"regather", "never_regather", "to_host", "on_root", "routing", "differentiable", "unrounded"}
 
 func init() {
 	// all_gather joins the parts of Index ranks along their first dimension, in the order of the ranks.

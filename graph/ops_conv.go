@@ -27,7 +27,7 @@ func init() {
 	for made, name := range [...]string{ConvY: "conv", ConvX: "conv_transposed", ConvW: "conv_filters"} {
 		table[convolutions[made]] = definition{
 			name: name, arity: 2, class: convolving, takes: aLayout, narrow: true,
-			infer: inferConvolution, gradient: convolutionGradient, expand: unfoldConvolution, batch: batchConvolution,
+			infer: inferConvolution, gradient: convolutionGradient, expand: convolutionAsProducts, batch: batchConvolution,
 		}
 	}
 }
@@ -76,74 +76,4 @@ func batchConvolution(b batcher, n *Node) *Node {
 		return convolve(0, b.folded(0), b.args[1])
 	}
 	return b.swapped(b.Reshape(convolve(1, asGroups(0), b.folded(1)), slices.Insert(slices.Clone(n.Shape), 1, b.size)...))
-}
-
-// unfoldConvolution spells a convolution as a product with all the windows of x, side by side. Those take
-// as many times its memory as there are taps.
-func unfoldConvolution(b *Builder, n *Node) *Node {
-	factors, made := n.ConvFactors()
-	y, x, w := factors[ConvY], factors[ConvX], factors[ConvW]
-	if y.Len() == 0 || x.Len() == 0 {
-		return b.Const(n.Type, 0)
-	}
-	images, groups, outputs, steps := y.Shape[0], y.Shape[1], y.Shape[2], y.Shape[3:]
-	filters := func() *Node {
-		each := b.Reshape(w, groups, outputs, w.Len()/groups/outputs)
-		return b.Broadcast(each, slices.Concat([]int{images}, each.Shape))
-	}
-	if made == ConvY {
-		return b.Reshape(b.product(filters(), b.columns(x, n.Sweeps(), steps)), n.Shape...)
-	}
-	y = b.Reshape(y, images, groups, outputs, Len(steps))
-	if made == ConvW {
-		return b.Reshape(b.Reduce(Sum, b.product(y, b.T(b.columns(x, n.Sweeps(), steps))), Axis(0)), n.Shape...)
-	}
-
-	// Each element of the columns is added back where it came from, which is what their gradient does.
-	var back Builder
-	image := back.Input(1, Type{F32, n.Shape})
-	if n.DType == F64 || n.DType.IsInt() {
-		image.DType = F64
-	}
-	columns := back.columns(image, n.Sweeps(), steps)
-	back.Graph.Outputs = back.Gradients([]*Node{columns}, []*Node{back.Input(0, columns.Type)}, []*Node{image})
-	return b.Cast(b.Inline(&back.Graph, []*Node{b.Cast(b.product(b.T(filters()), y), image.DType)})[0], n.DType)
-}
-
-// columns returns the windows of x [N, G, C, sizes...] as [N, G, C·taps, steps].
-func (b *Builder) columns(x *Node, sweeps []Sweep, steps []int) *Node {
-	planes := b.Reshape(x, slices.Concat([]int{Len(x.Shape[:3])}, x.Shape[3:])...)
-	before, after := make([]int, planes.Rank()), make([]int, planes.Rank())
-	for d, s := range sweeps {
-		before[1+d], after[1+d] = s.Padding, max(0, s.At(steps[d]-1, s.Taps-1)+1-planes.Shape[1+d])
-	}
-	for d := range planes.Shape {
-		zeros := func(width int) []*Node {
-			if width == 0 {
-				return nil
-			}
-			return []*Node{b.Const(Type{x.DType, Resized(planes.Shape, d, width)}, 0)}
-		}
-		planes = b.Concat(d, slices.Concat(zeros(before[d]), []*Node{planes}, zeros(after[d]))...)
-	}
-	seen := Unfold(b, planes, sweeps, steps)
-	return b.Reshape(seen, x.Shape[0], x.Shape[1], x.Shape[2]*seen.Shape[1], seen.Shape[2])
-}
-
-// product is matmul, for integers too.
-func (b *Builder) product(x, y *Node) *Node {
-	if x.DType.IsFloat() {
-		return b.Apply(MatMul, x, y)
-	}
-	return b.SumOfProducts(x, y)
-}
-
-// SumOfProducts spells matmul as a sum, which a loop kernel computes with no product stored.
-func (b *Builder) SumOfProducts(x, y *Node) *Node {
-	rank := x.Rank()
-	batch, m, k, n := Len(x.Shape[:rank-2]), x.Shape[rank-2], x.Shape[rank-1], y.Shape[rank-1]
-	terms := []int{batch, m, k, n}
-	left := b.Broadcast(b.Reshape(x, batch, m, k, 1), terms)
-	right := b.Broadcast(b.Reshape(y, batch, 1, k, n), terms)
-	return b.Reshape(b.Reduce(Sum, b.Mul(left, right), Axis(2)), Resized(x.Shape, rank-1, n)...)
 }

@@ -9,7 +9,7 @@ import (
 
 func init() {
 	table[MatMul] = definition{
-		name: "matmul", arity: 2, class: multiplying, variadic: true,
+		name: "matmul", arity: 2, takes: someFlags, class: multiplying, variadic: true,
 		infer: func(n *Node) (Type, error) {
 			x, y, r := n.Args[0], n.Args[1], n.Args[0].Rank()
 			if r < 2 || y.Rank() != r || !slices.Equal(x.Shape[:r-2], y.Shape[:r-2]) || x.Shape[r-1] != y.Shape[r-2] {
@@ -101,6 +101,9 @@ func (n *Node) Amaxes() []*Node { return n.Args[table[n.Op].arity:] }
 func productType(n *Node, shape []int) (Type, error) {
 	x, y, amaxes := n.Args[0].DType, n.Args[1].DType, n.Amaxes()
 	if len(amaxes) == 0 && x.IsFloat() && x == y {
+		if n.Flags == Unrounded {
+			x = Wide(x)
+		}
 		return Type{x, shape}, nil
 	}
 	if len(amaxes) != 2 || !IsFloat8(x) || !IsFloat8(y) {
@@ -117,4 +120,14 @@ func isCounts(n *Node) bool { return n.DType == I64 && n.Rank() == 1 && n.Len() 
 
 func noProduct(n *Node) error {
 	return fmt.Errorf("no product of %s and %s", typeText(n.Args[0].Type), typeText(n.Args[1].Type))
+}
+
+// SumOfProducts spells matmul as a sum, which a loop kernel computes with no product stored.
+func (b *Builder) SumOfProducts(x, y *Node) *Node {
+	rank := x.Rank()
+	batch, m, k, n := Len(x.Shape[:rank-2]), x.Shape[rank-2], x.Shape[rank-1], y.Shape[rank-1]
+	terms := []int{batch, m, k, n}
+	left := b.Broadcast(b.Reshape(x, batch, m, k, 1), terms)
+	right := b.Broadcast(b.Reshape(y, batch, 1, k, n), terms)
+	return b.Reshape(b.Reduce(Sum, b.Mul(left, right), Axis(2)), Resized(x.Shape, rank-1, n)...)
 }

@@ -4,17 +4,22 @@ import "github.com/gocompile/gocompile/graph"
 
 var convolutions = graph.Ops(graph.Op.IsConvolution)
 
-// unfoldConvolutions turns each convolution into a matrix product with its unfolded windows, for a target
-// that has no kernel of that kind.
+// unfoldConvolutions turns each convolution into matrix products, for a target that has no kernel of that kind. The
+// gradient of the filters unfolds the images anew, under a recompute tag, so that the forward pass need keep only those.
 //
-//	%2 = conv f32[n,g,o,l] %x %w    →    %2 = concat (zeros) %x (zeros)
-//	                                     %3 = matmul (view %w) (view (view %2))
+//	%2 = conv f32[n,g,o,l] %x %w    →    %2 = update (zeros) (view %x)
+//	                                     %3 = add (matmul (view %w) (view %2)) (matmul (view %w) (view %2)) ...
 func unfoldConvolutions(g *graph.Graph) *graph.Graph {
+	tag := lastTag(g)
 	return graph.Rewrite(g, func(r *graph.Rewriter, old *graph.Node) *graph.Node {
-		if old.Op.IsConvolution() {
-			return r.Expand(r.Moved(old))
+		if !old.Op.IsConvolution() {
+			return r.Copy(old)
 		}
-		return r.Copy(old)
+		if old.Op == graph.ConvFilters && old.Region >= 0 {
+			tag++
+			r.Region = -tag
+		}
+		return r.Expand(r.Moved(old))
 	})
 }
 

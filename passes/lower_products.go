@@ -39,7 +39,7 @@ func (l *lowering) product(n *graph.Node, out kernel.BufferID) {
 		g.fix(l.read(n.Args[2], spread(g.space, g.space[:1], 0)))
 	}
 	a, b := l.value(g, x, left), l.value(g, y, right)
-	if isScaled(n) || n.DType == graph.F16 { // widened here, where a target can see that they need not be
+	if isScaled(n) || x.DType == graph.F16 { // widened here, where a target can see that they need not be
 		a, b = g.apply(graph.Cast, graph.F32, a), g.apply(graph.Cast, graph.F32, b)
 	}
 	sum := g.apply(graph.MatMul, graph.F32, a, b)

@@ -58,9 +58,8 @@ func (c *Recomputation) recompute(g *graph.Graph, gpu bool) *graph.Graph {
 		}
 	}
 	side := net.minimumCut()
-	p := repetition{lives: lives, stretches: stretches, dropped: make([]bool, len(g.Nodes)), copies: make([]*graph.Node, len(g.Nodes))}
+	p := repetition{lastTag: lastTag(g), lives: lives, stretches: stretches, dropped: make([]bool, len(g.Nodes)), copies: make([]*graph.Node, len(g.Nodes))}
 	for id, n := range g.Nodes {
-		p.lastTag = max(p.lastTag, n.Region, -n.Region)
 		p.dropped[id] = side[again(n)] && (lives.stored[id] || slices.ContainsFunc(n.Args, func(arg *graph.Node) bool { return p.dropped[arg.ID] }))
 	}
 	g = graph.Rewrite(g, p.rule)
@@ -177,4 +176,12 @@ func cutAtNarrows(width, saved []int, size int) (numbers []int, largest int) {
 		}
 	}
 	return numbers, largest
+}
+
+// lastTag returns the highest recompute tag that g uses, with either sign.
+func lastTag(g *graph.Graph) (tag int) {
+	for _, n := range g.Nodes {
+		tag = max(tag, n.Region, -n.Region)
+	}
+	return tag
 }

@@ -39,5 +39,5 @@ func takesNarrow(n *graph.Node) bool {
 		from := n.Args[0].DType
 		return from == n.DType || from == graph.F32 || n.DType == graph.F32
 	}
-	return n.Op.TakesNarrow() || n.Op.IsProduct() && (graph.IsHalf(n.DType) || isScaled(n))
+	return n.Op.TakesNarrow() || n.Op.IsProduct() && (graph.IsHalf(n.Args[0].DType) || isScaled(n))
 }

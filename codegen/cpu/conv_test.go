@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/gocompile/gocompile/codegen/cpu"
@@ -17,36 +16,11 @@ import (
 
 const f32Size = 4
 
-// convCase has the shapes of a convolution's factors, by their numbers.
-type convCase struct {
-	shapes [3][]int
-	sweeps []graph.Sweep
-}
-
-// newConvCase slides the window as far as the padding lets it.
-func newConvCase(images, groups, outputs, channels int, sizes []int, sweeps ...graph.Sweep) convCase {
-	y, taps := []int{images, groups, outputs}, 1
-	for d, s := range sweeps {
-		y, taps = append(y, max(0, sizes[d]+2*s.Padding-s.Span())/s.Stride+1), taps*s.Taps
-	}
-	return convCase{[3][]int{y, append([]int{images, groups, channels}, sizes...), {groups, outputs, channels, taps}}, sweeps}
-}
-
-func (c convCase) graph(made int) *graph.Graph {
-	var b graph.Builder
-	n := graph.Node{Op: graph.Conv + graph.Op(made), Type: graph.Type{Shape: c.shapes[made]}, Attr: graph.Window(c.sweeps...)}
-	for i, shape := range slices.Delete(c.shapes[:], made, made+1) {
-		n.Args = append(n.Args, b.Input(i, graph.Type{DType: graph.F32, Shape: shape}))
-	}
-	b.Graph.Outputs = []*graph.Node{b.Emit(n)}
-	return &b.Graph
-}
-
-// check compares each of the three kernels with the interpreter, on small whole numbers, whose sums are exact. One
+// checkConv compares each of the three kernels with the interpreter, on small whole numbers, whose sums are exact. One
 // element of the image that the taps see is NaN, and must reach only the sums that it has a part in.
-func (c convCase) check(t *testing.T, target cpu.Target, rng *rand.Rand) {
-	for made := range c.shapes {
-		g := c.graph(made)
+func checkConv(t *testing.T, c kerneltest.Conv, target cpu.Target, rng *rand.Rand) {
+	for made := range kernel.ConvDims {
+		g := c.Graph(made)
 		program := passes.Compile(g, passes.Options{})
 		inputs, buffers := make([][]byte, 2), make([]kerneltest.Buffer, len(program.Buffers))
 		var out kerneltest.Buffer
@@ -85,26 +59,20 @@ func TestConvolutionsMatchTheInterpreter(t *testing.T) {
 	same, halving := graph.Sweep{Taps: 3, Stride: 1, Dilation: 1, Padding: 1}, graph.Sweep{Taps: 3, Stride: 2, Dilation: 1, Padding: 1}
 	cpu.OnEachTarget(t, func(t *testing.T, target cpu.Target) {
 		rng := kerneltest.Seeded()
-		for _, c := range []convCase{
-			newConvCase(2, 1, 5, 3, []int{45, 41}, same, same),                                          // several bands
-			newConvCase(35, 1, 9, 2, []int{8, 8}, same, same),                                           // several images in a tile
-			newConvCase(2, 1, 70, 67, []int{4, 3}, halving, halving),                                    // several blocks
-			newConvCase(5, 1, 30, 40, []int{37, 29}, same, halving),                                     // several tiles of a product, in both axes
-			newConvCase(7, 2, 30, 40, []int{9, 8}, same, same),                                          // and a last one with fewer images
-			newConvCase(3, 37, 1, 1, []int{7, 7}, same, same),                                           // several groups in a task
-			newConvCase(2, 1, 3, 2, []int{3001}, halving),                                               // a row in several tiles
-			newConvCase(2, 1, 3, 2, []int{1}, graph.Sweep{Taps: 1, Stride: 3, Dilation: 1, Padding: 1}), // only padding is seen
+		for _, c := range []kerneltest.Conv{
+			kerneltest.NewConv(2, 1, 5, 3, []int{45, 41}, same, same),                                          // several bands
+			kerneltest.NewConv(35, 1, 9, 2, []int{8, 8}, same, same),                                           // several images in a tile
+			kerneltest.NewConv(2, 1, 70, 67, []int{4, 3}, halving, halving),                                    // several blocks
+			kerneltest.NewConv(5, 1, 30, 40, []int{37, 29}, same, halving),                                     // several tiles of a product, in both axes
+			kerneltest.NewConv(7, 2, 30, 40, []int{9, 8}, same, same),                                          // and a last one with fewer images
+			kerneltest.NewConv(3, 37, 1, 1, []int{7, 7}, same, same),                                           // several groups in a task
+			kerneltest.NewConv(2, 1, 3, 2, []int{3001}, halving),                                               // a row in several tiles
+			kerneltest.NewConv(2, 1, 3, 2, []int{1}, graph.Sweep{Taps: 1, Stride: 3, Dilation: 1, Padding: 1}), // only padding is seen
 		} {
-			c.check(t, target, rng)
+			checkConv(t, c, target, rng)
 		}
 		for range 40 {
-			var sizes []int
-			var sweeps []graph.Sweep
-			for range 1 + rng.IntN(graph.MaxSweeps) {
-				sweeps = append(sweeps, graph.Sweep{Taps: 1 + rng.IntN(3), Stride: 1 + rng.IntN(3), Dilation: 1 + rng.IntN(3), Padding: rng.IntN(3)})
-				sizes = append(sizes, 9+rng.IntN(4))
-			}
-			newConvCase(2, 2, 2+rng.IntN(9), 2+rng.IntN(2), sizes, sweeps...).check(t, target, rng)
+			checkConv(t, kerneltest.RandomConv(rng, 9), target, rng)
 		}
 	})
 }

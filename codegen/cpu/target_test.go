@@ -83,11 +83,8 @@ func everyKind(t *testing.T) []kernel.Call {
 	sort := kerneltest.New(t, kernel.Sort, 3, 3)
 	sort.Operand(graph.F64, sort.Layout(0, 1), false)
 	sort.Operand(graph.I64, sort.Layout(0, 1), false)
-	var conv graph.Builder
-	image, filter := conv.Input(0, graph.Type{DType: graph.F32, Shape: []int{2, 1, 3, 5}}), conv.Input(1, graph.Type{DType: graph.F32, Shape: []int{1, 3, 3, 3}})
-	conv.Graph.Outputs = []*graph.Node{conv.Emit(graph.Node{Op: graph.Conv, Args: []*graph.Node{image, filter},
-		Type: graph.Type{Shape: []int{2, 1, 3, 3}}, Attr: graph.Window(graph.Sweep{Taps: 3, Stride: 1, Dilation: 1})})}
-	calls = append(calls, passes.Compile(&conv.Graph, passes.Options{}).Launches[0].Calls[0])
+	conv := kerneltest.NewConv(2, 1, 3, 2, []int{5}, graph.Sweep{Taps: 3, Stride: 1, Dilation: 1}).Graph(graph.ConvY)
+	calls = append(calls, passes.Compile(conv, passes.Options{}).Launches[0].Calls[0])
 	return append(calls, sort.Call())
 }
 
