@@ -53,12 +53,17 @@ func (s *Schedule) extents(buffers []kernel.BufferID) []extent {
 	return extents
 }
 
-// launchAll adds the grids and the collectives to the streams. If there is an agree, it precedes each collective but the first.
+// launchAll adds the grids, the fetches and the collectives to the streams. If there is an agree, it precedes each collective but the first.
 func (e *Executable) launchAll(agree func(*kernel.Exchange) error) (err error) {
-	d, grid := e.device, 0
+	d, grid, fetches := e.device, 0, e.fetches
 	launchUpTo := func(end int) {
 		for ; err == nil && grid < end; grid++ {
-			err = e.launch(&e.Grids[grid])
+			for ; err == nil && len(fetches) > 0 && fetches[0].before == grid; fetches = fetches[1:] {
+				err = e.perform(fetches[0])
+			}
+			if err == nil {
+				err = e.launch(&e.Grids[grid])
+			}
 		}
 	}
 	for i, m := range e.collectives {
@@ -68,14 +73,16 @@ func (e *Executable) launchAll(agree func(*kernel.Exchange) error) (err error) {
 		switch {
 		case err != nil:
 		case m.started == nil:
-			err = d.wait()
+			err = d.wait(&d.comm)
 		default:
 			err = d.start(m.started, e.addresses(m.in), e.addresses(m.out))
 		}
 	}
 	launchUpTo(len(e.Grids))
-	for len(d.comm.running) > 0 { // these are left only by a run that has failed
-		err = cmp.Or(err, d.wait())
+	for _, side := range []*sideStream{&d.comm, &d.bus} {
+		for len(side.running) > 0 { // these are left only by a run that has failed
+			err = cmp.Or(err, d.wait(side))
+		}
 	}
 	return err
 }

@@ -24,7 +24,7 @@ type Device struct {
 	arenas  [spaces]*Block
 
 	transport transport
-	comm      commStream
+	comm, bus sideStream
 	captures  uint64 // of runs with collectives, which all ranks count alike
 }
 

@@ -16,7 +16,7 @@ import (
 // is one image, and its scratch memory is one arena:
 //
 //	image:  status | scalars | each grid's table
-//	arena:  the program's arena | one launch's workspace
+//	arena:  the program's arena | the ring of fetches | one launch's workspace
 type Schedule struct {
 	Grids                      []Grid
 	ArenaBytes, HostArenaBytes int
@@ -29,6 +29,7 @@ type Schedule struct {
 	known       map[regionID]int // positions in regions
 	checks      []kernel.Launch  // by number, from 1
 	collectives []collectiveStep
+	fetches     []fetchStep
 	hash        uint64 // of the collectives, and not 0 if there are any
 }
 
@@ -71,6 +72,7 @@ type mapPatch struct {
 
 // Bind returns the schedule for a program.
 func Bind(target ptx.Target, program *kernel.Program) *Schedule {
+	program, fetches := planFetches(program, fetchRingBytes)
 	s := &Schedule{
 		ArenaBytes: program.ArenaBytes, HostArenaBytes: program.HostArenaBytes,
 		buffers: program.Buffers, workspace: roundUp(program.ArenaBytes, granule), known: map[regionID]int{},
@@ -82,7 +84,8 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 	s.image = make([]byte, ptx.StatusBytes+s.scalarBytes)
 
 	for rest := program.Launches; len(rest) > 0; rest = rest[1:] {
-		launch := rest[0]
+		launch, number := rest[0], len(program.Launches)-len(rest)
+		s.addFetches(fetches, number)
 		if launch.Check != nil {
 			s.checks = append(s.checks, launch)
 			s.add(target.BindCheck(launch.Check, len(s.checks)), launch, nil)
@@ -93,7 +96,7 @@ func Bind(target ptx.Target, program *kernel.Program) *Schedule {
 			continue
 		}
 		binding, both := s.bindTogether(target, rest)
-		if both {
+		if both = both && !slices.ContainsFunc(fetches, func(f fetch) bool { return f.start == number+1 || f.first == number+1 }); both {
 			rest = rest[1:]
 			launch.Calls, launch.Sources = rest[0].Calls, slices.Concat(launch.Sources, rest[0].Sources)
 		} else {

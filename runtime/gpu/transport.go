@@ -68,43 +68,9 @@ func (t *overMPI) Exchange(s driver.Stream, e *kernel.Exchange, in, out []driver
 func (t *overMPI) Abort(cause error) { t.abort(cause) }
 func (t *overMPI) Err() error        { return context.Cause(t.live) }
 
-// commStream is the stream on which collectives run, beside the kernels'. Events join the two:
-//
-//	kernels:  ──●── kernels that overlap ──●──
-//	      ready  ╲                        ╱  ended
-//	comm:         ●───── collective ─────●
-//
-// Every run waits for all that it has started. So the kernels' stream alone says when memory is free.
-type commStream struct {
-	stream  driver.Stream
-	ready   driver.Event
-	running []driver.Event // the ends of those not yet waited for, oldest first
-	spare   []driver.Event
-}
-
-// start begins a collective after the kernels so far, and does not hold later ones back.
-func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) (err error) {
-	l := &d.comm
-	if l.stream == nil {
-		l.stream, err = d.driver.NewStream()
-	}
-	if err == nil && l.ready == nil {
-		l.ready, err = d.driver.NewEvent()
-	}
-	var ended driver.Event
-	if last := len(l.spare) - 1; last >= 0 {
-		ended, l.spare = l.spare[last], l.spare[:last]
-	} else if err == nil {
-		ended, err = d.driver.NewEvent()
-	}
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(d.stream.Record(l.ready), l.stream.Wait(l.ready)); err != nil {
-		return err
-	}
-	l.running = append(l.running, ended)
-	return cmp.Or(d.exchange(e, in, out), l.stream.Record(ended))
+// start begins a collective.
+func (d *Device) start(e *kernel.Exchange, in, out []driver.Address) error {
+	return d.fork(&d.comm, func() error { return d.exchange(e, in, out) })
 }
 
 func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err error) {
@@ -117,14 +83,6 @@ func (d *Device) exchange(e *kernel.Exchange, in, out []driver.Address) (err err
 		}
 	}
 	return err
-}
-
-// wait holds later kernels back until the oldest collective has ended.
-func (d *Device) wait() error {
-	l := &d.comm
-	oldest := l.running[0]
-	l.running, l.spare = l.running[1:], append(l.spare, oldest)
-	return d.stream.Wait(oldest)
 }
 
 // watchStream aborts the collectives unless stop is called within the ranks' timeout. Any call that waits for the
