@@ -31,11 +31,13 @@ func words(t *testing.T, name string) *tokenizer.Tokenizer {
 func TestTemplatesMeanWhatTheyDoInPython(t *testing.T) {
 	variables := fields{"d": []byte(`{"z":1.0,"a":[null,true,"it's é\n"],"B":1e-7}`)}
 	for source, want := range map[string]string{
-		"{{ d | tojson }}":                                                                     `{"z": 1.0, "a": [null, true, "it's é\n"], "B": 1e-07}`,
-		"{{ d.a | tojson(indent=1) }}":                                                         "[\n null,\n true,\n \"it's é\\n\"\n]",
-		"{{ d }} {{ none }}{{ missing }}":                                                      `{'z': 1.0, 'a': [None, True, "it's é\n"], 'B': 1e-07} None`,
-		"{{ {'a': {'b': 1}}['a']['b'] }}":                                                      "1",
-		"{{ (d | dictsort)[1][0] }}":                                                           "B",
+		"{{ d | tojson }}":                `{"z": 1.0, "a": [null, true, "it's é\n"], "B": 1e-07}`,
+		"{{ d.a | tojson(indent=1) }}":    "[\n null,\n true,\n \"it's é\\n\"\n]",
+		"{{ d }} {{ none }}{{ missing }}": `{'z': 1.0, 'a': [None, True, "it's é\n"], 'B': 1e-07} None`,
+		"{{ {'a': {'b': 1}}['a']['b'] }}": "1",
+		"{{ (d | dictsort)[1][0] }}":      "B",
+		"{{ {'a': 1, 'A': 2, 'b': 3} | dictsort(reverse=true) | map('last') | list }}":         "[3, 1, 2]",
+		"{{ none | map('upper') | list }}{{ missing | list }}":                                 "[][]",
 		"{{ (d | dictsort(true))[0][0] }}":                                                     "B",
 		"{{ d.a[:2] | map('string') | join('/') }}":                                            "None/True",
 		"{{ 'a,b,c'.split(',', 1)[1].rsplit(',', 1) }} {{ ' a  b '.split() }}":                 "['b', 'c'] ['a', 'b']",
@@ -55,6 +57,16 @@ func TestTemplatesMeanWhatTheyDoInPython(t *testing.T) {
 		check(t, err)
 		if got, err := p.render(Conversation{Variables: variables}, false, nil); got != want || err != nil {
 			t.Errorf("%q gives %q and %v, want %q", source, got, err, want)
+		}
+	}
+}
+
+func TestOnlyWhatIsIterableBecomesAList(t *testing.T) {
+	for _, source := range []string{"{{ none | list }}", "{{ 3 | sort }}", "{{ 3 | map('upper') | list }}"} {
+		p, err := newProgram(source, setup{})
+		check(t, err)
+		if got, err := p.render(Conversation{}, false, nil); err == nil || !strings.Contains(err.Error(), "not iterable") {
+			t.Errorf("%q gives %q and %v", source, got, err)
 		}
 	}
 }

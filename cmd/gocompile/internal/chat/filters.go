@@ -23,13 +23,12 @@ type function = func(args []jinja.Value, named map[string]jinja.Value) (jinja.Va
 const ownPrefix = "__"
 
 func filters() map[string]function {
-	return map[string]function{"tojson": toJSON, "string": total(toString), "trim": trim, "dictsort": dictSort, "map": mapItems,
-		"list": total(toList), "sort": sortItems, "remainder": dividing(true), "quotient": dividing(false)}
+	return map[string]function{"tojson": toJSON, "string": stringFilter, "trim": trim, "dictsort": dictSort, "map": mapItems,
+		"list": toList, "sort": sortItems, "remainder": dividing(true), "quotient": dividing(false)}
 }
 
-// total makes a filter of a conversion that cannot fail.
-func total(convert func(jinja.Value) jinja.Value) function {
-	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return convert(args[0]), nil }
+func stringFilter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	return toString(args[0]), nil
 }
 
 // argument returns one that may be given by position or by name.
@@ -50,22 +49,24 @@ func toString(v jinja.Value) jinja.Value {
 	return jinja.NewString(repr(v))
 }
 
-// toList returns what a loop over v would go through.
-func toList(v jinja.Value) jinja.Value {
+// toList returns what a loop over its first argument would go through.
+func toList(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	var texts []string
-	switch {
+	switch v := args[0]; {
 	case v.IsList():
-		return jinja.NewList(slices.Clone(v.AsList().Items))
+		return jinja.NewList(slices.Clone(v.AsList().Items)), nil
 	case v.IsDict():
 		texts = v.AsDict().Keys
 	case v.IsString():
 		texts = strings.Split(v.AsString(), "")
+	case !v.IsUndefined():
+		return jinja.Undefined(), fmt.Errorf("%s is not iterable", repr(v))
 	}
 	items := make([]jinja.Value, len(texts))
 	for i, text := range texts {
 		items[i] = jinja.NewString(text)
 	}
-	return jinja.NewList(items)
+	return jinja.NewList(items), nil
 }
 
 func trim(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
@@ -90,7 +91,7 @@ func dividing(remainder bool) function {
 	}
 }
 
-func sortItems(args []jinja.Value, named map[string]jinja.Value) (_ jinja.Value, err error) {
+func sortItems(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
 	key := func(v jinja.Value) jinja.Value {
 		if attribute := argument(args, 3, named, "attribute"); attribute.IsString() {
 			for name := range strings.SplitSeq(attribute.AsString(), ".") {
@@ -105,7 +106,10 @@ func sortItems(args []jinja.Value, named map[string]jinja.Value) (_ jinja.Value,
 		}
 		return v
 	}
-	sorted := toList(args[0])
+	sorted, err := toList(args, nil)
+	if err != nil {
+		return sorted, err
+	}
 	slices.SortStableFunc(sorted.AsList().Items, func(a, b jinja.Value) int {
 		if a, b = key(a), key(b); argument(args, 1, named, "reverse").IsTruthy() {
 			a, b = b, a
@@ -181,22 +185,22 @@ func dictSort(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, er
 	if by := argument(args, 2, named, "by"); !args[0].IsDict() || by.IsString() && by.AsString() != "key" {
 		return jinja.Undefined(), errors.New("dictsort is supported for a mapping, by key")
 	}
-	dict, order := args[0].AsDict(), func(a, b string) int { return cmp.Compare(strings.ToLower(a), strings.ToLower(b)) }
-	if argument(args, 1, named, "case_sensitive").IsTruthy() {
-		order = cmp.Compare
+	pairs, err := sortItems([]jinja.Value{args[0], argument(args, 3, named, "reverse"), argument(args, 1, named, "case_sensitive")}, nil)
+	for i, key := range pairs.AsList().Items {
+		pairs.AsList().Items[i] = jinja.NewList([]jinja.Value{key, args[0].AsDict().Data[key.AsString()]})
 	}
-	var pairs []jinja.Value
-	for _, key := range slices.SortedStableFunc(slices.Values(dict.Keys), order) {
-		pairs = append(pairs, jinja.NewList([]jinja.Value{jinja.NewString(key), dict.Data[key]}))
-	}
-	if argument(args, 3, named, "reverse").IsTruthy() {
-		slices.Reverse(pairs)
-	}
-	return jinja.NewList(pairs), nil
+	return pairs, err
 }
 
 // mapItems takes an attribute of each item, or applies a filter to each.
 func mapItems(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
+	if !args[0].IsTruthy() { // as in Jinja, which does not look further
+		return jinja.NewList(nil), nil
+	}
+	items, err := toList(args, nil)
+	if err != nil {
+		return items, err
+	}
 	var each string
 	switch attribute := named["attribute"]; {
 	case attribute.IsString():
@@ -214,7 +218,7 @@ func mapItems(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, er
 		return jinja.Undefined(), err
 	}
 	variables := ownFunctions()
-	variables["items"], variables["fallback"], variables["results"] = toList(args[0]), named["default"], jinja.NewList(nil)
+	variables["items"], variables["fallback"], variables["results"] = items, named["default"], jinja.NewList(nil)
 	_, err = loop.RenderValues(variables)
 	return variables["results"], err
 }
