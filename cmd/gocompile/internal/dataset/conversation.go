@@ -24,7 +24,7 @@ func (b *builder) addMessages(r record) error {
 	if err != nil {
 		return err
 	}
-	return b.addChat(r, messages)
+	return b.addDialogue(r, messages)
 }
 
 func (b *builder) addShareGPT(r record) error {
@@ -34,6 +34,16 @@ func (b *builder) addShareGPT(r record) error {
 	}
 	if r["functions"].blank() { // in this form, tools are bare functions
 		r["functions"], r["tools"] = r["tools"], nil
+	}
+	return b.addDialogue(r, messages)
+}
+
+// addDialogue adds messages that are to hold the row's answer. If they end in one, another field may be a copy of it.
+func (b *builder) addDialogue(r record, messages []chat.Message) error {
+	if messages[len(messages)-1].Role != chat.Assistant {
+		if err := r.refuse("would be left out, since the answer is read from the messages", "completion", "response", "output"); err != nil {
+			return err
+		}
 	}
 	return b.addChat(r, messages)
 }
@@ -55,7 +65,6 @@ func (b *builder) addAnswer(r record) error {
 	for i := range prompt {
 		prompt[i].Trained = false
 	}
-	delete(r, "completion")
 	return b.addChat(r, append(prompt, completion...))
 }
 
@@ -81,7 +90,7 @@ func (b *builder) addAlpaca(r record) error {
 	for _, turn := range append(turns, []string{paragraphs(instruction, input), output}) {
 		messages = append(messages, chat.Message{Role: "user", Content: turn[0]}, chat.Message{Role: chat.Assistant, Content: turn[1], Trained: true})
 	}
-	return b.addChat(r, messages)
+	return b.addDialogue(r, messages)
 }
 
 // addUnderHeadings is Alpaca's own layout, for a model that has none.
@@ -111,11 +120,6 @@ func (b *builder) addChat(r record, messages []chat.Message) error {
 	variables, badVariables := r.variables()
 	if err := cmp.Or(badSystem, badVariables, r.refuse("has no place beside a list of messages", "history")); err != nil {
 		return err
-	}
-	if messages[len(messages)-1].Role != chat.Assistant { // else the row's answer is among them, and this is a copy
-		if err := r.refuse("would be left out, since the answer is read from the messages", "completion", "response", "output"); err != nil {
-			return err
-		}
 	}
 	switch {
 	case system == "":
