@@ -85,6 +85,7 @@ var compiling = []pass{
 	{name: "in-place", schedule: writeInPlace},
 	{name: "offload", when: []graph.Op{graph.ReduceScatter, graph.AllReduce}, schedule: offload},
 	{name: "memory", schedule: planMemory},
+	{name: "repack", schedule: repack},
 }
 
 // precedence says which pass must come before which, and why.
@@ -126,6 +127,7 @@ var precedence = []struct{ first, then, why string }{
 	{"overlap", "in-place", "only the final order says whether a buffer's old contents are still needed"},
 	{"in-place", "offload", "buffers that share memory move to the host together"},
 	{"offload", "memory", "each arena is laid out on its own"},
+	{"memory", "repack", "it keeps the smaller layout"},
 }
 
 func init() {
@@ -148,7 +150,7 @@ type Options struct {
 	After func(pass string, took time.Duration, g *graph.Graph, p *kernel.Program)
 	// Remark, if set, is given sentences for the user, such as why a loop over experts was not grouped.
 	Remark func(text string)
-	// Recompute, if set, adds the pass of that name, and repack.
+	// Recompute, if set, adds the pass of that name.
 	Recompute *Recomputation
 	// Extra holds further optional passes over core operations, by name, which run before lower. It
 	// is for trying a pass out, and for testing the tools that find a faulty one.
@@ -178,22 +180,21 @@ func Interpretable(g *graph.Graph) *graph.Graph { return chunkLoss(g) }
 
 // Compile turns a prepared graph into a program.
 func Compile(g *graph.Graph, o Options) *kernel.Program {
-	s := schedule{graph: g, gpu: o.GPU}
+	s := schedule{graph: g, gpu: o.GPU, budgeted: o.Recompute != nil}
 	o.run(o.compiling(), &s)
 	return s.program()
 }
 
 func (o Options) compiling() []pass {
-	var further, last []pass
+	var further []pass
 	for _, name := range slices.Sorted(maps.Keys(o.Extra)) {
 		further = append(further, pass{name: name, optional: true, rewrite: o.Extra[name]})
 	}
 	if o.Recompute != nil { // it goes by what lower will give memory, so no pass may come between them
 		further = append(further, pass{name: "recompute", rewrite: func(g *graph.Graph) *graph.Graph { return o.Recompute.recompute(g, o.GPU) }})
-		last = append(last, pass{name: "repack", schedule: repack})
 	}
 	at := slices.IndexFunc(compiling, func(p pass) bool { return p.schedule != nil })
-	return slices.Concat(compiling[:at], further, compiling[at:], last)
+	return slices.Concat(compiling[:at], further, compiling[at:])
 }
 
 func (o Options) run(table []pass, s *schedule) {

@@ -8,7 +8,7 @@ import (
 )
 
 // repack lays the arena out afresh, with the largest buffers first, and keeps that layout if it is smaller. It leaves
-// fewer gaps than planMemory, but takes time by the square of the buffers, so only a graph with a budget gets it.
+// fewer gaps than planMemory, but takes time by the square of the buffers, so without a budget it needs a large arena to repay that.
 //
 //	a at 0,  b after it,  a dies,  a larger c after b    →    c at 0,  a at 0 before that,  b after c
 func repack(s *schedule) {
@@ -27,6 +27,10 @@ func repack(s *schedule) {
 			leases = append(leases, byID[id])
 		}
 	})
+	const bytesForEachPair = 256
+	if !s.budgeted && len(leases)*len(leases)*bytesForEachPair > s.arena {
+		return
+	}
 	slices.SortStableFunc(leases, func(a, b *lease) int { return cmp.Or(b.size-a.size, b.last-a.last) })
 
 	var placed []lease // by their starts

@@ -11,6 +11,7 @@ import (
 type schedule struct {
 	graph    *graph.Graph
 	gpu      bool
+	budgeted bool // whether the program is to fit a memory budget
 	buffers  []buffer
 	launches [][]*group // in order; only foreach puts several groups in one
 
