@@ -33,8 +33,9 @@ const (
 const TripleProducts = 6
 
 // tripleProducts are the terms of A and B that are multiplied. Each shares one with the last, which stays in its tiles.
+// The high terms come last, or a product with 1 would round on the way.
 var tripleProducts = [TripleProducts][2]int{
-	{lowTerm, highTerm}, {highTerm, highTerm}, {middleTerm, highTerm}, {middleTerm, middleTerm}, {highTerm, middleTerm}, {highTerm, lowTerm},
+	{lowTerm, highTerm}, {middleTerm, highTerm}, {middleTerm, middleTerm}, {highTerm, middleTerm}, {highTerm, lowTerm}, {highTerm, highTerm},
 }
 
 // triples are made of rows of singles.

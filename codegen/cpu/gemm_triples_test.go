@@ -35,7 +35,8 @@ func TestTriplesLoseNoBit(t *testing.T) {
 		const side = 70
 		rng := kerneltest.Seeded()
 		anyFinite := func(int, int) float64 {
-			return float64(math.Float32frombits(rng.Uint32N(255<<23) | rng.Uint32N(2)<<31))
+			roundsUp := rng.Uint32N(2) * 0xff << 15 // to the next power of two
+			return float64(math.Float32frombits(rng.Uint32N(255<<23) | roundsUp | rng.Uint32N(2)<<31))
 		}
 		identity := func(i, k int) float64 { return float64(asWord(i == k)) }
 		left, a, _ := multiplied(t, target, side, side, side, anyFinite, identity)

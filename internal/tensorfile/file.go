@@ -146,10 +146,8 @@ func readAll(found [][]safetensors.Tensor) (tensors []*tensor.Tensor, err error)
 	return tensors, nil
 }
 
-// Discard frees tensors that were read only to be copied, and gives their memory back to the system.
-func Discard(tensors ...*tensor.Tensor) {
-	for _, t := range tensors {
-		t.Free()
-	}
+// Discard frees a tensor that was read only to be copied, and gives its memory back to the system.
+func Discard(t *tensor.Tensor) {
+	t.Free()
 	backend.Pool.Trim()
 }

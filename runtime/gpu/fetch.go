@@ -21,7 +21,7 @@ type fetch struct {
 
 // planFetches returns the program with its weights read from a ring of at most some bytes, and their fetches in order.
 func planFetches(original *kernel.Program, ringBytes int) (*kernel.Program, []fetch) {
-	if original.HostArenaBytes == 0 {
+	if original.HostArenaBytes == 0 { // so a run with fetches has collectives, and copies back what it stages
 		return original, nil
 	}
 	p := *original

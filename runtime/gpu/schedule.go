@@ -51,7 +51,7 @@ type region struct {
 	pointers []patch
 	maps     []mapPatch
 
-	exchanged bool           // a collective touches it, and what follows is kept
+	exchanged bool           // a collective or a fetch touches it, and what follows is kept
 	given     driver.Address // for the latest run
 	staging   *Block         // where runs have it instead, or nil
 }

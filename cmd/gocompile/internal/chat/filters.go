@@ -23,12 +23,13 @@ type function = func(args []jinja.Value, named map[string]jinja.Value) (jinja.Va
 const ownPrefix = "__"
 
 func filters() map[string]function {
-	return map[string]function{"tojson": toJSON, "string": stringFilter, "trim": trim, "dictsort": dictSort, "map": mapItems,
+	return map[string]function{"tojson": toJSON, "string": total(toString), "trim": trim, "dictsort": dictSort, "map": mapItems,
 		"list": toList, "sort": sortItems, "remainder": dividing(true), "quotient": dividing(false)}
 }
 
-func stringFilter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	return toString(args[0]), nil
+// total makes a filter of a conversion that cannot fail.
+func total(convert func(jinja.Value) jinja.Value) function {
+	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return convert(args[0]), nil }
 }
 
 // argument returns one that may be given by position or by name.
