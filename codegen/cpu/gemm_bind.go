@@ -133,7 +133,7 @@ func (g *gemmBinder) chooseSplits() {
 	case g.ragged != notRagged:
 	case g.outputs <= g.cache()/8 && g.k >= 2*side:
 		g.splitDepth = evenPiece(g.k, max(minSplitDepth, g.k/maxSplits), g.depthUnit())
-	case g.outputs <= g.cache() && g.k >= 8*side: // the sums then leave the cache, but are an eighth of the factors
+	case g.packing == triples && g.outputs <= g.cache() && g.k >= 8*side: // the sums then leave the cache, but are an eighth of the factors
 		g.splitDepth = evenPiece(g.k, max(4*side, g.k/maxSplits), g.depthUnit())
 	}
 	g.splits = divUp(g.k, g.splitDepth)

@@ -34,9 +34,10 @@ func TestTriplesLoseNoBit(t *testing.T) {
 	onTriples(t, func(t *testing.T, target Target) {
 		const side = 70
 		rng := kerneltest.Seeded()
-		anyFinite := func(int, int) float64 {
+		anyFinite := func(i, _ int) float64 {
+			exponent := uint32(i * 254 / (side - 1)) // one for each row, since a huge element sends its row to multiply-adds
 			roundsUp := rng.Uint32N(2) * 0xff << 15 // to the next power of two
-			return float64(math.Float32frombits(rng.Uint32N(255<<23) | roundsUp | rng.Uint32N(2)<<31))
+			return float64(math.Float32frombits(exponent<<23 | rng.Uint32N(1<<23) | roundsUp | rng.Uint32N(2)<<31))
 		}
 		identity := func(i, k int) float64 { return float64(asWord(i == k)) }
 		left, a, _ := multiplied(t, target, side, side, side, anyFinite, identity)

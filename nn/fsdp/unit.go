@@ -133,7 +133,8 @@ func (u *Unit) KeepPrecision(weights ...*tensor.Tensor) {
 }
 
 // Offload keeps the shards in host memory, and with them their gradients and the state of an optimizer
-// that has yet to take a step. A GPU then holds only the units in use. On the CPU it changes nothing.
+// that has yet to take a step. A GPU then holds only the units in use, and up to 2 GiB of those that come next. On the CPU
+// it changes nothing.
 func (u *Unit) Offload() {
 	for _, w := range u.weights {
 		s := *w.Sharding()

@@ -14,7 +14,7 @@ import (
 
 // Executable is a schedule on a device. Its first run launches each grid, its second captures them as a
 // graph, and the rest replay that. Since a grid's parameters only point into the image, the graph serves
-// wherever the tensors lie, but for those of collectives. An executable that becomes unreachable frees both.
+// wherever the tensors lie, but for those of collectives and fetches. An executable that becomes unreachable frees both.
 type Executable struct {
 	*Schedule
 	device    *Device
