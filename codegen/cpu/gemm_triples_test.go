@@ -36,7 +36,7 @@ func TestTriplesLoseNoBit(t *testing.T) {
 		rng := kerneltest.Seeded()
 		anyFinite := func(i, _ int) float64 {
 			exponent := uint32(i * 254 / (side - 1)) // one for each row, since a huge element sends its row to multiply-adds
-			roundsUp := rng.Uint32N(2) * 0xff << 15 // to the next power of two
+			roundsUp := rng.Uint32N(2) * 0xff << 15  // to the next power of two
 			return float64(math.Float32frombits(exponent<<23 | rng.Uint32N(1<<23) | roundsUp | rng.Uint32N(2)<<31))
 		}
 		identity := func(i, k int) float64 { return float64(asWord(i == k)) }
