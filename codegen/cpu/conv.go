@@ -15,8 +15,8 @@ import (
 // microkernels find those runs in a table of offsets, with vectors along them (conv_tile.go). So no window is
 // ever unfolded in memory, and tensors keep the layouts that they have.
 //
-// As for a GEMM, a binder picks the tiling (conv_bind.go) and the outer loops are Go (conv_run.go). Many channels go
-// through the GEMM itself (conv_product.go).
+// As for a GEMM, a binder picks the tiling (conv_bind.go) and the outer loops are Go (conv_run.go). That is the way for few
+// rows. More of them fill vectors themselves (conv_panels.go), and large filters go through the GEMM (conv_product.go).
 
 // The routines of a convolution. The first is the kernel's own.
 const (
@@ -33,6 +33,7 @@ type convolution struct {
 	Target
 	made                int
 	seen, y, epilogue   convPart // y is staged only for filters
+	interleaved         convPart // the epilogue over whole rows, where it has a pace
 	weights             int      // the operand, unless filters are made
 	rowsDim, channelDim int      // of the result, and of what the taps see
 }
@@ -57,6 +58,9 @@ func (t Target) newConvolution(k *kernel.Kernel) *convolution {
 		c.y, c.seen = newConvPart(k, graph.ConvY, kernel.Unit, given[:1], nil), newConvPart(k, graph.ConvX, k.Pace, given[1:], nil)
 	}
 	c.epilogue = newConvPart(k, k.Made, resultPace, codegen.Stored(k.Stores), k.Stores)
+	if c.interleaved = c.epilogue; resultPace != kernel.Unit {
+		c.interleaved = newConvPart(k, k.Made, kernel.Unit, codegen.Stored(k.Stores), k.Stores)
+	}
 	return c
 }
 
@@ -89,29 +93,38 @@ func newConvPart(k *kernel.Kernel, factor int, pace kernel.Step, roots []kernel.
 	return p
 }
 
-// routines returns the convolution's own, and then those of its product.
+// routines returns those above, then those of panels, and then those of the convolution's product.
 func (c *convolution) routines(k *kernel.Kernel) []Routine {
-	return append(c.directRoutines(k), c.gemmRoutines(c.product())...)
+	direct := c.directRoutines(k)
+	return slices.Concat(direct, c.panelRoutines(direct[convFinish]), c.gemmRoutines(c.product()))
 }
 
-// ownRoutines counts the directRoutines.
-func (c *convolution) ownRoutines() int {
+func (c *convolution) directRoutineCount() int {
 	if c.made == graph.ConvW {
 		return convAddSums + 1
 	}
 	return convWide + c.imageTile().vectors
 }
 
-func (c *convolution) directRoutines(k *kernel.Kernel) []Routine {
-	part := func(p convPart) Routine {
-		r := c.defineLoop(p.Kernel, c.runRows)
-		r.Symbol = "conv_stage" + strings.TrimPrefix(r.Symbol, p.Kind.String())
-		return r
+// ownRoutineCount counts the routines before those of the product.
+func (c *convolution) ownRoutineCount() int {
+	if c.made == graph.ConvW {
+		return c.directRoutineCount() + panelPack
 	}
-	all := []Routine{part(c.epilogue), part(c.seen)}
+	return c.directRoutineCount() + panelFinish + 1
+}
+
+func (c *convolution) defineConvPart(p convPart) Routine {
+	r := c.defineLoop(p.Kernel, c.runRows)
+	r.Symbol = "conv_stage" + strings.TrimPrefix(r.Symbol, p.Kind.String())
+	return r
+}
+
+func (c *convolution) directRoutines(k *kernel.Kernel) []Routine {
+	all := []Routine{c.defineConvPart(c.epilogue), c.defineConvPart(c.seen)}
 	all[convFinish].Symbol = k.Name()
 	if c.made == graph.ConvW {
-		return append(all, c.defineFilterTiles(1), c.defineFilterTiles(c.filterTile().rows), part(c.y), (&gemm{Target: c.Target}).defineAdd())
+		return append(all, c.defineFilterTiles(1), c.defineFilterTiles(c.filterTile().rows), c.defineConvPart(c.y), (&gemm{Target: c.Target}).defineAdd())
 	}
 	all = append(all, c.defineImageTiles(thinTile))
 	for vectors := range c.imageTile().vectors {

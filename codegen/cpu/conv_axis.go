@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
@@ -66,6 +67,15 @@ func copiesOf(axes [convAxes]convAxis) int {
 	return copies
 }
 
+// phasesOf returns how many phases the result is interleaved from.
+func phasesOf(axes [convAxes]convAxis) int {
+	phases := 1
+	for _, a := range axes {
+		phases *= len(a.phases)
+	}
+	return phases
+}
+
 // convIndex has a number for each axis.
 type convIndex [convAxes]int
 
@@ -84,6 +94,19 @@ func (x convIndex) unravel(position int) (index convIndex) {
 		index[d], position = position%x[d], position/x[d]
 	}
 	return index
+}
+
+// all yields the indices of a space of the sizes x, in row-major order.
+func (x convIndex) all() iter.Seq[convIndex] {
+	return func(yield func(convIndex) bool) {
+		for row := 0; row < x.product(); row += x[convAxes-1] {
+			for index := x.unravel(row); index[convAxes-1] < x[convAxes-1]; index[convAxes-1]++ {
+				if !yield(index) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // pitches returns the row-major strides of a space of the sizes x.

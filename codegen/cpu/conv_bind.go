@@ -64,6 +64,9 @@ func (t Target) bindConvolution(c kernel.Call) Binding {
 	if p.repaysProduct() {
 		return p.bindProduct()
 	}
+	if p.repaysPanels() {
+		return p.bindPanels()
+	}
 	p.chooseMicrokernel()
 	cycles := p.chooseTiling()
 
@@ -100,7 +103,7 @@ func (p *convPlan) chooseTiling() (least float64) {
 	least = math.Inf(1)
 	for unfolded := range convAxes {
 		axes := p.axesUnfolding(unfolded)
-		tile := p.largestFit(axes)
+		tile := p.largestFit(axes, p.rows.size*asWord(p.made == graph.ConvW))
 		for _, tile[0] = range []int{tile[0], 1} {
 			t := newConvTiling(axes, tile)
 			if cycles := p.cycles(&t); cycles < least {
@@ -127,12 +130,9 @@ func (p *convPlan) axesUnfolding(unfolded int) [convAxes]convAxis {
 // stagingRoom returns the words of L2 that a task may fill.
 func (p *convPlan) stagingRoom() int { return p.L2 / f32Size / 2 }
 
-// largestFit returns a tile that stays in the cache.
-func (p *convPlan) largestFit(axes [convAxes]convAxis) convIndex {
-	words := p.channels.size * copiesOf(axes)
-	if p.made == graph.ConvW {
-		words += p.rows.size
-	}
+// largestFit returns a tile that stays in the cache, if each position has some words beside its staged channels.
+func (p *convPlan) largestFit(axes [convAxes]convAxis, words int) convIndex {
+	words += p.channels.size * copiesOf(axes)
 	tile := fitTile(axes, min(max(p.stagingRoom()/words, leastPositions), mostPositions))
 	others := p.groups.total * p.rows.count() * p.channels.count()
 	tile[0] = evenPiece(axes[0].positions, min(tile[0], axes[0].positions*others/wantedConvTasks), 1)
@@ -169,11 +169,16 @@ func (p *convPlan) cycles(t *convTiling) float64 {
 	return (products + float64(staging+perCall)) * float64(t.tiles.product()*p.groups.total*p.rows.count()*p.channels.count())
 }
 
-// planTasks takes small groups together, and cuts the rows or the sums if tasks are few. It returns their number.
+// planTasks takes small groups together, and returns the number of tasks.
 func (p *convPlan) planTasks() int {
 	const groupWords = 8 << 10
+	p.groups.size = evenPiece(p.groups.total, min(groupWords/(p.channels.size*p.channel), p.groups.total*p.tiles.product()/wantedConvTasks), 1)
+	return p.cutTasks()
+}
+
+// cutTasks cuts the rows or the sums if tasks are few. It returns their number.
+func (p *convPlan) cutTasks() int {
 	tiles := p.tiles.product()
-	p.groups.size = evenPiece(p.groups.total, min(groupWords/(p.channels.size*p.channel), p.groups.total*tiles/wantedConvTasks), 1)
 	tasks := p.groups.count() * p.rows.count() * p.channels.count()
 	if p.made == graph.ConvW {
 		p.splits = divUp(tiles, evenPiece(tiles, max(1, tiles*tasks/wantedConvTasks), 1))
@@ -193,22 +198,28 @@ func (p *convPlan) layOutImages() {
 	p.sumsStride = oddLines(roundUpTo(p.run(p.tile), p.shape.vectors*p.Lanes))
 	p.terms = make([][]int, p.phases.product())
 	for phase := range p.terms {
-		p.terms[phase] = p.termsOf(phase)
+		sees, weights := p.termOffsets(phase)
+		for i := range sees {
+			p.terms[phase] = append(p.terms[phase], sees[i], weights[i])
+		}
 	}
 }
 
-// termsOf returns two offsets for each channel and each tap of a phase: that of what it sees, and that of its weight.
-func (p *convPlan) termsOf(phase int) []int {
-	var first []int
+// termOffsets returns two offsets for each channel of a block and each tap of a phase: that of what it sees, and that of its weight.
+func (p *convPlan) termOffsets(phase int) (sees, weights []int) {
 	strides := p.call.Args[p.weights].Strides
 	for tap, offset := range p.sightings(phase, p.window) {
-		first = append(first, offset, tap*strides[kernel.TapDim])
+		sees, weights = append(sees, offset), append(weights, tap*strides[kernel.TapDim])
 	}
-	terms, pitches := make([]int, len(first)*p.channels.total), [2]int{p.channel, strides[p.channelDim]}
-	for i := range terms {
-		terms[i] = first[i%len(first)] + i/len(first)*pitches[i%2]
+	for i := range len(sees) * (p.channels.size - 1) {
+		sees, weights = append(sees, sees[i]+p.channel), append(weights, weights[i]+strides[p.channelDim])
 	}
-	return terms
+	return sees, weights
+}
+
+// tilesOf returns the tiles that a split of filters sums over.
+func (p *convPlan) tilesOf(split int) interval {
+	return interval{0, p.tiles.product()}.piece(split, divUp(p.tiles.product(), p.splits))
 }
 
 func (p *convPlan) layOutFilters() {

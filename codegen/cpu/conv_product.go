@@ -153,9 +153,7 @@ func (p *convProductPlan) addStep(s convStep, perform func(*convRun, *convProduc
 }
 
 func (p *convProductPlan) addProduct(s convStep, k *kernel.Kernel) {
-	for term := range slices.Chunk(p.termsOf(s.resultsPhase), 2) {
-		s.sees, s.weights = append(s.sees, term[0]), append(s.weights, term[1])
-	}
+	s.sees, s.weights = p.termOffsets(s.resultsPhase)
 	if len(s.sees) == 0 { // no tap leads to this phase of the result
 		p.addStep(s, (*convRun).clearRows, p.stagedRows, p.sumsStride)
 		return
@@ -204,7 +202,7 @@ func (p *convProductPlan) perform(w *Worker, t Tasks) {
 	for i, address := range addresses {
 		r.productBlock[i] = int64(address)
 	}
-	t.Code, t.Block, t.Phase, t.Workspace = t.Code[p.ownRoutines():], r.productBlock[:], s.productPhase, uintptr(r.inWorkspace(p.productOffset))
+	t.Code, t.Block, t.Phase, t.Workspace = t.Code[p.ownRoutineCount():], r.productBlock[:], s.productPhase, uintptr(r.inWorkspace(p.productOffset))
 	s.product.perform(w, t)
 }
 

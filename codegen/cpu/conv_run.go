@@ -20,6 +20,8 @@ type convRun struct {
 	block   []int
 	vectors []int // the terms of filters
 
+	panelJob     panelJob[int]
+	transposeJob transposeJob[int]
 	productBlock [productOperands]int64
 }
 
@@ -230,7 +232,7 @@ func (r *convRun) sumFilters(task int) {
 	if r.thin {
 		routine = convThin
 	}
-	tiles := interval{0, r.tiles.product()}.piece(task%r.splits, divUp(r.tiles.product(), r.splits))
+	tiles := r.tilesOf(task % r.splits)
 	for tile := tiles.begin; tile < tiles.end; tile++ {
 		first, extent := r.place(tile)
 		if r.stage(first, extent, groups, channels) {
@@ -269,12 +271,16 @@ func (r *convRun) listVectors(extent convIndex) {
 	}
 }
 
-// finishFilters adds up the splits of a block of w, in order, and applies the epilogue.
-func (r *convRun) finishFilters(block int) {
-	groups, rows, channels, sums := r.filterBlock(block, 0)
-	if r.splits > 1 {
+// addSplits adds up the splits of a block of w, in order, and returns the block and its sums.
+func (r *convRun) addSplits(block int) (groups, rows, channels interval, sums int) {
+	if groups, rows, channels, sums = r.filterBlock(block, 0); r.splits > 1 {
 		r.invoke(convAddSums, sums, r.splitWords, r.splits, r.splitWords)
 	}
+	return groups, rows, channels, sums
+}
+
+func (r *convRun) finishFilters(block int) {
+	groups, rows, channels, sums := r.addSplits(block)
 	r.finishFilterSums(sums, groups, rows, channels)
 }
 

@@ -42,7 +42,9 @@ func checkConv(t *testing.T, c kerneltest.Conv, target cpu.Target, rng *rand.Ran
 		if err != nil {
 			t.Fatal(err)
 		}
-		for way, run := range map[string]func(*testing.T, cpu.Target, kernel.Call, []kerneltest.Buffer){"as bound": cpu.RunScrambled, "as a product": cpu.RunAsProduct} {
+		for way, run := range map[string]func(*testing.T, cpu.Target, kernel.Call, []kerneltest.Buffer){
+			"as bound": cpu.RunScrambled, "in panels": cpu.RunInPanels, "as a product": cpu.RunAsProduct,
+		} {
 			out.Poison()
 			run(t, target, program.Launches[0].Calls[0], buffers)
 			for i := range len(want[0]) / f32Size {

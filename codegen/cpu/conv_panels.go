@@ -1,0 +1,140 @@
+package cpu
+
+import (
+	"github.com/gocompile/gocompile/graph"
+)
+
+// With enough rows to fill them, a convolution's vectors run along its rows, a panel of two vectors at a time. The staged
+// words are then broadcast from wherever they lie. So no halo is computed, no load is unaligned and no lane is masked, and one
+// microkernel (conv_panel_tile.go) makes all three factors from two lists of offsets:
+//
+//	y or x [position, row]  = Σ term     staged[position + term] · weights[term, row]
+//	w      [term, row]     += Σ position staged[term + position] · y[position, row]
+//
+// The weights are packed into such panels once, y is transposed into them, and the sums are transposed back.
+
+// The routines that only panels need.
+const (
+	panelMultiply = iota
+	panelTranspose
+	panelPack   // not for filters
+	panelFinish // likewise: the epilogue, over all phases at once
+)
+
+func (c *convolution) panelRoutines(finish Routine) []Routine {
+	all := []Routine{c.definePanelTiles(), c.gemmOn(fma16).defineTranspose()}
+	switch {
+	case c.made == graph.ConvW:
+		return all
+	case c.interleaved.Kernel != c.epilogue.Kernel:
+		finish = c.defineConvPart(c.interleaved)
+	}
+	return append(all, c.definePanelPack(), finish)
+}
+
+// convPanelPlan is a convolution by panels. Its tasks are those of a convPlan, with one group each.
+//
+// After the staged tile, the scratch has a panel, and its transpose with a line for each row. The workspace has the weights as
+// [group][panel][phase][term][row], or the sums of filters as [block][split][panel][term][row].
+type convPanelPlan struct {
+	convPlan
+	width    int // of a panel
+	allTerms int // of all phases
+
+	// Offsets, by phase. Those that become rows of the microkernel are each followed by their place in a panel.
+	sees, weights [][]int
+	positions     map[convIndex][][]int // by the extent of a tile's results
+	placedTerms   []int                 // of filters
+
+	panelOffset, linesOffset, lineStride int
+}
+
+// repaysPanels reports whether the rows fill most of their panels.
+func (p *convPlan) repaysPanels() bool {
+	return 4*p.rows.total >= 3*roundUpTo(p.rows.total, p.panelWidth())
+}
+
+func (p *convPlan) bindPanels() Binding {
+	q := &convPanelPlan{convPlan: *p, width: p.panelWidth()}
+	q.shape, q.groups.size = tileShape{rows: q.width}, 1
+	if q.made == graph.ConvW {
+		q.rows.size, q.channels.size = evenPiece(q.rows.total, filterBlock, q.width), evenPiece(q.channels.total, filterBlock, 1)
+	}
+	axes := q.axesUnfolding(0)
+	q.convTiling = newConvTiling(axes, q.largestFit(axes, 2*q.width*phasesOf(axes)))
+	tasks := q.cutTasks()
+	q.listTerms()
+	q.listPositions()
+
+	const stepCost, moveCost = 0.15, 2.0 // nanoseconds for a vector
+	positions, used := q.tile.product()*q.phases.product(), q.channels.size*q.channel
+	q.stagedWords = used
+	tileCost := float64(q.rows.size*q.tile.product()*q.allTerms)*stepCost + float64(used+q.rows.size*positions)*moveCost
+	all := Phase{tasks, tileCost / float64(q.Lanes)}
+
+	longest := max(positions, q.allTerms)
+	q.lineStride = oddLines(longest)
+	q.panelOffset, q.linesOffset = reserve(&used, (longest+q.Lanes)*q.width), reserve(&used, q.width*q.lineStride)
+	b := Binding{Driver: q, Block: newBlock(q.call), Scratch: used * f32Size}
+	if q.made == graph.ConvW {
+		q.splitWords, q.sumsStride = roundUpTo(divUp(q.rows.size, q.width)*q.panelWords(), lineOfF32), q.lineStride
+		all.Cost *= float64(divUp(q.tiles.product(), q.splits))
+		b.Phases, b.Workspace = []Phase{all, {tasks / q.splits, float64(q.splits * q.splitWords / q.Lanes)}}, tasks*q.splitWords*f32Size
+	} else {
+		panels := q.groups.total * divUp(q.rows.total, q.width)
+		b.Phases, b.Workspace = []Phase{{panels, float64(q.panelWords())}, all}, panels*q.panelWords()*f32Size
+	}
+	return b
+}
+
+// panelWords returns the size of a panel in the workspace.
+func (p *convPanelPlan) panelWords() int { return p.allTerms * p.width }
+
+func (p *convPanelPlan) listTerms() {
+	for phase := range p.phases.product() {
+		sees, weights := p.termOffsets(phase)
+		p.sees, p.weights, p.allTerms = append(p.sees, sees), append(p.weights, weights), p.allTerms+len(sees)
+	}
+	if p.made == graph.ConvW {
+		for term, sees := range p.sees[0] {
+			p.placedTerms = append(p.placedTerms, sees, term*p.width)
+		}
+	}
+}
+
+// resultsOf returns the block of the result that the phases of a tile make together.
+func (p *convPanelPlan) resultsOf(first, extent convIndex) (_, _ convIndex) {
+	if p.made == graph.ConvX {
+		for d, phases := range p.phases {
+			first[d] *= phases
+			extent[d] = min(extent[d]*phases, p.call.Dims[p.epilogue.dims[boxDims[d]]]-first[d])
+		}
+	}
+	return first, extent
+}
+
+func (p *convPanelPlan) listPositions() {
+	p.positions = map[convIndex][][]int{}
+	for tile := range p.tiles.product() {
+		if _, extent := p.resultsOf(p.place(tile)); p.positions[extent] == nil {
+			for phase := range p.sees {
+				p.positions[extent] = append(p.positions[extent], p.positionsIn(extent, p.phases.unravel(phase)))
+			}
+		}
+	}
+}
+
+// positionsIn lists those that lead to one phase of a block of results.
+func (p *convPanelPlan) positionsIn(extent, remainders convIndex) (list []int) {
+	counts, pitches := extent, extent.pitches()
+	first := remainders.dot(pitches)
+	for d, phases := range p.phases {
+		counts[d], pitches[d] = divUp(extent[d]-remainders[d], phases), pitches[d]*phases
+	}
+	for position := range counts.all() {
+		if list = append(list, position.dot(p.pitches)); p.made != graph.ConvW {
+			list = append(list, (first+position.dot(pitches))*p.width)
+		}
+	}
+	return list
+}
