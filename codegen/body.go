@@ -166,6 +166,15 @@ func (b *Body) Hoist(roots ...kernel.Value) {
 	}
 }
 
+// Broadcast fills vectors here with the floats emitted so far. LLVM would do that anew in each round of an inner loop.
+func (b *Body) Broadcast(lanes int) {
+	for v, x := range b.values {
+		if x.Type == F32.Scalar() {
+			b.values[v] = x.Splat(lanes)
+		}
+	}
+}
+
 // ready reports whether in can be emitted here from values that have been.
 func (b *Body) ready(in kernel.Instr) bool {
 	switch {

@@ -220,6 +220,7 @@ func (w walker) columns(b *codegen.Body, r region, visit func(b *codegen.Body, c
 	lanes := w.target.Lanes
 	b = b.Fork()
 	b.Anchor()
+	b.Broadcast(lanes)
 	across := func(column, mask value) {
 		visit(b.Across(column, codegen.Span{Dim: r.lane, Lanes: lanes, Mask: mask}), column)
 	}
