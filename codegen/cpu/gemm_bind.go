@@ -230,9 +230,9 @@ func (g *gemmBinder) chooseTasks() {
 	}
 	g.rowTasks = divUp(g.outputs/g.batches/g.n, g.taskRows)
 
-	// Narrower blocks would pack A more often, or B in shorter runs.
+	// Narrower blocks would pack A more often, or B in shorter runs, or leave a strip of few rows too little to do.
 	tasks := g.wantedTasks()
-	if g.a.mode == stagePrivate || g.b.mode == stagePrivate && !g.b.alongDepth {
+	if g.a.mode == stagePrivate || g.b.mode == stagePrivate && !g.b.alongDepth || g.rows <= fewRows/2 {
 		tasks = g.neededTasks()
 	}
 	balanced := g.n * g.splits * g.batches * g.rowTasks / tasks
