@@ -102,8 +102,11 @@ func expInRange(x Value) Value {
 
 // Exp2 returns 2^x for x from -125 to 127, within 6 units. Unlike the others it trades accuracy and range for speed.
 func Exp2(x Value) Value {
-	whole, n := roundProduct(x, 1)
-	return roughExp2Series.At(x.Sub(whole)).Mul(powerOfTwo(n, F32))
+	_, fraction, bias := layout(F32)
+	shift := x.Const(math.Ldexp(1.5, fraction) + float64(bias)) // see roundProduct; this leaves the biased exponent
+	shifted := x.Add(shift)
+	bits := shifted.Bitcast(I32)
+	return roughExp2Series.At(x.Sub(shifted.Sub(shift))).Mul(bits.Shl(bits.Const(float64(fraction))).Bitcast(F32))
 }
 
 // Sigmoid returns 1 / (1 + e^-x), within 3 units. It takes f64 as well.
