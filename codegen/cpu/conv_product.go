@@ -93,15 +93,19 @@ func (p *convPlan) productAxes() [convAxes]convAxis {
 }
 
 // repaysProduct reports whether each staged word meets many rows, and the filters are too large for a task to read anew for
-// its tile. AMX repays smaller ones, and so do images that are a single vector.
+// its tile. AMX repays smaller ones, and so do images that are a single vector. Without AMX, panels are faster if there
+// are positions enough to repay packing them, and one stays in L2.
 func (p *convPlan) repaysProduct() bool {
-	const manyRows = 128
+	const manyRows, manyPositions = 128, 512
 	taps, strides := p.window.product(), p.call.Args[p.weights].Strides
 	if p.made == graph.ConvY && (strides[kernel.ChannelDim] != taps || taps > 1 && strides[kernel.TapDim] != 1) {
 		return false
 	}
-	least := 2 * p.L2 / f32Size
-	if p.hasTiles() || graph.Len(p.call.Dims[kernel.StepDim:kernel.PlaceDim]) <= p.Lanes {
+	steps, least := graph.Len(p.call.Dims[kernel.StepDim:kernel.PlaceDim]), 2*p.L2/f32Size
+	if !p.hasTiles() && p.call.Dims[kernel.ImageDim]*steps >= manyPositions && p.channels.total*taps*p.panelWidth() <= p.L2/f32Size {
+		return false
+	}
+	if p.hasTiles() || steps <= p.Lanes {
 		least /= 8
 	}
 	return p.rows.total >= manyRows && p.rows.total*p.channels.total*taps >= least
