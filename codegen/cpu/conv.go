@@ -20,12 +20,28 @@ import (
 
 // The routines of a convolution. The first is the kernel's own.
 const (
-	convFinish  = iota // applies the epilogue
-	convStage          // stages the factor that the taps see
-	convThin           // the microkernel for groups with very few rows
-	convWide           // the others: one for filters, and else one for each number of vectors
-	convStageY  = convWide + 1
-	convAddSums = convWide + 2
+	convFinish = iota // applies the epilogue
+	convStage         // stages the factor that the taps see
+	convThin          // the microkernel for groups with very few rows
+	convPanels        // the one for panels
+	convTranspose
+
+	convCommonRoutines
+)
+
+// Those that only y and x have.
+const (
+	convFinishRows = convCommonRoutines + iota // the epilogue, once the phases of the last axis are interleaved
+	convZip
+	convPackWeights
+	convImageTiles // one for each number of vectors
+)
+
+// Those that only filters have.
+const (
+	convStageY = convCommonRoutines + iota
+	convAddSums
+	convFilterTiles
 )
 
 // convolution is a Convolution as the CPU sees it.
@@ -93,44 +109,38 @@ func newConvPart(k *kernel.Kernel, factor int, pace kernel.Step, roots []kernel.
 	return p
 }
 
-// routines returns those above, then those of panels, and then those of the convolution's product.
+// routines returns the convolution's own, and then those of its product.
 func (c *convolution) routines(k *kernel.Kernel) []Routine {
-	direct := c.directRoutines(k)
-	return slices.Concat(direct, c.panelRoutines(direct[convFinish]), c.gemmRoutines(c.product()))
-}
-
-func (c *convolution) directRoutineCount() int {
-	if c.made == graph.ConvW {
-		return convAddSums + 1
+	part := func(p convPart) Routine {
+		r := c.defineLoop(p.Kernel, c.runRows)
+		r.Symbol = "conv_stage" + strings.TrimPrefix(r.Symbol, p.Kind.String())
+		return r
 	}
-	return convWide + c.imageTile().vectors
-}
-
-// ownRoutineCount counts the routines before those of the product.
-func (c *convolution) ownRoutineCount() int {
-	if c.made == graph.ConvW {
-		return c.directRoutineCount() + panelPack
-	}
-	return c.directRoutineCount() + panelFinish + 1
-}
-
-func (c *convolution) defineConvPart(p convPart) Routine {
-	r := c.defineLoop(p.Kernel, c.runRows)
-	r.Symbol = "conv_stage" + strings.TrimPrefix(r.Symbol, p.Kind.String())
-	return r
-}
-
-func (c *convolution) directRoutines(k *kernel.Kernel) []Routine {
-	all := []Routine{c.defineConvPart(c.epilogue), c.defineConvPart(c.seen)}
+	all := make([]Routine, c.routineCount())
+	all[convFinish], all[convStage] = part(c.epilogue), part(c.seen)
 	all[convFinish].Symbol = k.Name()
+	all[convPanels], all[convTranspose] = c.definePanelTiles(), c.gemmOn(c.unitFor(graph.F32)).defineTranspose()
 	if c.made == graph.ConvW {
-		return append(all, c.defineFilterTiles(1), c.defineFilterTiles(c.filterTile().rows), c.defineConvPart(c.y), (&gemm{Target: c.Target}).defineAdd())
+		all[convThin], all[convFilterTiles] = c.defineFilterTiles(1), c.defineFilterTiles(c.filterTile().rows)
+		all[convStageY], all[convAddSums] = part(c.y), (&gemm{Target: c.Target}).defineAdd()
+	} else {
+		all[convThin], all[convZip], all[convPackWeights] = c.defineImageTiles(thinTile), c.defineZip(), c.definePanelPack()
+		if all[convFinishRows] = all[convFinish]; c.interleaved.Kernel != c.epilogue.Kernel {
+			all[convFinishRows] = part(c.interleaved)
+		}
+		for vectors := range c.imageTile().vectors {
+			all[convImageTiles+vectors] = c.defineImageTiles(tileShape{c.imageTile().rows, 1 + vectors})
+		}
 	}
-	all = append(all, c.defineImageTiles(thinTile))
-	for vectors := range c.imageTile().vectors {
-		all = append(all, c.defineImageTiles(tileShape{c.imageTile().rows, 1 + vectors}))
+	return append(all, c.gemmRoutines(c.product())...)
+}
+
+// routineCount counts the routines before those of the product.
+func (c *convolution) routineCount() int {
+	if c.made == graph.ConvW {
+		return convFilterTiles + 1
 	}
-	return all
+	return convImageTiles + c.imageTile().vectors
 }
 
 func (s tileShape) symbol(prefix string) string {

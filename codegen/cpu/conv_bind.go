@@ -29,8 +29,9 @@ type convPlan struct {
 	thin                   bool
 	shape                  tileShape // of the largest microkernel
 
-	terms [][]int // by phase: see defineImageTiles
-	taps  []int   // see defineFilterTiles
+	zipped int     // the phases of the last axis whose sums are interleaved before the epilogue: 1 or 2
+	terms  [][]int // by phase: see defineImageTiles
+	taps   []int   // see defineFilterTiles
 
 	// The scratch has the staged groups, and then the staged y of filters or else the sums.
 	// Those of filters lie in the workspace, as [block][split][group][row][channel][tap].
@@ -50,7 +51,7 @@ func (b blocks) take(task int) (block interval, rest int) {
 }
 
 func (t Target) newConvPlan(c kernel.Call) *convPlan {
-	p := &convPlan{convolution: t.newConvolution(c.Kernel), call: c, window: convIndex{1}, splits: 1}
+	p := &convPlan{convolution: t.newConvolution(c.Kernel), call: c, window: convIndex{1}, splits: 1, zipped: 1}
 	for d, s := range c.Sweeps {
 		p.window[1+d] = s.Taps
 	}
@@ -80,7 +81,11 @@ func (t Target) bindConvolution(c kernel.Call) Binding {
 		b.Scratch, b.Workspace = (p.stagedWords+p.yWords)*f32Size, tasks*p.splitWords*f32Size
 	} else {
 		p.layOutImages()
-		b.Scratch = (p.stagedWords + p.groups.size*p.shape.rows*p.sumsStride) * f32Size
+		sums := p.groups.size * p.shape.rows * p.sumsStride
+		if p.phases[convAxes-1] == 2 { // storing every other element would take longer than the rest
+			p.zipped, sums = 2, 4*sums
+		}
+		b.Scratch = (p.stagedWords + sums) * f32Size
 	}
 	return b
 }

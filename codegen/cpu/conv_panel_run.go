@@ -29,10 +29,6 @@ func (p *convPanelPlan) perform(w *Worker, t Tasks) {
 	}
 }
 
-func (r panelRun) invoke(routine int, args ...int) {
-	r.convRun.invoke(r.directRoutineCount()+routine, args...)
-}
-
 func (r panelRun) panel() int { return int(r.Scratch) + r.p.panelOffset*f32Size }
 func (r panelRun) lines() int { return int(r.Scratch) + r.p.linesOffset*f32Size }
 
@@ -42,7 +38,7 @@ func (r panelRun) packWeights(panel int) {
 	strides, to := r.call.Args[r.weights].Strides, r.inWorkspace(panel*r.p.panelWords())
 	from := r.address(r.weights, group*strides[kernel.ConvGroupDim]+rows.begin*strides[r.rowsDim])
 	for _, terms := range r.p.weights {
-		r.invoke(panelPack, from, strides[r.rowsDim], rows.size(), addressOf(unsafe.SliceData(terms)), len(terms), to)
+		r.invoke(convPackWeights, from, strides[r.rowsDim], rows.size(), addressOf(unsafe.SliceData(terms)), len(terms), to)
 		to += len(terms) * r.p.width * f32Size
 	}
 }
@@ -53,13 +49,13 @@ func (r panelRun) multiply(rows, terms []int, panel, sums int, adds bool) {
 		seen: int(r.Scratch), rows: addressOf(unsafe.SliceData(rows)), rowCount: len(rows) / 2,
 		terms: addressOf(unsafe.SliceData(terms)), termCount: len(terms), panel: panel, sums: sums, adds: asWord(adds),
 	}
-	r.invoke(panelMultiply, addressOf(&r.panelJob))
+	r.invoke(convPanels, addressOf(&r.panelJob))
 }
 
 // toLines transposes so many steps of a panel.
 func (r panelRun) toLines(panel, steps int) {
 	r.transposeJob = transposeJob[int]{panel, r.p.width, steps, r.p.width, r.lines(), 1, r.p.lineStride}
-	r.invoke(panelTranspose, addressOf(&r.transposeJob))
+	r.invoke(convTranspose, addressOf(&r.transposeJob))
 }
 
 // linesBox returns the box of some rows, whose lines hold a dense block of positions.
@@ -88,7 +84,7 @@ func (r panelRun) makeImages(task int) {
 		}
 		r.toLines(r.panel(), extent.product())
 		box := r.linesBox(group, strip, first, extent)
-		r.evaluate(r.directRoutineCount()+panelFinish, &r.interleaved, &box, r.lines())
+		r.evaluate(convFinishRows, &r.interleaved, &box, r.lines())
 	}
 }
 
@@ -104,7 +100,7 @@ func (r panelRun) sumFilters(task int) {
 			box := r.linesBox(group, strip, first, extent)
 			r.evaluate(convStageY, &r.y, &box, r.lines())
 			r.transposeJob = transposeJob[int]{r.lines(), r.p.lineStride, r.p.width, len(positions), r.panel(), 1, r.p.width}
-			r.invoke(panelTranspose, addressOf(&r.transposeJob))
+			r.invoke(convTranspose, addressOf(&r.transposeJob))
 			r.multiply(terms, positions, r.panel(), sums+(strip.begin-rows.begin)*r.p.allTerms*f32Size, tile > tiles.begin)
 		}
 	}

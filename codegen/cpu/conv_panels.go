@@ -13,25 +13,6 @@ import (
 //
 // The weights are packed into such panels once, y is transposed into them, and the sums are transposed back.
 
-// The routines that only panels need.
-const (
-	panelMultiply = iota
-	panelTranspose
-	panelPack   // not for filters
-	panelFinish // likewise: the epilogue, over all phases at once
-)
-
-func (c *convolution) panelRoutines(finish Routine) []Routine {
-	all := []Routine{c.definePanelTiles(), c.gemmOn(fma16).defineTranspose()}
-	switch {
-	case c.made == graph.ConvW:
-		return all
-	case c.interleaved.Kernel != c.epilogue.Kernel:
-		finish = c.defineConvPart(c.interleaved)
-	}
-	return append(all, c.definePanelPack(), finish)
-}
-
 // convPanelPlan is a convolution by panels. Its tasks are those of a convPlan, with one group each.
 //
 // After the staged tile, the scratch has a panel, and its transpose with a line for each row. The workspace has the weights as

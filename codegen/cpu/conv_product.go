@@ -206,7 +206,7 @@ func (p *convProductPlan) perform(w *Worker, t Tasks) {
 	for i, address := range addresses {
 		r.productBlock[i] = int64(address)
 	}
-	t.Code, t.Block, t.Phase, t.Workspace = t.Code[p.ownRoutineCount():], r.productBlock[:], s.productPhase, uintptr(r.inWorkspace(p.productOffset))
+	t.Code, t.Block, t.Phase, t.Workspace = t.Code[p.routineCount():], r.productBlock[:], s.productPhase, uintptr(r.inWorkspace(p.productOffset))
 	s.product.perform(w, t)
 }
 

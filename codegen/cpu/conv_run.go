@@ -161,34 +161,49 @@ func (r *convRun) makeImages(task int) {
 
 	sums, vectors := int(r.Scratch)+r.stagedWords*f32Size, divUp(r.run(extent), r.Lanes)
 	strides, groupSums := r.call.Args[r.weights].Strides, r.shape.rows*r.sumsStride
+	phaseSums := r.groups.size * groupSums * f32Size
 	for strip := range rows.pieces(r.shape.rows) {
 		for phase, terms := range r.terms {
+			own := sums + phase%r.zipped*phaseSums
 			for g := range groups.size() {
 				r.job = convJob[int]{
-					seen: r.stagedGroup(g), rows: strip.size(), sums: sums + g*groupSums*f32Size, sumsStride: r.sumsStride,
+					seen: r.stagedGroup(g), rows: strip.size(), sums: own + g*groupSums*f32Size, sumsStride: r.sumsStride,
 					other:       r.address(r.weights, (groups.begin+g)*strides[kernel.ConvGroupDim]+strip.begin*strides[r.rowsDim]),
 					otherStride: strides[r.rowsDim],
 				}
 				r.setTerms(terms)
 				r.multiplyImages(vectors)
 			}
-			r.finishImages(sums, first, extent, phase, groups, strip)
+			switch both := sums + 2*phaseSums; {
+			case r.zipped == 1:
+				r.finishImages(sums, first, extent, phase, groups, strip)
+			case own != sums:
+				r.invoke(convZip, sums, own, ((groups.size()-1)*r.shape.rows+strip.size())*r.sumsStride, both)
+				r.finishImages(both, first, extent, phase-1, groups, strip)
+			}
 		}
 	}
 }
 
-// finishImages applies the epilogue to the sums of one phase of a tile.
+// finishImages applies the epilogue to the sums of one phase of a tile, or to those that are zipped from it on.
 func (r *convRun) finishImages(sums int, first, extent convIndex, phase int, groups, rows interval) {
 	var box convBox
-	box.set(1, groups, 1, r.shape.rows*r.sumsStride)
-	box.set(2, rows, 1, r.sumsStride)
+	box.set(1, groups, 1, r.zipped*r.shape.rows*r.sumsStride)
+	box.set(2, rows, 1, r.zipped*r.sumsStride)
 	for d, remainder := range r.phases.unravel(phase) {
 		at, pace := boxDims[d], r.phases[d]
 		start := first[d]*pace + remainder
-		box.set(at, interval{0, min(extent[d], divUp(r.call.Dims[r.epilogue.dims[at]]-start, pace))}, pace, r.pitches[d])
+		if d == convAxes-1 {
+			pace, extent[d] = pace/r.zipped, extent[d]*r.zipped
+		}
+		box.set(at, interval{0, min(extent[d], divUp(r.call.Dims[r.epilogue.dims[at]]-start, pace))}, pace, r.zipped*r.pitches[d])
 		box[at].first = start
 	}
-	r.evaluate(convFinish, &r.epilogue, &box, sums)
+	if r.zipped > 1 {
+		r.evaluate(convFinishRows, &r.interleaved, &box, sums)
+	} else {
+		r.evaluate(convFinish, &r.epilogue, &box, sums)
+	}
 }
 
 func (r *convRun) setTerms(terms []int) {
@@ -212,8 +227,8 @@ func (r *convRun) multiplyImages(vectors int) {
 		return
 	}
 	width, wider := vectors/tiles, vectors%tiles
-	cover(convWide+width, width+1, wider)
-	cover(convWide+width-1, width, tiles-wider)
+	cover(convImageTiles+width, width+1, wider)
+	cover(convImageTiles+width-1, width, tiles-wider)
 }
 
 // filterBlock returns the block of w that a number stands for, and where the sums of one of its splits lie.
@@ -228,7 +243,7 @@ func (r *convRun) filterBlock(block, split int) (groups, rows, channels interval
 func (r *convRun) sumFilters(task int) {
 	groups, rows, channels, sums := r.filterBlock(task/r.splits, task%r.splits)
 	zero(sums, r.splitWords)
-	routine, y := convWide, int(r.Scratch)+r.stagedWords*f32Size
+	routine, y := convFilterTiles, int(r.Scratch)+r.stagedWords*f32Size
 	if r.thin {
 		routine = convThin
 	}

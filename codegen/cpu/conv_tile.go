@@ -79,6 +79,18 @@ func (t Target) defineImageTiles(shape tileShape) Routine {
 	}}
 }
 
+// defineZip returns the routine that interleaves two runs of whole vectors:
+//
+//	void zip(float *even, float *odd, i64 count, float *both)
+func (t Target) defineZip() Routine {
+	return Routine{"conv_zip", []codegen.Type{floatsType, floatsType, wordType, floatsType}, func(f *codegen.Func) {
+		f.Loop(f.Int(0), f.Params[2], t.Lanes, func(i value) {
+			even, odd := f.Params[0].At(i).LoadVector(t.Lanes, value{}), f.Params[1].At(i).LoadVector(t.Lanes, value{})
+			f.Params[3].At(i.Times(2)).Store(even.Shuffle(odd, 2*t.Lanes, func(lane int) int { return lane/2 + lane%2*t.Lanes }))
+		})
+	}}
+}
+
 // filterTile returns the rows of y and the taps that a microkernel for filters multiplies. Each sum is a vector.
 func (t Target) filterTile() tileShape {
 	if t.Registers < 32 {
