@@ -39,8 +39,8 @@ var (
 	log2Series = Economize(6, 0, 0.03, func(i int) float64 { return 2 * math.Log2E / float64(2*i+1) })
 	// erf(x)/x - 1, in x²
 	erfSeries = Interpolate(7, 0, 1, func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 })
-	// log(1 - erf(1+t))
-	erfTailSeries = Interpolate(9, 0, 3, func(t float64) float64 { return math.Log(math.Erfc(1 + t)) })
+	// log2(1 - erf(1+t))
+	erfTailSeries = Interpolate(9, 0, 3, func(t float64) float64 { return math.Log2(math.Erfc(1 + t)) })
 	// 2^r
 	exp2Series, roughExp2Series = Exp2Series(9, -0.5, 0.5), Exp2Series(6, -0.5, 0.5)
 )
@@ -142,7 +142,7 @@ func Expm1(x Value) Value {
 func Erf(x Value) Value {
 	size := x.Const(4).Min(x.Abs())
 	near := erfSeries.At(size.Mul(size)).MulAdd(size, size)
-	far := x.Const(1).Sub(Exp(erfTailSeries.At(size.Plus(-1))))
+	far := x.Const(1).Sub(Exp2(erfTailSeries.At(size.Plus(-1))))
 	return size.Lt(x.Const(1)).Select(near, far).CopySign(x)
 }
 
