@@ -20,6 +20,7 @@ type reduction struct {
 	kept, reduced space
 	passes        []kernel.Pass
 	rowStores     []kernel.Store
+	saved         []savedValue
 	chunked       bool
 }
 
@@ -29,6 +30,7 @@ const (
 	chunkWords     = 2
 	keptTilesWord  = 4
 	chunkCountWord = 5
+	savesWord      = 6 // the bytes of saved values
 )
 
 // partialSlotSize is the bytes for each lane of a partial result, whatever its type.
@@ -38,6 +40,7 @@ func planReduction(k *kernel.Kernel) reduction {
 	firstReduced, lane := k.Rank-k.Reduced, k.Contiguous()
 	r := reduction{kept: spaceOf(0, firstReduced, lane), reduced: spaceOf(firstReduced, k.Rank, lane)}
 	r.passes, r.rowStores = k.Passes()
+	r.saved = savedValues(k, r.passes)
 	r.chunked = len(r.passes) == 1 && (firstReduced == 0 || lane < firstReduced)
 	return r
 }
@@ -52,12 +55,13 @@ func (t Target) bindReduction(c kernel.Call) Binding {
 		chunk = reduced.cut(max(leastPoints, taskElements/kept.points(), reduced.points()/mostChunks))
 	}
 	tile := kept.cut(taskElements / chunk.points())
-	tiles, chunks := kept.tiles(tile), reduced.tiles(chunk)
+	tiles, chunks, saved := kept.tiles(tile), reduced.tiles(chunk), t.savedBytes(r, reduced)
 
 	cost := t.vectors(tile) * t.vectors(chunk) * vectorCost(c.Kernel)
 	b := Binding{
-		Block:  newBlock(c, tile.rows, tile.columns, chunk.rows, chunk.columns, tiles, chunks),
-		Phases: []Phase{{Tasks: tiles * chunks, Cost: cost}, {}},
+		Block:   newBlock(c, tile.rows, tile.columns, chunk.rows, chunk.columns, tiles, chunks, saved),
+		Scratch: saved,
+		Phases:  []Phase{{Tasks: tiles * chunks, Cost: cost}, {}},
 	}
 	if chunks > 1 {
 		folds, lanes := len(r.passes[0].Folds), t.keptLanes(r)
@@ -97,8 +101,8 @@ func (t Target) generateReduction(k *kernel.Kernel) Routine {
 				return
 			}
 			w.walk(body, f.tile(r.kept, keptTileWords, task), func(b *codegen.Body, _, _ value) {
-				for _, p := range r.passes {
-					r.supply(b, p, r.run(b, p, f.whole(r.reduced)))
+				for i, p := range r.passes {
+					r.supply(b, p, r.run(b, i, f.whole(r.reduced)))
 				}
 				b.Store(r.rowStores...)
 			})
@@ -121,7 +125,7 @@ func (r reducer) chunkTask(w walker, body *codegen.Body, task value) {
 			return r.workspace.At(slot.Times(partialSlotSize)).PointerTo(totals[i].Get().Elem)
 		}
 		r.IfElse(first, func() {
-			for i, result := range r.run(b.Fork(), p, part) {
+			for i, result := range r.run(b.Fork(), 0, part) {
 				totals[i].Set(result)
 			}
 		}, func() {
@@ -146,10 +150,12 @@ func (r reducer) chunkTask(w walker, body *codegen.Body, task value) {
 	})
 }
 
-// run performs p over part of a row, and returns its folds before their final rounding.
-func (r reducer) run(b *codegen.Body, p kernel.Pass, part region) []value {
-	totals := r.accumulators(p, r.target.Lanes)
-	walker{r.frame, r.target, p.Needs(r.k)}.walk(b, part, func(b *codegen.Body, _, _ value) {
+// run performs a pass over part of a row, and returns its folds before their final rounding.
+func (r reducer) run(b *codegen.Body, pass int, part region) []value {
+	p, lanes := r.passes[pass], r.target.Lanes
+	totals, saves, width := r.accumulators(p, lanes), r.own(savesWord).Ne(r.Int(0)), part.endColumn.CeilDiv(lanes).Times(lanes)
+	walker{r.frame, r.target, p.Needs(r.k)}.walk(b, part, func(b *codegen.Body, row, column value) {
+		r.shareSaved(b, pass, saves, row.Mul(width).Add(column))
 		var counted value
 		if part.lane != noLanes {
 			counted = b.Span().Mask

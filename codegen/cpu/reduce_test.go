@@ -24,6 +24,17 @@ func TestDependentPasses(t *testing.T) {
 	})
 }
 
+func TestRowsTooLongToSaveAreComputedAgain(t *testing.T) {
+	target := hostTarget(t)
+	for n, saves := range map[int]bool{maxSavedBytes / f32Size: true, maxSavedBytes/f32Size + 1: false} {
+		s := kerneltest.Softmax(t, 1, n)
+		if scratch := target.Bind(s.Call()).Scratch; (scratch > 0) != saves {
+			t.Errorf("a row of %d takes %d bytes of scratch", n, scratch)
+		}
+		s.Check(on(target), 1e-6)
+	}
+}
+
 func TestColumnSums(t *testing.T) {
 	onEachTarget(t, func(t *testing.T, target Target) {
 		for _, columns := range append(edgeSizes(target), 129, 300) {
