@@ -26,9 +26,9 @@ const (
 )
 
 // mayBundle reports whether the code of the pointwise kernel k has the second loop nest. That
-// doubles its compile time, so kernels of low rank, whose rows are seldom short, go without.
+// doubles its compile time.
 func (t Target) mayBundle(k *kernel.Kernel) bool {
-	if k.Rank < 3 || t.permute == nil || k.Gathers() {
+	if !k.ShortRows || t.permute == nil || k.Gathers() {
 		return false
 	}
 	movesOtherType := func(o kernel.Operand) bool { return graph.Wide(o.DType) != graph.F32 && o.Moves() != 0 }

@@ -38,6 +38,9 @@ const partialSlotSize = 8
 
 func planReduction(k *kernel.Kernel) reduction {
 	firstReduced, lane := k.Rank-k.Reduced, k.Contiguous()
+	if k.ShortRows {
+		lane = min(lane, firstReduced-1)
+	}
 	r := reduction{kept: spaceOf(0, firstReduced, lane), reduced: spaceOf(firstReduced, k.Rank, lane)}
 	r.passes, r.rowStores = k.Passes()
 	r.saved = savedValues(k, r.passes)

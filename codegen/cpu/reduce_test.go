@@ -24,6 +24,18 @@ func TestDependentPasses(t *testing.T) {
 	})
 }
 
+func TestShortRowsAreReducedSideBySide(t *testing.T) {
+	onEachTarget(t, func(t *testing.T, target Target) {
+		for n := 2; n <= 6; n++ {
+			s := kerneltest.Softmax(t, 45, n)
+			if lane := planReduction(s.Call().Kernel).kept.lane; lane != 0 {
+				t.Errorf("rows of %d have their lanes along %d", n, lane)
+			}
+			s.Check(on(target), 1e-6)
+		}
+	})
+}
+
 func TestRowsTooLongToSaveAreComputedAgain(t *testing.T) {
 	target := hostTarget(t)
 	for n, saves := range map[int]bool{maxSavedBytes / f32Size: true, maxSavedBytes/f32Size + 1: false} {

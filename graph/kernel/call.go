@@ -33,9 +33,20 @@ type BufferID int
 // NoBuffer is the buffer of an operand that only a graph.Iota instruction uses, or that is in parts.
 const NoBuffer BufferID = -1
 
-// NewCall binds k to dims and args. It fills in k's Rank and its operands' Steps from them.
+// hasShortRows reports whether a Loop has rows that would leave most of a vector empty. If it reduces them, there must be enough
+// to fill vectors instead, and they must repay gathering.
+func hasShortRows(dims []int, reduced int) bool {
+	const fewPoints, fewTerms, manyRows = 8, 6, 16
+	if reduced == 0 {
+		return len(dims) > 1 && dims[len(dims)-1] <= fewPoints
+	}
+	kept := len(dims) - reduced
+	return kept > 0 && dims[kept-1] >= manyRows && graph.Len(dims[kept:]) <= fewTerms
+}
+
+// NewCall binds k to dims and args. It fills in k's Rank, its ShortRows and its operands' Steps from them.
 func NewCall(k *Kernel, dims []int, args []Access) Call {
-	k.Rank = len(dims)
+	k.Rank, k.ShortRows = len(dims), k.Kind == Loop && hasShortRows(dims, k.Reduced)
 	pointwise := k.Kind == Loop && k.Reduced == 0
 	steps := make([]Step, len(args)*k.Rank)
 	for i, arg := range args {

@@ -127,8 +127,9 @@ type Kernel struct {
 	Body     []Instr
 	Stores   []Store
 
-	Reduced int // Loop
-	Ragged  int // GroupedGEMM
+	Reduced   int  // Loop
+	ShortRows bool // Loop: a hint that vectors should not hold a row each
+	Ragged    int  // GroupedGEMM
 
 	Made int  // Convolution
 	Pace Step // Convolution: the class of the last sweep's stride

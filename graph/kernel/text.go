@@ -21,6 +21,9 @@ func (k *Kernel) Key() string {
 	for _, factor := range k.Factors {
 		put(int(factor))
 	}
+	if k.ShortRows {
+		put(-1)
+	}
 	if k.Kind == Convolution {
 		put(k.Made, int(k.Pace))
 	}
@@ -61,7 +64,9 @@ func (k *Kernel) String() string {
 	fmt.Fprintf(&s, "%s rank=%d", k.Kind, k.Rank)
 	switch k.Kind {
 	case Loop:
-		fmt.Fprintf(&s, " reduced=%d", k.Reduced)
+		if fmt.Fprintf(&s, " reduced=%d", k.Reduced); k.ShortRows {
+			s.WriteString(" short-rows")
+		}
 	case GroupedGEMM:
 		fmt.Fprintf(&s, " ragged=%d", k.Ragged)
 	case Convolution:
