@@ -85,7 +85,7 @@ func (r *run) stageAndCommit(d *destination) (backup string, err error) {
 		defer stage.Close()
 	}
 	if err := r.saveModel(r.model, stage.Path); err != nil {
-		return "", err
+		return "", cmp.Or(errors.Unwrap(err), err) // without the name of the staging folder, which only rank 0 has
 	}
 	if err := r.saveState(stage); err != nil {
 		return "", err
