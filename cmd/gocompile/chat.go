@@ -17,13 +17,16 @@ import (
 )
 
 // opening returns the conversation as it stands before the first question.
-func (g *generation) opening() (c chat.Conversation, err error) {
+func (g *generation) opening(template *chat.Chat) (c chat.Conversation, err error) {
 	if g.system != "" {
 		c.Messages = []chat.Message{{Role: "system", Content: g.system}}
 	}
 	c.Variables = map[string]json.RawMessage{}
 	for _, pair := range g.variables {
 		name, value, _ := strings.Cut(pair, "=")
+		if !template.Mentions(name) {
+			g.cmd.PrintErrf("gocompile: warning: the chat template has no variable %q, so that --chat-var changes nothing\n", name)
+		}
 		if python := strings.ToLower(value); python == "true" || python == "false" {
 			value = python
 		}

@@ -128,7 +128,7 @@ func (g *generation) run() error {
 		if template, err = source.Chat(); err != nil {
 			return fmt.Errorf("%s cannot --chat: %w", g.model, err)
 		}
-		if opening, err = g.opening(); err != nil {
+		if opening, err = g.opening(template); err != nil {
 			return err
 		}
 	}

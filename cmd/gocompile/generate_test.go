@@ -122,6 +122,15 @@ func TestChatRemembersEarlierTurns(t *testing.T) {
 	}
 }
 
+func TestChatWarnsOfAVariableThatTheTemplateLacks(t *testing.T) {
+	template := writeFile(t, t.TempDir(), "chat.jinja", "{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}{% if be_brief %}!{% endif %}")
+	got := succeed(t, "generate", "--model", llamaTiny, "--chat", "--chat-template", template, "--prompt", "hi", "--tokens", "1",
+		"--chat-var", "be_brief=true", "--chat-var", "brief=true").stderr
+	if !strings.Contains(got, `no variable "brief"`) || strings.Contains(got, "be_brief") {
+		t.Errorf("warned %q", got)
+	}
+}
+
 func header(role string) string { return "<|start_header_id|>" + role + "<|end_header_id|>\n\n" }
 
 func TestGenerateRefuses(t *testing.T) {

@@ -41,6 +41,7 @@ type Chat struct {
 	// Lead is what the assistant says before its answer proper, if that has special tokens, as a channel's name does.
 	Lead string
 
+	source    string
 	tokenizer *tokenizer.Tokenizer
 	worker    *worker
 }
@@ -60,13 +61,19 @@ func Open(template Template, t *tokenizer.Tokenizer) (*Chat, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", template.Origin, err)
 	}
-	c := &Chat{Lead: probed.Text, tokenizer: t, worker: w}
+	c := &Chat{Lead: probed.Text, source: template.Source + "\n" + template.ToolSource, tokenizer: t, worker: w}
 	for _, end := range probed.Ends {
 		if id, ok := t.ID(end); ok && !slices.Contains(c.Ends, id) {
 			c.Ends = append(c.Ends, id)
 		}
 	}
 	return c, nil
+}
+
+// Mentions reports whether the template has a name anywhere. If not, a variable of that name changes nothing.
+func (c *Chat) Mentions(name string) bool {
+	found, _ := regexp.MatchString(`\b`+regexp.QuoteMeta(name)+`\b`, c.source) // a name that is not UTF-8 is not found
+	return found
 }
 
 // Close ends the worker.
