@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gocompile/gocompile/graph"
 	"github.com/gocompile/gocompile/graph/kernel"
@@ -33,7 +34,8 @@ type convPlan struct {
 	terms  [][]int // by phase: see defineImageTiles
 	taps   []int   // see defineFilterTiles
 
-	// The scratch has the staged groups, and then the staged y of filters or else the sums.
+	// The scratch has the staged groups, and then the staged y of filters or else the sums: if zipped, those of an even
+	// phase, of an odd one and of both.
 	// Those of filters lie in the workspace, as [block][split][group][row][channel][tap].
 	stagedWords, yWords  int
 	yStride, sumsStride  int
@@ -204,6 +206,7 @@ func (p *convPlan) layOutImages() {
 	p.terms = make([][]int, p.phases.product())
 	for phase := range p.terms {
 		sees, weights := p.termOffsets(phase)
+		p.terms[phase] = make([]int, 0, 2*len(sees))
 		for i := range sees {
 			p.terms[phase] = append(p.terms[phase], sees[i], weights[i])
 		}
@@ -216,7 +219,9 @@ func (p *convPlan) termOffsets(phase int) (sees, weights []int) {
 	for tap, offset := range p.sightings(phase, p.window) {
 		sees, weights = append(sees, offset), append(weights, tap*strides[kernel.TapDim])
 	}
-	for i := range len(sees) * (p.channels.size - 1) {
+	others := len(sees) * (p.channels.size - 1)
+	sees, weights = slices.Grow(sees, others), slices.Grow(weights, others)
+	for i := range others {
 		sees, weights = append(sees, sees[i]+p.channel), append(weights, weights[i]+strides[p.channelDim])
 	}
 	return sees, weights

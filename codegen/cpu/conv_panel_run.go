@@ -99,6 +99,7 @@ func (r panelRun) sumFilters(task int) {
 		for strip := range rows.pieces(r.p.width) {
 			box := r.linesBox(group, strip, first, extent)
 			r.evaluate(convStageY, &r.y, &box, r.lines())
+			zero(r.lines()+strip.size()*r.p.lineStride*f32Size, (r.p.width-strip.size())*r.p.lineStride) // or they might be denormal
 			r.transposeJob = transposeJob[int]{r.lines(), r.p.lineStride, r.p.width, len(positions), r.panel(), 1, r.p.width}
 			r.invoke(convTranspose, addressOf(&r.transposeJob))
 			r.multiply(terms, positions, r.panel(), sums+(strip.begin-rows.begin)*r.p.allTerms*f32Size, tile > tiles.begin)

@@ -30,9 +30,10 @@ type convPanelPlan struct {
 	panelOffset, linesOffset, lineStride int
 }
 
-// repaysPanels reports whether the rows fill most of their panels.
+// repaysPanels reports whether the rows fill most of their panels. All the phases of a tile wait in one, so they must be few.
 func (p *convPlan) repaysPanels() bool {
-	return 4*p.rows.total >= 3*roundUpTo(p.rows.total, p.panelWidth())
+	const mostPhases = 64
+	return 4*p.rows.total >= 3*roundUpTo(p.rows.total, p.panelWidth()) && phasesOf(p.axesUnfolding(0)) <= mostPhases
 }
 
 func (p *convPlan) bindPanels() Binding {
@@ -41,31 +42,51 @@ func (p *convPlan) bindPanels() Binding {
 	if q.made == graph.ConvW {
 		q.rows.size, q.channels.size = evenPiece(q.rows.total, filterBlock, q.width), evenPiece(q.channels.total, filterBlock, 1)
 	}
-	axes := q.axesUnfolding(0)
-	q.convTiling = newConvTiling(axes, q.largestFit(axes, 2*q.width*phasesOf(axes)))
+	q.chooseTiling()
 	tasks := q.cutTasks()
 	q.listTerms()
 	q.listPositions()
 
-	const stepCost, moveCost = 0.15, 2.0 // nanoseconds for a vector
-	positions, used := q.tile.product()*q.phases.product(), q.channels.size*q.channel
-	q.stagedWords = used
-	tileCost := float64(q.rows.size*q.tile.product()*q.allTerms)*stepCost + float64(used+q.rows.size*positions)*moveCost
-	all := Phase{tasks, tileCost / float64(q.Lanes)}
-
-	longest := max(positions, q.allTerms)
-	q.lineStride = oddLines(longest)
-	q.panelOffset, q.linesOffset = reserve(&used, (longest+q.Lanes)*q.width), reserve(&used, q.width*q.lineStride)
-	b := Binding{Driver: q, Block: newBlock(q.call), Scratch: used * f32Size}
+	b := Binding{Driver: q, Block: newBlock(q.call), Scratch: q.layOutScratch() * f32Size}
 	if q.made == graph.ConvW {
 		q.splitWords, q.sumsStride = roundUpTo(divUp(q.rows.size, q.width)*q.panelWords(), lineOfF32), q.lineStride
-		all.Cost *= float64(divUp(q.tiles.product(), q.splits))
-		b.Phases, b.Workspace = []Phase{all, {tasks / q.splits, float64(q.splits * q.splitWords / q.Lanes)}}, tasks*q.splitWords*f32Size
+		b.Phases = []Phase{{tasks, q.tileCost() * float64(q.tilesOf(0).size())}, {tasks / q.splits, float64(q.splits * q.splitWords / q.Lanes)}}
+		b.Workspace = tasks * q.splitWords * f32Size
 	} else {
 		panels := q.groups.total * divUp(q.rows.total, q.width)
-		b.Phases, b.Workspace = []Phase{{panels, float64(q.panelWords())}, all}, panels*q.panelWords()*f32Size
+		b.Phases, b.Workspace = []Phase{{panels, float64(q.panelWords())}, {tasks, q.tileCost()}}, panels*q.panelWords()*f32Size
 	}
 	return b
+}
+
+// chooseTiling takes the one that stages least. That unfolds axes only where dilation makes their halos larger than a tile.
+func (p *convPanelPlan) chooseTiling() {
+	for unfolded := range convAxes {
+		axes := p.axesUnfolding(unfolded)
+		t := newConvTiling(axes, p.largestFit(axes, 2*p.width*phasesOf(axes)))
+		if unfolded == 0 || t.channel*t.tiles.product() < p.channel*p.tiles.product() {
+			p.convTiling = t
+		}
+	}
+}
+
+// layOutScratch returns the words that it takes.
+func (p *convPanelPlan) layOutScratch() (used int) {
+	steps := p.tile.product() * p.phases.product()
+	if p.made == graph.ConvW {
+		steps = max(steps, p.allTerms)
+	}
+	p.stagedWords, p.lineStride = p.channels.size*p.channel, oddLines(steps)
+	used = p.stagedWords
+	p.panelOffset, p.linesOffset = reserve(&used, (steps+p.Lanes)*p.width), reserve(&used, p.width*p.lineStride)
+	return used
+}
+
+// tileCost estimates the nanoseconds that a task takes for one tile.
+func (p *convPanelPlan) tileCost() float64 {
+	const stepCost, moveCost = 0.15, 2.0 // for a vector
+	sums := p.rows.size * p.tile.product()
+	return (float64(sums*p.allTerms)*stepCost + float64(p.stagedWords+sums*p.phases.product())*moveCost) / float64(p.Lanes)
 }
 
 // panelWords returns the size of a panel in the workspace.

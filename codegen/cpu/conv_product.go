@@ -102,7 +102,7 @@ func (p *convPlan) repaysProduct() bool {
 		return false
 	}
 	steps, least := graph.Len(p.call.Dims[kernel.StepDim:kernel.PlaceDim]), 2*p.L2/f32Size
-	if !p.hasTiles() && p.call.Dims[kernel.ImageDim]*steps >= manyPositions && p.channels.total*taps*p.panelWidth() <= p.L2/f32Size {
+	if !p.hasTiles() && p.repaysPanels() && p.call.Dims[kernel.ImageDim]*steps >= manyPositions && p.channels.total*taps*p.panelWidth() <= p.L2/f32Size {
 		return false
 	}
 	if p.hasTiles() || steps <= p.Lanes {

@@ -177,7 +177,7 @@ func (r *convRun) makeImages(task int) {
 			switch both := sums + 2*phaseSums; {
 			case r.zipped == 1:
 				r.finishImages(sums, first, extent, phase, groups, strip)
-			case own != sums:
+			case phase%2 == 1:
 				r.invoke(convZip, sums, own, ((groups.size()-1)*r.shape.rows+strip.size())*r.sumsStride, both)
 				r.finishImages(both, first, extent, phase-1, groups, strip)
 			}

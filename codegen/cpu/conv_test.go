@@ -59,6 +59,7 @@ func checkConv(t *testing.T, c kerneltest.Conv, target cpu.Target, rng *rand.Ran
 
 func TestConvolutionsMatchTheInterpreter(t *testing.T) {
 	same, halving := graph.Sweep{Taps: 3, Stride: 1, Dilation: 1, Padding: 1}, graph.Sweep{Taps: 3, Stride: 2, Dilation: 1, Padding: 1}
+	dilated := graph.Sweep{Taps: 3, Stride: 1, Dilation: 24, Padding: 24}
 	cpu.OnEachTarget(t, func(t *testing.T, target cpu.Target) {
 		rng := kerneltest.Seeded()
 		for _, c := range []kerneltest.Conv{
@@ -68,6 +69,7 @@ func TestConvolutionsMatchTheInterpreter(t *testing.T) {
 			kerneltest.NewConv(5, 1, 30, 40, []int{37, 29}, same, halving),                                     // several tiles of a product, in both axes
 			kerneltest.NewConv(7, 2, 30, 40, []int{9, 8}, same, same),                                          // and a last one with fewer images
 			kerneltest.NewConv(3, 37, 1, 1, []int{7, 7}, same, same),                                           // several groups in a task
+			kerneltest.NewConv(1, 1, 12, 13, []int{50, 47}, dilated, dilated),                                  // halos that are larger than a tile
 			kerneltest.NewConv(2, 1, 3, 2, []int{3001}, halving),                                               // a row in several tiles
 			kerneltest.NewConv(2, 1, 3, 2, []int{1}, graph.Sweep{Taps: 1, Stride: 3, Dilation: 1, Padding: 1}), // only padding is seen
 		} {
@@ -77,4 +79,26 @@ func TestConvolutionsMatchTheInterpreter(t *testing.T) {
 			checkConv(t, kerneltest.RandomConv(rng, 9), target, rng)
 		}
 	})
+}
+
+func TestConvolutionsTakeLittleScratch(t *testing.T) {
+	dilated := func(by int) graph.Sweep { return graph.Sweep{Taps: 3, Stride: 1, Dilation: by, Padding: by} }
+	patches := graph.Sweep{Taps: 16, Stride: 16, Dilation: 1}
+	for _, target := range cpu.Targets("+sse2,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq") {
+		for name, c := range map[string]kerneltest.Conv{
+			"large images":  kerneltest.NewConv(4, 1, 64, 64, []int{2048, 2048}, dilated(1), dilated(1)),
+			"dilated":       kerneltest.NewConv(1, 1, 32, 32, []int{1080, 1920}, dilated(128), dilated(128)),
+			"many channels": kerneltest.NewConv(8, 1, 256, 320, []int{65, 65}, dilated(36), dilated(36)),
+			"volumes":       kerneltest.NewConv(1, 1, 64, 64, []int{96, 96, 96}, dilated(8), dilated(8), dilated(8)),
+			"audio":         kerneltest.NewConv(4, 1, 64, 64, []int{1 << 18}, dilated(1<<14)),
+			"many phases":   kerneltest.NewConv(8, 1, 96, 32, []int{512, 512}, patches, patches),
+		} {
+			for made := range kernel.ConvDims {
+				call := passes.Compile(c.Graph(made), passes.Options{}).Launches[0].Calls[0]
+				if scratch := target.Bind(call).Scratch; scratch > 8<<20 {
+					t.Errorf("%s, on %s: factor %d takes %d bytes on each thread", name, target.Name, made, scratch)
+				}
+			}
+		}
+	}
 }

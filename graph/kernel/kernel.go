@@ -128,7 +128,7 @@ type Kernel struct {
 	Stores   []Store
 
 	Reduced   int  // Loop
-	ShortRows bool // Loop: a hint that vectors should not hold a row each
+	ShortRows bool // Loop: a hint to put several rows in a vector, or if they are reduced, one in each lane
 	Ragged    int  // GroupedGEMM
 
 	Made int  // Convolution
