@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/gocompile/gocompile/graph"
@@ -94,19 +93,6 @@ func (x convIndex) unravel(position int) (index convIndex) {
 		index[d], position = position%x[d], position/x[d]
 	}
 	return index
-}
-
-// all yields the indices of a space of the sizes x, in row-major order.
-func (x convIndex) all() iter.Seq[convIndex] {
-	return func(yield func(convIndex) bool) {
-		for row := 0; row < x.product(); row += x[convAxes-1] {
-			for index := x.unravel(row); index[convAxes-1] < x[convAxes-1]; index[convAxes-1]++ {
-				if !yield(index) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // pitches returns the row-major strides of a space of the sizes x.

@@ -96,12 +96,17 @@ func (p *convPlan) chooseMicrokernel() {
 	wide, thin := p.imageTile(), thinTile
 	if p.made == graph.ConvW {
 		wide, thin = p.filterTile(), tileShape{1, p.filterTile().vectors}
-		p.rows.size, p.channels.size = evenPiece(p.rows.total, filterBlock, wide.rows), evenPiece(p.channels.total, filterBlock, 1)
+		p.cutFilters(wide.rows)
 		p.rows.size = min(p.rows.size, p.rows.total)
 	}
 	if p.shape, p.thin = wide, 3*p.rows.total <= wide.rows; p.thin {
 		p.shape = thin
 	}
+}
+
+// cutFilters chooses the blocks of w, whose rows are a multiple of unit.
+func (p *convPlan) cutFilters(unit int) {
+	p.rows.size, p.channels.size = evenPiece(p.rows.total, filterBlock, unit), evenPiece(p.channels.total, filterBlock, 1)
 }
 
 // chooseTiling tries unfolding each number of the last axes, with tiles of one image and of several. It returns the

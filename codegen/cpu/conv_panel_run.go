@@ -59,13 +59,8 @@ func (r panelRun) toLines(panel, steps int) {
 }
 
 // linesBox returns the box of some rows, whose lines hold a dense block of positions.
-func (r panelRun) linesBox(group, rows interval, first, extent convIndex) (box convBox) {
-	box.set(1, group, 1, 0)
-	box.set(2, rows, 1, r.p.lineStride)
-	for d, pitch := range extent.pitches() {
-		box.set(boxDims[d], interval{first[d], first[d] + extent[d]}, 1, pitch)
-	}
-	return box
+func (r panelRun) linesBox(group, rows interval, first, extent convIndex) convBox {
+	return blockBox(group, rows, first, extent, 0, r.p.lineStride, extent.pitches())
 }
 
 // makeImages performs a task of y or x.

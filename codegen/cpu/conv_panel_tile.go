@@ -41,17 +41,7 @@ func (t Target) definePanelTiles() Routine {
 			steps := func(term value, count int) {
 				offsets, panel := job.terms.PointerTo(codegen.I64).At(term), job.panel.PointerTo(codegen.F32).At(term.Times(t.panelWidth()))
 				for step := range count {
-					offset, vectors := offsets.Skip(step).Load(), make([]value, panelTile.vectors)
-					for j := range vectors {
-						vectors[j] = panel.Skip(step*t.panelWidth()+j*t.Lanes).LoadVector(t.Lanes, value{})
-					}
-					for i, row := range seen {
-						word := row.At(offset).Load().Splat(t.Lanes)
-						for j, vector := range vectors {
-							sum := sums[i*len(vectors)+j]
-							sum.Set(word.MulAdd(vector, sum.Get()))
-						}
-					}
+					t.addOuterProduct(sums, seen, offsets.Skip(step).Load(), panel.Skip(step*t.panelWidth()))
 				}
 			}
 			const unrolled = 2 // which measured faster than 1 or 4

@@ -40,7 +40,7 @@ func (p *convPlan) bindPanels() Binding {
 	q := &convPanelPlan{convPlan: *p, width: p.panelWidth()}
 	q.shape, q.groups.size = tileShape{rows: q.width}, 1
 	if q.made == graph.ConvW {
-		q.rows.size, q.channels.size = evenPiece(q.rows.total, filterBlock, q.width), evenPiece(q.channels.total, filterBlock, 1)
+		q.cutFilters(q.width)
 	}
 	q.chooseTiling()
 	tasks := q.cutTasks()
@@ -133,7 +133,8 @@ func (p *convPanelPlan) positionsIn(extent, remainders convIndex) (list []int) {
 	for d, phases := range p.phases {
 		counts[d], pitches[d] = divUp(extent[d]-remainders[d], phases), pitches[d]*phases
 	}
-	for position := range counts.all() {
+	for i := range counts.product() {
+		position := counts.unravel(i)
 		if list = append(list, position.dot(p.pitches)); p.made != graph.ConvW {
 			list = append(list, (first+position.dot(pitches))*p.width)
 		}

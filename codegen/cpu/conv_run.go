@@ -38,6 +38,16 @@ func (b *convBox) set(d int, indices interval, pace, scratchStride int) {
 	b[d].first, b[d].count, b[d].pace, b[d].scratchStride = indices.begin, indices.size(), pace, scratchStride
 }
 
+// blockBox returns the box of a block of positions, in some groups and rows. The strides and the pitches are the scratch's.
+func blockBox(groups, rows interval, first, extent convIndex, groupStride, rowStride int, pitches convIndex) (box convBox) {
+	box.set(1, groups, 1, groupStride)
+	box.set(2, rows, 1, rowStride)
+	for d, at := range boxDims {
+		box.set(at, interval{first[d], first[d] + extent[d]}, 1, pitches[d])
+	}
+	return box
+}
+
 // convolving returns w's state, ready for some tasks.
 func (w *Worker) convolving(p *convPlan, t Tasks) *convRun {
 	if w.convolution == nil {
@@ -140,12 +150,7 @@ func (r *convRun) stageAt(to int, first, extent convIndex, groups, channels inte
 
 // stageY writes the y of filters over a tile.
 func (r *convRun) stageY(to int, first, extent convIndex, groups, rows interval) {
-	var box convBox
-	box.set(1, groups, 1, r.rows.size*r.yStride)
-	box.set(2, rows, 1, r.yStride)
-	for d, at := range boxDims {
-		box.set(at, interval{first[d], first[d] + extent[d]}, 1, r.pitches[d])
-	}
+	box := blockBox(groups, rows, first, extent, r.rows.size*r.yStride, r.yStride, r.pitches)
 	r.evaluate(convStageY, &r.y, &box, to)
 }
 

@@ -44,6 +44,21 @@ func (t Target) imageTile() tileShape {
 // thinTile is the microkernel of a depthwise convolution.
 var thinTile = tileShape{1, 4}
 
+// addOuterProduct adds one term to a tile of sums: the word at an offset into each row, times the vectors at an address.
+func (t Target) addOuterProduct(sums []*codegen.Var, rows []value, offset, address value) {
+	vectors := make([]value, len(sums)/len(rows))
+	for j := range vectors {
+		vectors[j] = address.Skip(j*t.Lanes).LoadVector(t.Lanes, value{})
+	}
+	for i, row := range rows {
+		word := row.At(offset).Load().Splat(t.Lanes)
+		for j, vector := range vectors {
+			sum := sums[i*len(vectors)+j]
+			sum.Set(word.MulAdd(vector, sum.Get()))
+		}
+	}
+}
+
 // defineImageTiles returns the routine that makes one row of tiles of y or x. Each term is a channel and a tap: the
 // offset of what that sees, and of its weight. All the rows of a tile are stored, whether they exist or not.
 func (t Target) defineImageTiles(shape tileShape) Routine {
@@ -55,17 +70,7 @@ func (t Target) defineImageTiles(shape tileShape) Routine {
 			seen := job.seen.PointerTo(codegen.F32).At(position).Opaque()
 			sums := f.Vars(shape.rows*shape.vectors, f.Const(codegen.F32.Vector(t.Lanes), 0))
 			forTerms(job, func(sees, weight value) {
-				vectors := make([]value, shape.vectors)
-				for j := range vectors {
-					vectors[j] = seen.At(sees).Skip(j*t.Lanes).LoadVector(t.Lanes, value{})
-				}
-				for i, row := range weights {
-					w := row.At(weight).Load().Splat(t.Lanes)
-					for j, vector := range vectors {
-						sum := sums[i*shape.vectors+j]
-						sum.Set(w.MulAdd(vector, sum.Get()))
-					}
-				}
+				t.addOuterProduct(sums, weights, weight, seen.At(sees))
 			})
 			job = loadConvJob(f.Params[0])
 			row := job.sums.PointerTo(codegen.F32).At(position).Opaque()
