@@ -52,8 +52,9 @@ var turnMarker = regexp.MustCompile(`^<[|｜].+[|｜]>$`)
 // Open starts a template. Close it when done.
 func Open(template Template, t *tokenizer.Tokenizer) (*Chat, error) {
 	special, ordinary := t.Added()
+	source := template.Source + "\n" + template.ToolSource
 	for _, spelling := range ordinary {
-		if turnMarker.MatchString(spelling) && strings.Contains(template.Source+template.ToolSource, spelling) {
+		if turnMarker.MatchString(spelling) && strings.Contains(source, spelling) {
 			special = append(special, spelling)
 		}
 	}
@@ -61,7 +62,7 @@ func Open(template Template, t *tokenizer.Tokenizer) (*Chat, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", template.Origin, err)
 	}
-	c := &Chat{Lead: probed.Text, source: template.Source + "\n" + template.ToolSource, tokenizer: t, worker: w}
+	c := &Chat{Lead: probed.Text, source: source, tokenizer: t, worker: w}
 	for _, end := range probed.Ends {
 		if id, ok := t.ID(end); ok && !slices.Contains(c.Ends, id) {
 			c.Ends = append(c.Ends, id)
